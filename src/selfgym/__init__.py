@@ -1,0 +1,1 @@
+"""Did this LLM agent really get better from its own experience, and at what cost?"""

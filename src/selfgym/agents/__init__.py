@@ -1,0 +1,1 @@
+"""Prompt layout, reply reading and the episode loop."""

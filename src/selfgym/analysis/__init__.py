@@ -1,0 +1,1 @@
+"""Curves, intervals and diagnostics: tables in, tables out."""

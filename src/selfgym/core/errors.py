@@ -1,0 +1,54 @@
+"""Every failure that selfgym expects, sorted by what happens next."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Literal
+
+Party = Literal["provider", "sandbox", "verifier", "environment"]
+
+
+class SelfgymError(Exception):
+    """The base of selfgym's errors. The message is complete without a traceback."""
+
+
+class InputError(SelfgymError):
+    """Bad input. The message names the file, the place and the fix. Exit status 2."""
+
+
+class RunStopped(SelfgymError):
+    """The whole run must stop, as for a spent budget or a revoked key. It resumes. Exit status 1."""
+
+
+class Fault(SelfgymError):
+    """The infrastructure failed an episode or update. It is missing, never scored, and a rerun retries it."""
+
+    def __init__(self, party: Party, message: str) -> None:
+        super().__init__(party, message)
+        self.party = party
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.party}: {self.message}"
+
+
+class HarnessCrash(SelfgymError):
+    """Code that a learner wrote failed. The episode ends, and that counts against the learner."""
+
+
+class UnusableReply(SelfgymError):
+    """A learner could not use its model's reply. The snapshot stays, and the update is recorded as failed."""
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """The fix for a misspelt name: the closest known one, or else all of them."""
+    names = sorted(known)
+    close = get_close_matches(word[:100].lower(), names, n=1)
+    if close:
+        return f'Did you mean "{close[0]}"?'
+    return f"Choose from: {', '.join(names)}." if names else "Remove it."
+
+
+def missing_extra(extra: str, purpose: str) -> InputError:
+    return InputError(
+        f'{purpose} needs the extra "{extra}". In a checkout of selfgym, run: pip install ".[{extra}]"'
+    )

@@ -1,0 +1,87 @@
+"""What goes to a model and what comes back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from selfgym.core.snapshot import Blob
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    role: Literal["system", "user", "assistant"]
+    content: str
+    images: tuple[str, ...] = ()  # data URIs
+
+
+class OneOf(Struct, frozen=True):
+    texts: tuple[str, ...]
+
+
+class Pattern(Struct, frozen=True):
+    """A regular expression that Python and Rust read alike: no anchors, look-around or back-references."""
+
+    regex: str
+
+
+class JsonShape(Struct, frozen=True):
+    schema: Mapping[str, Any]
+
+
+# The form of a reply, part after part. Only an in-process model is held to it.
+ReplyShape = tuple[OneOf | Pattern | JsonShape, ...]
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """LoRA weights: the files of a peft folder, by name. The id is a hash of their content."""
+
+    id: str
+    files: Mapping[str, Blob]
+
+
+class Request(Struct, frozen=True):
+    """One model call. A leading system message is the stable part, which is worth caching."""
+
+    messages: tuple[Message, ...]
+    seed: int = 0  # differs for every call of an experiment, and is the same on a rerun
+    shape: ReplyShape = ()
+    adapter: Adapter | None = None
+    script: Callable[[str], str] | None = None  # a scripted player's name -> its reply
+
+
+class Reply(Struct, frozen=True):
+    """A count of None is unknown, not zero. Input includes what the cache read and wrote."""
+
+    text: str  # whole, as received, with any <think> block
+    finish: Literal["stop", "length", "refusal"] = "stop"
+    reasoning: str = ""  # what the provider sent in a field of its own
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    model: str = ""  # who really answered
+    provider: str = ""
+    decoder: str = ""  # how an in-process model was held to the reply's shape
+    seconds: float = 0.0
+
+
+class Model(ABC):
+    """A way to reach a model. Only `complete` has to be written."""
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply:
+        """Answers, after its own retries. Raises Fault for this call, or RunStopped for all of them."""
+
+    async def check(self) -> int | None:
+        """Raises InputError if no call could work, at no cost. Returns the context window, if known."""
+        return None
+
+    async def close(self) -> None:
+        return None
+
+
+# A stored, costed and resumable model call.
+Ask = Callable[[Request], Awaitable[Reply]]

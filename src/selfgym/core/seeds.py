@@ -1,0 +1,13 @@
+"""Seeds and hashes that are the same on every platform and Python version."""
+
+import hashlib
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def derive_seed(*parts: object) -> int:
+    """A 63-bit seed for one named purpose, independent of every other purpose's."""
+    name = "\0".join(map(str, parts)).encode(errors="replace")
+    return int.from_bytes(hashlib.sha256(name).digest()[:8], "big") >> 1

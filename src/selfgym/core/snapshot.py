@@ -1,0 +1,131 @@
+"""All that an agent has learned, as an immutable set of files.
+
+system.md, memory/, skills/   text that the agent reads; one file is one learned item
+tools/, middleware/           executables, run only in the sandbox
+adapter/                      LoRA weights in peft's format
+sources/<path>                the episodes that the file at <path> came from, one key a line
+state/                        the learner's own notes, which the agent never sees
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from selfgym.core.errors import UnusableReply
+from selfgym.core.seeds import digest
+from selfgym.core.text import count_tokens, well_formed
+
+MAX_FILES = 20_000
+MAX_BYTES = 1_000_000_000
+_BAD_PATH = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(^|/)\.{0,2}(/|$)")
+_ORDERING_PREFIX = re.compile(r"^\d+-")
+
+
+@dataclass(frozen=True)
+class Blob:
+    """A file's content. Snapshots share blobs, so each is hashed and measured once."""
+
+    data: bytes
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self.data)
+
+    @property
+    def text(self) -> str:
+        return self.data.decode(errors="replace")
+
+    @cached_property
+    def tokens(self) -> int:
+        return count_tokens(self.text)
+
+
+class Snapshot(Mapping[str, bytes]):
+    """A read-only mapping from path to content. `edit` and `remember` return new snapshots."""
+
+    def __init__(self, files: Mapping[str, bytes | str | Blob] | None = None) -> None:
+        self._blobs = {path: _blob(content) for path, content in sorted((files or {}).items())}
+        _check(self._blobs)
+
+    def __getitem__(self, path: str) -> bytes:
+        return self._blobs[path].data
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._blobs)
+
+    def __len__(self) -> int:
+        return len(self._blobs)
+
+    def blobs(self, folder: str = "") -> dict[str, Blob]:
+        """The files under a folder such as "tools/", by their whole path, in order."""
+        return {path: blob for path, blob in self._blobs.items() if path.startswith(folder)}
+
+    def read(self, path: str, default: str = "") -> str:
+        return self._blobs[path].text if path in self._blobs else default
+
+    def edit(self, changes: Mapping[str, bytes | str | Blob | None]) -> "Snapshot":
+        """A copy with files written, or removed where the content is None."""
+        removed = {f"sources/{path}": None for path, content in changes.items() if content is None}
+        files = {**self._blobs, **removed, **changes}
+        return Snapshot({path: content for path, content in files.items() if content is not None})
+
+    def remember(self, path: str, text: str, sources: Iterable[str]) -> "Snapshot":
+        """A copy with one learned item written, and the episodes that it came from."""
+        return self.edit({path: text, f"sources/{path}": "\n".join(dict.fromkeys(sources))})
+
+    def sources(self, path: str) -> list[str]:
+        return self.read(f"sources/{path}").splitlines()
+
+    @cached_property
+    def id(self) -> str:
+        return digest("".join(f"{path}\0{blob.id}\n" for path, blob in self._blobs.items()).encode())
+
+    @cached_property
+    def learned(self) -> tuple[str, ...]:
+        """The paths of the items that the agent reads, in the order that it reads them."""
+        first = ["system.md"] if "system.md" in self._blobs else []
+        return (*first, *self.blobs("memory/"), *self.blobs("skills/"))
+
+    @cached_property
+    def text(self) -> str:
+        """The learned items as the agent reads them, each folder under a heading."""
+        parts: list[str] = []
+        heading = ""
+        for path in self.learned:
+            if (title := _heading(path)) != heading:
+                heading = title
+                parts.append(f"## {title}")
+            parts.append(self.read(path).strip())
+        return "\n\n".join(parts)
+
+    @cached_property
+    def tokens(self) -> int:
+        """The size of `text`, as `count_tokens` would put it or slightly above."""
+        headings = {_heading(path) for path in self.learned} - {""}
+        items = sum(self._blobs[path].tokens + 1 for path in self.learned)
+        return items + sum(count_tokens(f"## {title}") + 1 for title in headings)
+
+
+def _heading(path: str) -> str:
+    folder = path.rpartition("/")[0].rpartition("/")[2]
+    return _ORDERING_PREFIX.sub("", folder).replace("-", " ").replace("_", " ").capitalize()
+
+
+def _blob(content: bytes | str | Blob) -> Blob:
+    if isinstance(content, Blob):
+        return content
+    return Blob(well_formed(content).encode() if isinstance(content, str) else bytes(content))
+
+
+def _check(blobs: Mapping[str, Blob]) -> None:
+    if len(blobs) > MAX_FILES or sum(len(blob.data) for blob in blobs.values()) > MAX_BYTES:
+        raise UnusableReply(f"A snapshot holds at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes.")
+    for path in blobs:
+        if len(path.encode(errors="replace")) > 250 or _BAD_PATH.search(path):
+            raise UnusableReply(f"{path[:80]!r} is not a plain relative path, such as memory/tip.md.")
+    for folder in {path.rpartition("/")[0] for path in blobs}:
+        for parent in (folder, *map(str, PurePosixPath(folder).parents)):
+            if parent in blobs:
+                raise UnusableReply(f"{parent!r} cannot be both a file and a folder.")

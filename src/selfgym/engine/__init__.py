@@ -1,0 +1,1 @@
+"""From experiment file to plan to scheduler."""

@@ -1,0 +1,1 @@
+"""Ways to turn experience into a new snapshot."""
