@@ -60,7 +60,6 @@ class Environment(ABC):
 
     async def start(self, snapshot: Snapshot) -> None:
         """Sets up. The snapshot is given for its tools."""
-        return None
 
     @abstractmethod
     def observe(self) -> Observation: ...
@@ -82,4 +81,3 @@ class Environment(ABC):
 
     async def close(self) -> None:
         """Always called, also after a failure or a cancellation."""
-        return None

@@ -80,7 +80,7 @@ class Model(ABC):
         return None
 
     async def close(self) -> None:
-        return None
+        """Called once, when the run ends."""
 
 
 # A stored, costed and resumable model call.
