@@ -71,6 +71,9 @@ class Environment(ABC):
     def scripted(self, player: str, rng: Rng) -> str:
         """The next action of the player "random" or "reference"."""
 
+    def hear(self, reply: str) -> None:
+        """Gets the whole reply, less its thinking, before the action in it is played."""
+
     @abstractmethod
     async def step(self, action: str | None) -> Outcome:
         """Plays an action; None stands for a reply with no answer. Ends the episode at its step cap."""

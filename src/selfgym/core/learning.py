@@ -58,6 +58,10 @@ class Lab(Protocol):
     def prompt_room(self) -> int:
         """The most tokens that `ask` can take."""
 
+    @property
+    def past_turns(self) -> bool:
+        """Whether the agent's prompts hold the episode's earlier turns."""
+
     async def ask(self, prompt: str | Sequence[Message], *, shape: ReplyShape = (), purpose: str = "") -> str:
         """The learner's model's reply without its thinking. Raises UnusableReply if refused or cut off."""
 

@@ -79,6 +79,9 @@ class Model(ABC):
         """Raises InputError if no call could work, at no cost. Returns the context window, if known."""
         return None
 
+    def halt(self) -> None:
+        """The run is stopping: calls that have not been sent should raise RunStopped."""
+
     async def close(self) -> None:
         """Called once, when the run ends."""
 
