@@ -1,0 +1,121 @@
+"""The class that every game extends."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from selfgym.core.environment import END, Actions, Briefing, Outcome
+from selfgym.core.model import OneOf
+from selfgym.core.rng import Rng
+
+Mode = Literal["explore", "strict"]
+MODES: tuple[Mode, ...] = ("explore", "strict")
+
+
+class Game(ABC):
+    """One episode of a text game: a pure function of its options, its seed and the actions played.
+
+    Write `rules`, `observe`, `actions` and `play`, and draw all luck from `Rng(seed, "some name")`.
+    Typed keyword parameters of the constructor become options of the experiment file.
+    """
+
+    version: int = 1  # raise it with any change in rules, generation or rules text
+    max_steps: int = 64
+
+    steps: int = 0  # taken before the one being played
+    done: bool = False
+    _rewards: tuple[float, ...] = ()
+
+    def __init__(self, seed: int, mode: Mode) -> None:
+        self.seed = seed
+        self.mode = mode
+
+    @abstractmethod
+    def rules(self) -> str:
+        """How to play, how to write an action and what it earns. The same for every seed."""
+
+    @abstractmethod
+    def observe(self) -> str:
+        """What the player sees now. It shows no reward or score."""
+
+    @abstractmethod
+    def actions(self) -> Actions | Sequence[str]:
+        """The legal actions, without END."""
+
+    @abstractmethod
+    def play(self, action: str) -> Outcome:
+        """Plays any text. One that is no legal action gives `Outcome(legal=False)`, never an exception."""
+
+    def forfeit(self) -> Outcome:
+        """Plays a step for which the player gave no action."""
+        return Outcome(feedback="No action was given.", legal=False)
+
+    def random_action(self, rng: Rng) -> str:
+        """The random player. A game whose actions are a Pattern has to write its own."""
+        legal = self.action_set().legal
+        if not isinstance(legal, OneOf):
+            raise NotImplementedError("write random_action(rng), since the actions are not a list")
+        return rng.choice(legal.texts)
+
+    @staticmethod
+    def reference(seen: Sequence[str], mode: Mode, **options: Any) -> str:
+        """The reference player, which is optional. It gets the observations so far, never the game."""
+        raise NotImplementedError("write reference(seen, mode, **options) to give it a reference player")
+
+    @classmethod
+    def has_reference(cls) -> bool:
+        return cls.reference is not Game.reference
+
+    @property
+    def score(self) -> float:
+        """The sum of the rewards, rounded so that eleven elevenths are exactly 1."""
+        return round(math.fsum(self._rewards), 12)
+
+    def versioned_id(self) -> str:
+        return f"{type(self).__name__.lower()}-v{self.version}"
+
+    def briefing(self) -> Briefing:
+        """The game's rules, followed by those that all games share."""
+        shared = f"An episode has at most {self.max_steps} steps. The action {END} ends it at once."
+        return Briefing(f"{self.rules().strip()}\n{shared}", "action", self.versioned_id())
+
+    def action_set(self) -> Actions:
+        actions = self.actions()
+        return actions if isinstance(actions, Actions) else Actions(OneOf(tuple(actions)))
+
+    def step(self, action: str | None) -> Outcome:
+        """Plays an action, or None for no answer, and keeps the score and the step cap."""
+        if self.done:
+            return Outcome(feedback="The episode is over.", legal=False, terminated=True)
+        if action is None:
+            outcome = self.forfeit()
+        elif action.strip().upper() == END:
+            outcome = Outcome(terminated=True)
+        else:
+            outcome = self.play(action.strip())
+        reward = _reward_of(outcome)
+        self.steps += 1
+        self._rewards += (reward,)
+        truncated = outcome.truncated or (self.steps >= self.max_steps and not outcome.terminated)
+        outcome = replace(
+            outcome,
+            reward=reward,
+            legal=bool(outcome.legal),
+            terminated=bool(outcome.terminated),
+            truncated=bool(truncated),
+        )
+        self.done = outcome.terminated or outcome.truncated
+        return outcome
+
+
+def _reward_of(outcome: object) -> float:
+    if not isinstance(outcome, Outcome):
+        raise TypeError(f"play() must return an Outcome, not {outcome!r:.80}")
+    reward: object = outcome.reward
+    if not isinstance(reward, Real) or not math.isfinite(reward):
+        raise ValueError(f"a reward must be a finite number, not {reward!r:.80}")
+    return float(reward)

@@ -1,0 +1,71 @@
+"""A game as something that the episode loop can play."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from selfgym.core.environment import Actions, Environment, Grade, Observation, Outcome
+from selfgym.core.errors import Fault, InputError
+from selfgym.core.model import Ask
+from selfgym.core.rng import Rng
+from selfgym.core.text import clip
+from selfgym.games.base import Game
+
+_LONGEST_ERROR = 500
+
+
+@contextmanager
+def as_fault(kind: type[Game]) -> Iterator[None]:
+    """Blames an exception on the game, so that the episode is missing and not scored."""
+    try:
+        yield
+    except Fault:
+        raise
+    except Exception as error:
+        message = f"{kind.__name__} failed with {type(error).__name__}: {clip(str(error), _LONGEST_ERROR)}"
+        raise Fault("environment", message) from error
+
+
+class GameEnvironment(Environment):
+    """The options are those that the game was built with, which its reference player may know."""
+
+    def __init__(self, game: Game, options: Mapping[str, Any] | None = None) -> None:
+        self.game = game
+        self._options = dict(options or {})
+        self._seen: list[str] = []
+        with as_fault(type(game)):
+            self.briefing = game.briefing()
+
+    @property
+    def has_reference(self) -> bool:
+        return self.game.has_reference()
+
+    def observe(self) -> Observation:
+        if len(self._seen) <= self.game.steps:
+            with as_fault(type(self.game)):
+                text = self.game.observe()
+                if not isinstance(text, str):
+                    raise TypeError(f"observe() must return text, not {text!r:.80}")
+            self._seen.append(text)
+        return Observation(self._seen[-1])
+
+    def actions(self) -> Actions:
+        with as_fault(type(self.game)):
+            return self.game.action_set()
+
+    def scripted(self, player: str, rng: Rng) -> str:
+        if player not in ("random", "reference"):
+            raise InputError(f'There is no scripted player "{player}". Choose from: random, reference.')
+        self.observe()
+        with as_fault(type(self.game)):
+            if player == "random":
+                return self.game.random_action(rng)
+            return type(self.game).reference(tuple(self._seen), self.game.mode, **self._options)
+
+    async def step(self, action: str | None) -> Outcome:
+        self.observe()
+        with as_fault(type(self.game)):
+            return self.game.step(action)
+
+    async def grade(self, judge: Ask | None) -> Grade:
+        return Grade(self.game.score)
