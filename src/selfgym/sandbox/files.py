@@ -1,0 +1,65 @@
+"""Files on their way in and out. They travel as tar archives, so the host never follows a link inside."""
+
+import io
+import os
+import stat
+import tarfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    executable: bool = False
+
+
+def is_plain_path(path: str) -> bool:
+    """Whether the path stays inside the folder that it is joined to."""
+    parts = path.split("/")
+    return len(path) < 4000 and "\0" not in path and all(part not in ("", ".", "..") for part in parts)
+
+
+def pack(files: Mapping[str, File]) -> bytes:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
+        for path, file in files.items():
+            entry = tarfile.TarInfo(path.lstrip("/"))
+            entry.size, entry.mode = len(file.data), 0o755 if file.executable else 0o644
+            archive.addfile(entry, io.BytesIO(file.data))
+    return buffer.getvalue()
+
+
+def unpack(data: bytes) -> dict[str, File]:
+    """The regular files of an archive that was made in the sandbox, and so is not trusted."""
+    files = {}
+    with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
+        for entry in archive:
+            path = entry.name.removeprefix("./")
+            if entry.isfile() and not entry.issparse() and is_plain_path(path):
+                content = data[entry.offset_data : entry.offset_data + entry.size]
+                files[path] = File(content, bool(entry.mode & 0o100))
+    return files
+
+
+def read_file(path: Path) -> File:
+    return File(path.read_bytes(), bool(path.stat().st_mode & 0o100))
+
+
+def write_file(path: Path, file: File) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(file.data)
+    path.chmod(0o755 if file.executable else 0o644)
+
+
+def read_untrusted(path: Path, limit: int) -> bytes | None:
+    """The start of a file that sandboxed code wrote. A link, a pipe or a folder counts as no file."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    except OSError:
+        return None
+    try:
+        return os.read(descriptor, limit) if stat.S_ISREG(os.fstat(descriptor).st_mode) else None
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Terminal tasks in Harbor's folder format, played in the built-in sandbox."""

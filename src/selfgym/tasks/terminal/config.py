@@ -1,0 +1,128 @@
+"""The keys of task.toml that selfgym reads. The format is Harbor's, so other keys are let through."""
+
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
+
+from selfgym.core.errors import InputError
+from selfgym.core.settings import validate
+
+_SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([KMG])(?:I?B?)")
+_HOST_VARIABLE = re.compile(r"\$\{([^}:]+)(?::-(.*))?\}", re.DOTALL)
+
+
+def _check_variables(variables: dict[str, str]) -> dict[str, str]:
+    for name, value in variables.items():
+        if not name or "=" in name or "\0" in name + value:
+            raise ValueError(f"{name[:80]!r} cannot be set as an environment variable. Remove it")
+    return variables
+
+
+Seconds = Annotated[float, Field(gt=0)]
+Variables = Annotated[dict[str, str], AfterValidator(_check_variables)]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
+
+
+class Package(_Table):
+    name: str = ""
+
+
+class Agent(_Table):
+    timeout_sec: Seconds | None = None
+    user: str | None = None
+
+
+class Verifier(_Table):
+    timeout_sec: Seconds = 600
+    env: Variables = {}
+    user: str | None = None
+    environment_mode: str | None = None
+    environment: dict[str, Any] | None = None
+
+
+class Solution(_Table):
+    env: Variables = {}
+
+
+class Healthcheck(_Table):
+    command: str
+    interval_sec: float = 5
+    timeout_sec: Seconds = 30
+    start_period_sec: float = 0
+    retries: int = 3
+
+
+class Machine(_Table):
+    build_timeout_sec: Seconds = 600
+    docker_image: str | None = None
+    os: str = "linux"
+    workdir: str | None = None
+    env: Variables = {}
+    memory_mb: Annotated[int, Field(gt=0, lt=10**9)] | None = None
+    memory: int | None = None  # older files say "2G"; this is that size in MB
+    gpus: int | None = None
+    tpu: dict[str, Any] | None = None
+    mcp_servers: list[Any] = []
+    healthcheck: Healthcheck | None = None
+
+    @field_validator("memory", mode="before")
+    @classmethod
+    def _megabytes(cls, size: object) -> int:
+        if not (match := _SIZE.fullmatch(str(size).strip().upper())):
+            raise ValueError('write a size such as "2G" or "512M"')
+        return int(float(match[1]) * {"K": 1 / 1024, "M": 1, "G": 1024}[match[2]])
+
+
+class TaskConfig(_Table):
+    task: Package = Field(default_factory=Package)
+    metadata: dict[str, Any] = {}
+    agent: Agent = Field(default_factory=Agent)
+    verifier: Verifier = Field(default_factory=Verifier)
+    solution: Solution = Field(default_factory=Solution)
+    environment: Machine = Field(default_factory=Machine)
+    steps: list[Any] = []
+
+    def needs(self) -> Iterator[str]:
+        """What the file asks for that the built-in sandbox lacks."""
+        machine = self.environment
+        if machine.gpus or machine.tpu:
+            yield "a GPU or TPU"
+        if machine.os.lower() != "linux":
+            yield f"the operating system {machine.os}"
+        if machine.mcp_servers:
+            yield "MCP servers"
+        if self.steps:
+            yield "several steps"
+        if self.verifier.environment is not None or self.verifier.environment_mode == "separate":
+            yield "a separate container for its tests"
+        if not (is_root(self.agent.user) and is_root(self.verifier.user)):
+            yield "a user other than root"
+        for value in (*machine.env.values(), *self.verifier.env.values()):
+            if (match := _HOST_VARIABLE.fullmatch(value)) and match[2] is None:
+                yield f"the host's variable {match[1]}"
+
+
+def is_root(user: str | None) -> bool:
+    return user is None or user.partition(":")[0] in ("root", "0")
+
+
+def with_defaults(variables: Mapping[str, str]) -> dict[str, str]:
+    """Harbor fills `${NAME:-default}` from the host. Here the host has no say, so the default holds."""
+    return {
+        name: (match[2] or "") if (match := _HOST_VARIABLE.fullmatch(value)) else value
+        for name, value in variables.items()
+    }
+
+
+def read_config(text: str, place: str) -> TaskConfig:
+    try:
+        data = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{place} is not valid TOML: {error}. Correct that line.") from None
+    return validate(TaskConfig, data, place)

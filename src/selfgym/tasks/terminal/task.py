@@ -1,0 +1,213 @@
+"""A Harbor task folder, held in memory."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from selfgym.core.errors import InputError
+from selfgym.core.files import decode_text
+from selfgym.core.seeds import digest
+from selfgym.sandbox.files import File as TaskFile
+from selfgym.sandbox.files import is_plain_path, read_file, write_file
+from selfgym.tasks.terminal import dockerfile
+from selfgym.tasks.terminal.config import TaskConfig, is_root, read_config
+
+__all__ = ["TaskFile", "TerminalTask", "find_tasks"]
+
+MAX_FILES = 20_000
+MAX_BYTES = 1_000_000_000
+MAX_TEXT_BYTES = 2_000_000  # each of task.toml, instruction.md and the Dockerfile
+DOCKERFILE = "environment/Dockerfile"
+_COMPOSE = re.compile(r"environment/(docker-)?compose\.ya?ml")
+_LITTER = (".DS_Store", "__pycache__", "Thumbs.db")  # these would make the digest differ between machines
+_MAX_DEPTH = 3  # of task folders below the folder that is searched
+
+
+@dataclass(frozen=True)
+class TerminalTask:
+    id: str
+    name: str  # of its folder
+    files: Mapping[str, TaskFile] = field(repr=False, hash=False)
+    config: TaskConfig = field(repr=False, compare=False)
+    instruction: str = field(repr=False, compare=False)
+    build: Sequence[dockerfile.Instruction] = field(repr=False, compare=False)
+
+    @classmethod
+    def from_files(cls, name: str, files: Mapping[str, TaskFile], place: str = "") -> "TerminalTask":
+        """Paths are relative to the task's folder. Errors name the `place`, or else the name."""
+        place = place or name
+        _check_paths(files, place)
+        _check_size(len(files), sum(len(file.data) for file in files.values()), place)
+        files = _cleaned(files, place)
+        config = read_config(_required(files, "task.toml", place), f"{place}/task.toml")
+        instruction = ""
+        if not config.steps and config.environment.os.lower() == "linux":
+            instruction = _without_canary(_required(files, "instruction.md", place))
+            if not instruction:
+                raise InputError(f"{place}/instruction.md is empty. Say there what the agent should do.")
+            if config.verifier.environment is None:
+                _required(files, "tests/test.sh", place)
+        recipe = files[DOCKERFILE].data.decode() if DOCKERFILE in files else ""
+        build = dockerfile.parse(recipe, f"{place}/{DOCKERFILE}")
+        return cls(config.task.name.strip() or name, name, files, config, instruction, build)
+
+    @classmethod
+    def from_folder(cls, path: str | os.PathLike[str]) -> "TerminalTask":
+        folder = Path(path).resolve()
+        found: dict[str, Path] = {}
+        size = 0
+        try:
+            for file in _walk(folder, folder, ()):
+                found[file.relative_to(folder).as_posix()] = file
+                size += file.stat().st_size
+                _check_size(len(found), size, str(path))
+            files = {name: read_file(file) for name, file in found.items()}
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
+        return cls.from_files(Path(os.path.abspath(path)).name, files, str(path))
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Writes the files into the folder, which becomes the task's own."""
+        Path(folder, "environment").mkdir(parents=True, exist_ok=True)
+        for name, file in self.files.items():
+            write_file(Path(folder, name), file)
+
+    def under(self, folder: str) -> dict[str, TaskFile]:
+        """The files in a folder such as "tests/", by their path within it."""
+        return {path[len(folder) :]: file for path, file in self.files.items() if path.startswith(folder)}
+
+    @cached_property
+    def attributes(self) -> Mapping[str, str | tuple[str, ...]]:
+        return dict(_attributes(self.config.metadata, ""))
+
+    @cached_property
+    def digest(self) -> str:
+        lines = (f"{path}\0{file.executable}\0{digest(file.data)}\n" for path, file in self.files.items())
+        return digest("".join(lines).encode(errors="surrogateescape"))
+
+    @cached_property
+    def unsupported(self) -> str | None:
+        """Why the built-in sandbox cannot run the task."""
+        needs = list(self.config.needs())
+        if any(map(_COMPOSE.fullmatch, self.files)):
+            needs.append("Docker Compose")
+        if any(step.keyword == "USER" and not is_root(step.text) for step in self.build):
+            needs.append("a user other than root")
+        if sum(step.keyword == "FROM" for step in self.build) > 1:
+            needs.append("a build in several stages")
+        if not needs:
+            return None
+        return (
+            f"The task {self.id} needs {' and '.join(dict.fromkeys(needs))}, which the built-in sandbox "
+            'does not offer. Run it through Harbor (the extra "harbor"), or leave it out.'
+        )
+
+
+def find_tasks(path: str | os.PathLike[str]) -> list[TerminalTask]:
+    """The task in a folder, or else the tasks in the folders below it, in order of their paths."""
+    if not Path(path).is_dir():
+        raise InputError(f"{path} is not a folder. Name a task folder, or a folder of them.")
+    try:
+        folders = list(_task_folders(Path(path), _MAX_DEPTH))
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
+    if not folders:
+        raise InputError(f"{path} holds no task. A task folder has task.toml, instruction.md and tests/.")
+    tasks = [TerminalTask.from_folder(folder) for folder in folders]
+    seen: dict[str, Path] = {}
+    for task, folder in zip(tasks, folders, strict=True):
+        if seen.setdefault(task.id, folder) != folder:
+            raise InputError(f'{seen[task.id]} and {folder} both have the id "{task.id}". Rename one.')
+    return tasks
+
+
+def _task_folders(folder: Path, depth: int) -> Iterator[Path]:
+    # A folder that lacks only its task.toml is a broken task. Skipping it would shrink the set unseen.
+    if any((folder / name).is_file() for name in ("task.toml", "instruction.md", "tests/test.sh")):
+        yield folder
+    elif depth:
+        for child in sorted(folder.iterdir()):
+            if child.is_dir() and not child.name.startswith("."):
+                yield from _task_folders(child, depth - 1)
+
+
+def _walk(folder: Path, top: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
+    parents = (*parents, folder.resolve())
+    for path in folder.iterdir():
+        if path.name in _LITTER or (folder == top and path.name == ".git"):
+            continue
+        if path.is_symlink():
+            target = Path(os.path.realpath(path))
+            if not target.is_relative_to(top) or not os.path.exists(target) or target in parents:
+                raise InputError(f"{path} links to no file of the task. Put the file itself there.")
+        if path.is_dir():
+            yield from _walk(path, top, parents)
+        elif path.is_file():
+            yield path
+
+
+def _check_size(count: int, size: int, place: str) -> None:
+    if count > MAX_FILES or size > MAX_BYTES:
+        raise InputError(
+            f"{place}: a task holds at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes. Make it smaller."
+        )
+
+
+def _check_paths(files: Mapping[str, TaskFile], place: str) -> None:
+    for path in files:
+        if not is_plain_path(path) or any(str(parent) in files for parent in PurePosixPath(path).parents):
+            raise InputError(f"{place}: {path[:80]!r} is no path inside a folder, such as tests/test.sh.")
+
+
+def _required(files: Mapping[str, TaskFile], path: str, place: str) -> str:
+    if path not in files:
+        raise InputError(f"{place} has no {path}. Every task folder needs one.")
+    return files[path].data.decode(errors="replace")
+
+
+def _cleaned(files: Mapping[str, TaskFile], place: str) -> dict[str, TaskFile]:
+    """The files in order, with the text and scripts among them as Linux tools expect them."""
+    # Windows line ends in environment/ may be the very thing to repair, unless the Dockerfile has them too.
+    from_windows = DOCKERFILE in files and b"\r\n" in files[DOCKERFILE].data
+    folders = ("tests/", "solution/", "environment/") if from_windows else ("tests/", "solution/")
+    cleaned = {}
+    for path, file in sorted(files.items()):
+        data = file.data
+        if path in ("task.toml", "instruction.md", DOCKERFILE):
+            if len(data) > MAX_TEXT_BYTES:
+                raise InputError(f"{place}/{path} is over {MAX_TEXT_BYTES:,} bytes. Make it smaller.")
+            data = decode_text(data, f"{place}/{path}").replace("\r\n", "\n").encode()
+        elif path.startswith(folders):
+            script = data.removeprefix(b"\xef\xbb\xbf")
+            if path.endswith(".sh") or script.startswith(b"#!"):
+                is_windows = script.partition(b"\n")[0].endswith(b"\r")
+                data = script.replace(b"\r\n", b"\n") if is_windows else script
+        cleaned[path] = TaskFile(data, file.executable)
+    return cleaned
+
+
+def _without_canary(text: str) -> str:
+    """Benchmarks open with a comment that marks them in training data. Like Harbor, we do not show it."""
+    lines = text.split("\n")
+    for index, line in enumerate(map(str.strip, lines)):
+        is_comment = line.startswith("#") or (line.startswith("<!--") and line.endswith("-->"))
+        if not (is_comment and "canary" in line.lower()):
+            return "\n".join(lines[index:]).strip()
+    return ""
+
+
+def _attributes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str | tuple[str, ...]]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            if prefix.count(".") < _MAX_DEPTH:
+                yield from _attributes(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, tuple(map(_word, value)) if isinstance(value, list) else _word(value)
+
+
+def _word(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
