@@ -10,13 +10,14 @@ from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
 
 END = "END"  # the action that ends any episode
+Form = Literal["action", "answer", "command"]  # of a game, a question and a terminal task
 
 
 class Briefing(Struct, frozen=True):
     """What holds for every task of its kind. The agent adds the reply contract for the `form`."""
 
     rules: str
-    form: Literal["action", "answer", "command"]
+    form: Form
     version: str  # such as "snake-v1"; a change in rules, generation or rules text raises it
 
 

@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from selfgym.core.snapshot import Blob
+from selfgym.core.snapshot import Adapter as Adapter
 
 
 class Message(Struct, frozen=True, omit_defaults=True):
@@ -32,14 +31,6 @@ class JsonShape(Struct, frozen=True):
 
 # The form of a reply, part after part. Only an in-process model is held to it.
 ReplyShape = tuple[OneOf | Pattern | JsonShape, ...]
-
-
-@dataclass(frozen=True)
-class Adapter:
-    """LoRA weights: the files of a peft folder, by name. The id is a hash of their content."""
-
-    id: str
-    files: Mapping[str, Blob]
 
 
 class Request(Struct, frozen=True):

@@ -4,6 +4,7 @@ system.md, memory/, skills/   text that the agent reads; one file is one learned
 tools/, middleware/           executables, run only in the sandbox
 adapter/                      LoRA weights in peft's format
 sources/<path>                the episodes that the file at <path> came from, one key a line
+examples/                     what the adapter was trained on, as chat JSON Lines
 state/                        the learner's own notes, which the agent never sees
 """
 
@@ -40,6 +41,14 @@ class Blob:
     @cached_property
     def tokens(self) -> int:
         return count_tokens(self.text)
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """LoRA weights: the files of a peft folder, by name. The id is a hash of their content."""
+
+    id: str
+    files: Mapping[str, Blob]
 
 
 class Snapshot(Mapping[str, bytes]):
@@ -81,6 +90,11 @@ class Snapshot(Mapping[str, bytes]):
     @cached_property
     def id(self) -> str:
         return digest("".join(f"{path}\0{blob.id}\n" for path, blob in self._blobs.items()).encode())
+
+    @cached_property
+    def adapter(self) -> Adapter | None:
+        files = {path.removeprefix("adapter/"): blob for path, blob in self.blobs("adapter/").items()}
+        return Adapter(Snapshot(files).id, files) if files else None
 
     @cached_property
     def learned(self) -> tuple[str, ...]:

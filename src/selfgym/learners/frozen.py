@@ -1,0 +1,11 @@
+"""The control that learns nothing, and so shows what noise looks like."""
+
+from selfgym.core.learning import Experience, Lab
+from selfgym.core.snapshot import Snapshot
+
+
+class Frozen:
+    control = True
+
+    async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+        return snapshot

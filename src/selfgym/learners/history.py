@@ -1,0 +1,52 @@
+"""History ICL: past episodes stay in the prompt, turn by turn, with their scores."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from selfgym.core.learning import Experience, Lab
+from selfgym.core.snapshot import Snapshot
+from selfgym.learners.transcript import transcript
+
+FOLDER = "memory/past-episodes/"
+# Dropping an episode changes the prompt's start, which empties the provider's cache. So drop many at once.
+SHARE_KEPT = 2 / 3
+_TITLE_TOKENS = 20
+
+
+@dataclass(frozen=True)
+class History:
+    max_tokens: Annotated[int, Field(ge=100)] | None = None  # by default, all the room that the prompt has
+    keep: Literal["newest", "oldest"] = "newest"
+
+    def budget(self, room: int) -> int:
+        return min(self.max_tokens or room, room)
+
+    async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+        if self.keep == "oldest" and "state/full" in snapshot:
+            return snapshot
+        budget = self.budget(lab.room)
+        number = int(snapshot.read("state/episodes", "0"))
+        for trajectory in experience.trajectories:
+            number += 1
+            text = transcript(trajectory, experience.feedback, budget - _TITLE_TOKENS)
+            path = f"{FOLDER}{number:07}.md"
+            grown = snapshot.remember(path, f"### Episode {number}\n\n{text}", [trajectory.episode])
+            if grown.tokens <= budget:
+                snapshot = grown
+            elif self.keep == "newest":
+                snapshot = _drop_oldest(grown, int(budget * SHARE_KEPT))
+            else:
+                return snapshot.edit({"state/episodes": str(number), "state/full": ""})
+        return snapshot.edit({"state/episodes": str(number)})
+
+
+def _drop_oldest(snapshot: Snapshot, target: int) -> Snapshot:
+    excess, dropped = snapshot.tokens - target, []
+    for path, blob in list(snapshot.blobs(FOLDER).items())[:-1]:
+        if excess <= 0:
+            break
+        dropped.append(path)
+        excess -= blob.tokens + 1
+    return snapshot.edit(dict.fromkeys(dropped))

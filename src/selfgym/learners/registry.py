@@ -1,0 +1,45 @@
+"""Building a learner from its name and options."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from selfgym.core.errors import InputError, SelfgymError, suggestion
+from selfgym.core.learning import Learner
+from selfgym.core.plugins import find_plugin
+from selfgym.core.settings import validate_options
+
+LEARNERS = {
+    "frozen": "selfgym.learners.frozen:Frozen",
+    "placebo": "selfgym.learners.placebo:Placebo",
+    "history": "selfgym.learners.history:History",
+    "summary": "selfgym.learners.summary:Summary",
+    "sft": "selfgym.learners.sft:Sft",
+    "ace": "selfgym.learners.ace:Ace",
+    "tfgrpo": "selfgym.learners.tfgrpo:TfGrpo",
+    "ahe": "selfgym.learners.ahe:Ahe",
+    "command": "selfgym.learners.command:Command",
+}
+
+
+def build_learner(
+    name: str, options: Mapping[str, Any], folder: Path, place: str, other_keys: Collection[str] = ()
+) -> Learner:
+    """A constructor with a parameter `experiment_folder` is given the folder of the experiment file."""
+    factory = find_plugin("learner", name, LEARNERS, folder, place)
+    parameters = inspect.signature(factory).parameters
+    given = {"experiment_folder": folder} if "experiment_folder" in parameters else {}
+    if not any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
+        known = parameters.keys() - given.keys()
+        for key in sorted(options.keys() - known):
+            raise InputError(f'{place}: unknown key "{key}". {suggestion(key, {*known, *other_keys})}')
+    checked = validate_options(factory, options, place, given)
+    try:
+        learner: Learner = factory(**checked, **given)
+    except Exception as error:
+        reason = error if isinstance(error, SelfgymError) else f"{type(error).__name__}: {error}"
+        raise InputError(f"{place}: {reason}") from None
+    if not callable(getattr(learner, "update", None)):
+        raise InputError(f"{place}: {name} needs a method update(self, snapshot, experience, lab).")
+    return learner

@@ -1,0 +1,111 @@
+"""Summary Memory: one call rewrites the tips, from the previous ones and the scored episodes."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
+
+from selfgym.core.errors import UnusableReply
+from selfgym.core.learning import Experience, Lab
+from selfgym.core.model import Pattern
+from selfgym.core.snapshot import Snapshot
+from selfgym.core.text import count_tokens
+from selfgym.learners.transcript import SCORE_MEANINGS, transcript
+
+FOLDERS = {"retain": "memory/1-retain/", "avoid": "memory/2-avoid/", "try": "memory/3-try-next/"}
+PROMPT = """\
+An agent keeps a page of tips, which it reads before each new episode. Rewrite the page in the light of \
+its latest episodes. It will meet other instances, perhaps under stricter rules, so a tip must hold \
+beyond the instance that taught it.
+
+# The rules that it played under
+
+{rules}
+
+# The page so far
+
+{previous}
+
+# The latest episodes
+
+{meaning}
+
+{episodes}
+
+# Your task
+
+Write the whole new page. Keep the earlier tips that still hold, correct those that the episodes \
+contradict, and add what is new. Make each tip one concrete sentence that says when to do what. Use at \
+most {words} words in all, the most useful tips first, in this form and with nothing else:
+
+Retain:
+- something that worked and should be kept
+Avoid:
+- a mistake that should not be repeated
+Try next:
+- something untested that is worth finding out"""
+_SHAPE = (Pattern("".join(rf"{name}:\n- [^\n]{{8,120}}\n" for name in ("Retain", "Avoid", "Try next"))),)
+_HEADING = re.compile(
+    r"[\W\d_]{0,12}(?:(?:what|things|strategies|mistakes) to )?(retain|avoid|try)(?: next)?[*_ ]{0,4}"
+    r"(?:[:：][*_ ]{0,4}(.*))?",
+    re.I,
+)
+_BULLET = re.compile(r"(?:[-*•+]|\d{1,3}[.)])\s+(.*)")
+
+
+@dataclass(frozen=True)
+class Summary:
+    max_tokens: Annotated[int, Field(ge=50)] = 1_500
+
+    async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+        budget = min(self.max_tokens, lab.room)
+        reply = await lab.ask(_prompt(snapshot, experience, budget, lab), shape=_SHAPE, purpose="summarise")
+        tips = _read_tips(reply)
+        if not tips:
+            raise UnusableReply("The reply has no tips under Retain, Avoid or Try next.")
+        old = [path for folder in FOLDERS.values() for path in snapshot.blobs(folder)]
+        origins = {snapshot.read(path): snapshot.sources(path) for path in old}
+        latest = [trajectory.episode for trajectory in experience.trajectories]
+        page = snapshot.edit(dict.fromkeys(old))
+        # The sections take turns, so that the budget cuts each one's least useful tips.
+        for rank, section, tip in sorted(tips, key=lambda item: item[0]):
+            longer = page.remember(f"{FOLDERS[section]}{rank:03}.md", tip, origins.get(tip, latest))
+            if longer.tokens > budget:
+                lab.note(f"Tips past {budget:,} tokens were left out.")
+                break
+            page = longer
+        if not any(page.blobs(folder) for folder in FOLDERS.values()):
+            raise UnusableReply(f"Not even the first tip fits in {budget:,} tokens.")
+        return page
+
+
+def _prompt(snapshot: Snapshot, experience: Experience, budget: int, lab: Lab) -> str:
+    trajectories = experience.trajectories
+    fields = {
+        "rules": "\n\n".join(dict.fromkeys(trajectory.briefing.rules for trajectory in trajectories)),
+        "previous": snapshot.text or "(empty)",
+        "meaning": SCORE_MEANINGS[experience.feedback],
+        "words": budget * 6 // 10,
+    }
+    share = (lab.prompt_room - count_tokens(PROMPT.format(episodes="", **fields))) // len(trajectories) - 10
+    episodes = "\n\n".join(
+        f"## Episode {number}\n\n{transcript(trajectory, experience.feedback, share, reasoning=True)}"
+        for number, trajectory in enumerate(trajectories, 1)
+    )
+    return PROMPT.format(episodes=episodes, **fields)
+
+
+def _read_tips(reply: str) -> list[tuple[int, str, str]]:
+    """Each distinct tip, as its rank within its section, the section and the text."""
+    sections: dict[str, dict[str, None]] = {}
+    section = None
+    for line in map(str.strip, reply.splitlines()):
+        if heading := _HEADING.fullmatch(line):
+            section = heading[1].lower()
+            tip = (heading[2] or "").removeprefix("- ")
+        else:
+            tip = bullet[1] if (bullet := _BULLET.fullmatch(line)) else ""
+        if section and tip.strip():
+            sections.setdefault(section, {})[f"- {tip.strip()}"] = None
+    return [(rank, name, tip) for name, tips in sections.items() for rank, tip in enumerate(tips, 1)]
