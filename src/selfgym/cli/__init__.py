@@ -10,7 +10,7 @@ import typer
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError, SelfgymError
 
-COMMANDS = ("demo", "run", "plan", "stats", "compare", "report", "view", "export", "play", "check")
+COMMANDS = ("demo", "run", "plan", "stats", "compare", "report", "view", "export", "play", "check", "tasks")
 GROUPS = {"snapshot": "snapshot", "import": "importing"}
 
 

@@ -1,0 +1,1 @@
+"""One module for each family. Its KINDS maps each function that drafts a task to a difficulty."""

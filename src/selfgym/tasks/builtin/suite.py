@@ -1,0 +1,105 @@
+"""Drafts every task of a seed and lays each out as a Harbor task folder."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from importlib import resources
+from itertools import count
+from pathlib import Path
+
+from selfgym.core.errors import InputError
+from selfgym.core.rng import Rng
+from selfgym.tasks.builtin.draft import Draft, Redraw
+from selfgym.tasks.builtin.families import data, logs
+from selfgym.tasks.builtin.house import House, draw_house, handbook
+from selfgym.tasks.builtin.solution import solve_script
+from selfgym.tasks.terminal.task import TaskFile, TerminalTask
+
+FAMILIES = {
+    "logs": logs.KINDS,
+    "data": data.KINDS,
+}
+OOD_FAMILIES = ("archives", "builds")
+TASKS_PER_KIND = 10
+
+DOCKERFILE = "FROM python:3.12-bookworm\nWORKDIR /app\nCOPY app/ /app/\n"
+TEST_SCRIPT = b"#!/bin/bash\ncd /\nexec python3 -I -S /tests/verify.py\n"
+TASK_TOML = """\
+[metadata]
+family = "{family}"
+kind = "{kind}"
+difficulty = "{difficulty}"
+
+[agent]
+timeout_sec = 900.0
+
+[verifier]
+timeout_sec = 180.0
+
+[environment]
+workdir = "/app"
+"""
+
+
+def generate(seed: int) -> list[TerminalTask]:
+    """The whole suite. A seed gives the same bytes on every machine."""
+    house = draw_house(seed)
+    shared = handbook(house, seed)
+    common = {f"environment/app/{path}": TaskFile(text.encode()) for path, text in shared.items()}
+    common["tests/test.sh"] = TaskFile(TEST_SCRIPT, executable=True)
+    common["tests/verify.py"] = TaskFile(resources.files(__package__).joinpath("verify.py").read_bytes())
+    return [
+        TerminalTask.from_files(name, common | _own_files(draft, metadata, shared))
+        for name, metadata, draft in drafts(seed)
+    ]
+
+
+def write_suite(folder: Path, seed: int) -> int:
+    """Writes a folder for each task, and says how many. Leftovers of another seed would corrupt them."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} is already in use. Name a new or empty folder.")
+    tasks = generate(seed)
+    for task in tasks:
+        task.write(folder / task.name)
+    return len(tasks)
+
+
+def drafts(seed: int) -> Iterator[tuple[str, dict[str, str], Draft]]:
+    """Each task's name, metadata and draft."""
+    house = draw_house(seed)
+    for family, kinds in FAMILIES.items():
+        for build, difficulty in kinds.items():
+            kind = build.__name__.replace("_", "-")
+            metadata = {"family": family, "kind": kind, "difficulty": difficulty}
+            for number in range(TASKS_PER_KIND):
+                name = f"{family}-{kind}-{number:02}"
+                yield name, metadata, _draw(build, house, seed, name)
+
+
+def _draw(build: Callable[[Draft], None], house: House, seed: int, name: str) -> Draft:
+    attempts = count()
+    while True:
+        draft = Draft(house, Rng(seed, "task", name, next(attempts)))
+        try:
+            build(draft)
+        except Redraw:
+            continue
+        return draft
+
+
+def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]) -> dict[str, TaskFile]:
+    rules = {name: text for name, text in draft.house.rules().items() if name in draft.conventions}
+    texts = {
+        "instruction.md": f"Ticket {draft.ticket}\n\n{draft.request}\n"
+        "The workspace is /app. The team has its own conventions, and they apply to this ticket.\n",
+        "task.toml": TASK_TOML.format(**metadata),
+        "environment/Dockerfile": DOCKERFILE,
+        "tests/checks.json": json.dumps({"rules": rules, "checks": draft.checks(shared)}),
+    }
+    if draft.setup:
+        texts["environment/app/setup.sh"] = f"set -eu\n{draft.setup}rm /app/setup.sh\n"
+        texts["environment/Dockerfile"] += "RUN sh /app/setup.sh\n"
+    files = {path: TaskFile(text.encode()) for path, text in texts.items()}
+    files["solution/solve.sh"] = TaskFile(solve_script(draft, draft.house).encode(), executable=True)
+    for path, content in draft.files.items():
+        files[f"environment/app/{path}"] = TaskFile(content, executable=path in draft.executable)
+    return files
