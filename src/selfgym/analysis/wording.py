@@ -1,0 +1,155 @@
+"""Figures and verdicts in plain words."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from selfgym.analysis.power import MOST_RUNS
+from selfgym.analysis.summary import Summary
+
+SCRIPTED = "A scripted player produced these results, not a language model."
+UNKNOWN = "–"
+
+
+def number(value: float | None, signed: bool = False) -> str:
+    """Three decimals, as in the papers, and more where those would show a small figure as zero."""
+    if value is None:
+        return UNKNOWN
+    if abs(value) < 1e-12:
+        return "0.000"
+    sign = "+" if signed else ""
+    return format(value, f"{sign}.3f" if 0.0005 <= abs(value) < 1e12 else f"{sign}.2g")
+
+
+def with_interval(value: float | None, low: float | None, high: float | None, signed: bool = True) -> str:
+    if low is None or high is None:
+        return number(value, signed)
+    return f"{number(value, signed)} [{number(low, signed)}, {number(high, signed)}]"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def checkpoint_name(checkpoint: float) -> str:
+    return f"{checkpoint:.10g}"
+
+
+def learner_name(row: Mapping[str, Any] | Summary) -> str:
+    summary = _summary(row)
+    marks = [
+        mark
+        for mark, on in (("control", summary.control), ("uses the verifier", summary.uses_verifier))
+        if on
+    ]
+    return f"{summary.learner} ({', '.join(marks)})" if marks else summary.learner
+
+
+def verdict_sentence(row: Mapping[str, Any] | Summary) -> str:
+    """The verdict of a row of `summarize`, with all that is needed to read it, in a few sentences."""
+    summary = _summary(row)
+    subject = f"{learner_name(summary)} on {summary.suite}, {summary.view}"
+    return f"{subject}: {summary.verdict}. {explanation(summary)}"
+
+
+def explanation(row: Mapping[str, Any] | Summary) -> str:
+    """`verdict_sentence` without its subject and verdict."""
+    summary = _summary(row)
+    if summary.gain is None:
+        return _no_gain(summary)
+    parts = [_gain(summary), _basis(summary), _doubt(summary), _reach(summary), _missing(summary)]
+    return " ".join(part for part in parts if part)
+
+
+def caveats(rows: Sequence[Mapping[str, Any] | Summary]) -> list[str]:
+    """What holds for the verdicts as a whole."""
+    summaries, notes = [_summary(row) for row in rows], []
+    if (family := max((summary.family for summary in summaries), default=1)) > 1:
+        notes.append(f"Verdicts on test and ood allow for {family} comparisons; the intervals do not.")
+    if (looks := max((summary.looks for summary in summaries), default=1)) > 1:
+        notes.append(f"Runs were added later, so this is look {looks} and a verdict needs stronger evidence.")
+    runs = min((s.runs for s in summaries if s.runs > 1 and s.verdict == "improved"), default=0)
+    if runs and (chance := 0.8**runs) >= 0.05:
+        notes.append(
+            f"{runs} runs cannot rule out a rare collapse: one that strikes one run in five "
+            f"would stay unseen {chance:.0%} of the time."
+        )
+    if any(summary.unfinished_runs for summary in summaries):
+        notes.append("Some runs lack the last checkpoint. Avg, Max and AUC⁺ cover what was played.")
+    return notes
+
+
+def _summary(row: Mapping[str, Any] | Summary) -> Summary:
+    if isinstance(row, Summary):
+        return row
+    return Summary(**{name: row[name] for name in Summary.__dataclass_fields__})
+
+
+def _no_gain(summary: Summary) -> str:
+    first, last = checkpoint_name(summary.first_checkpoint), checkpoint_name(summary.last_checkpoint)
+    if first == last:
+        return f"There is only one checkpoint, {first}, and a gain needs two."
+    missing = f" Missing: {counted(summary.missing, 'episode')}." if summary.missing else ""
+    return f"No gain yet: no task has a score at both checkpoint {first} and checkpoint {last}.{missing}"
+
+
+def _gain(summary: Summary) -> str:
+    moved = f"The score went from {number(summary.first)} to {number(summary.last)}"
+    gain = f"a gain of {number(summary.gain, signed=True)}"
+    if summary.gain_low is None:
+        return f"{moved}, {gain}."
+    low, high = number(summary.gain_low, signed=True), number(summary.gain_high, signed=True)
+    return f"{moved}, {gain} (95% interval {low} to {high})."
+
+
+def _basis(summary: Summary) -> str:
+    tasks = counted(summary.tasks, "task")
+    exact = f"an exact paired test over tasks (p = {summary.p:.3g})" if summary.p is not None else ""
+    if summary.reason in ("too little data", "no change"):
+        return ""
+    if summary.method == "identical runs":
+        return f"All {summary.runs} runs gained exactly the same, so this rests on {exact}."
+    if summary.runs > 1:
+        shared = f" and the {tasks} that they share" if summary.method == "runs and tasks" else ""
+        worst = number(summary.worst_gain, signed=True)
+        return (
+            f"That is over {summary.runs} runs{shared}; the worst, run {summary.worst_run}, gained {worst}."
+        )
+    basis = {"exact": f"{tasks}, by {exact.replace(' over tasks', '')}", "unpaired": "unpaired scores"}
+    over = basis.get(summary.method, tasks)
+    return f"That is one run, over {over}: it speaks for this snapshot, not for the method."
+
+
+def _doubt(summary: Summary) -> str:
+    if summary.reason == "too little data":
+        return "That is too little data for an interval."
+    if summary.reason == "no change":
+        return "No task's score changed, so there is no interval."
+    if summary.reason == "correction":
+        causes = [f"{summary.family} comparisons"] * (summary.family > 1)
+        causes += [f"{summary.looks} looks at the data"] * (summary.looks > 1)
+        return f"Alone it would count, but not after allowing for {' and '.join(causes)}."
+    if summary.reason == "missing":
+        missing = counted(summary.missing_at_ends, "missing episode")
+        return f"Giving the {missing} the best or worst observed score would change the verdict."
+    return ""
+
+
+def _reach(summary: Summary) -> str:
+    parts = []
+    if summary.reason and summary.detectable_gain is not None:
+        parts.append(f"This design can detect a gain of about {number(summary.detectable_gain)}.")
+    if summary.wanted_gain is not None:
+        wanted = f"Detecting {number(summary.wanted_gain)} would take"
+        if summary.runs_needed is not None:
+            parts.append(
+                f"{wanted} {'about' if summary.runs > 1 else 'at least'} {summary.runs_needed} runs."
+            )
+        else:
+            parts.append(f"{wanted} more tasks, or over {MOST_RUNS:,} runs.")
+    return " ".join(parts)
+
+
+def _missing(summary: Summary) -> str:
+    if not summary.missing or summary.reason == "missing":
+        return ""
+    return f"Missing: {counted(summary.missing, 'episode')}, left out of the scores."
