@@ -1,0 +1,39 @@
+"""The reference player of Plants vs. Zombies.
+
+Zombies soon have too much health to shoot, while a chili's price stays the same. So it fills the lawn
+with sunflowers, holds each row with wall-nuts while that is cheap, and then burns it.
+"""
+
+from selfgym.games.pvz_lawn import PLANTS, WAVE_EVERY, ZOMBIES, Lawn
+
+_CROWDED = 5  # bites a turn, from which wall-nuts go too quickly
+
+
+def choose(lawn: Lawn, turn: int) -> list[tuple[str, int, int]]:
+    """This turn's placements. It makes them on the lawn that it is given."""
+    placements: list[tuple[str, int, int]] = []
+
+    def place(kind: str, row: int, column: int) -> bool:
+        if placed := not lawn.place(kind, row, column):
+            placements.append((kind, row, column))
+        return placed
+
+    fronts = {zombie.row: zombie.column for zombie in sorted(lawn.zombies, key=lambda zombie: -zombie.column)}
+    saving = False
+    for row in sorted(fronts, key=lambda row: (fronts[row], row)):
+        front = fronts[row]
+        free = [column for other, column in lawn.free_cells() if other == row]
+        bites = sum(ZOMBIES[zombie.kind].bite for zombie in lawn.zombies if zombie.row == row)
+        # Just before a wave, a wall-nut lets one chili take both.
+        if bites >= _CROWDED and (turn % WAVE_EVERY or front < 2):
+            if free and place("F", row, free[-1]):
+                continue
+            saving = True
+        if front in free:
+            place("J", row, front)
+    for row, column in sorted(lawn.free_cells(), key=lambda cell: (cell[0] in fronts, cell[1], cell[0])):
+        if saving or lawn.sun < PLANTS["X"].cost:
+            break
+        if column < fronts.get(row, lawn.columns - 1):
+            place("X", row, column)
+    return placements
