@@ -1,6 +1,7 @@
 """A task under construction: its workspace, its request, what must hold afterwards, and a solution."""
 
 import re
+import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date, timedelta
 from textwrap import dedent
@@ -54,6 +55,7 @@ class Draft:
         self.setup = ""  # shell text that runs in /app when the image is built
         self.files: dict[str, bytes] = {}
         self.executable: set[str] = set()
+        self.tools: set[str] = set()  # programs that the checks need and that a machine may lack
         self.conventions: set[str] = set()  # those that a solution has to follow
         self._checks: list[dict[str, Any]] = []
         self._changed: set[str] = set()
@@ -79,9 +81,10 @@ class Draft:
     def named(self, rule: str, path: str = "") -> str:
         return self.house[rule].replace("TICKET", self.ticket).replace("PATH", path).replace("NAME", path)
 
-    def pattern(self, form: str) -> str:
+    def pattern(self, form: str, ticket: str = "") -> str:
         """An extended regular expression for a line of a form such as `[TICKET] TEXT`."""
-        return re.sub(r"[][()*|.]", r"\\\g<0>", form).replace("TICKET", self.ticket).replace("TEXT", ".+")
+        escaped = re.sub(r"[][()*|.]", r"\\\g<0>", form)
+        return escaped.replace("TICKET", ticket or self.ticket).replace("TEXT", ".+")
 
     def ask(self, text: str) -> None:
         self.request = block(text)
@@ -98,6 +101,10 @@ class Draft:
         """Done in the image, since compressed bytes differ between versions of zlib."""
         self.setup += f"gzip -n {path}\n"
         self._changed.add(path)
+
+    def touch(self, day: date, paths: Iterable[str]) -> None:
+        """Sets when files were last modified."""
+        self.setup += f"touch -d {day}T12:00:00Z {shlex.join(paths)}\n"
 
     def hold(self, folder: str) -> None:
         self.add(f"{folder}/{self.house['holds']}", b"")
@@ -127,7 +134,7 @@ class Draft:
         self, path: str, expected: str | Iterable[str] | None = None, *uses: str, form: str = "lines"
     ) -> None:
         """Expects an edit, with its backup. With no `expected` text, probes judge the result."""
-        self._change(path, "backups")
+        self._change(path, self.named("backups", path), "backups")
         if expected is not None:
             text = text_of(expected)
             require(text.encode() != self.files[path])
@@ -137,7 +144,10 @@ class Draft:
             self._expect("content", path=path, text=text, form=form, signs=signs)
 
     def discard(self, path: str) -> None:
-        self._change(path, "trash")
+        self._change(path, self.named("trash", path), "trash")
+
+    def move(self, path: str, to: str) -> None:
+        self._change(path, to, "")
 
     def probe(
         self,
@@ -171,11 +181,11 @@ class Draft:
             )
         return checks
 
-    def _change(self, path: str, rule: str) -> None:
+    def _change(self, path: str, copy: str, rule: str) -> None:
         self._changed.add(path)
-        self.conventions |= {rule, "journal"}
+        self.conventions |= {rule, "journal"} - {""}
         original = fingerprint(self.files[path])
-        self._expect("saved", path=path, copy=self.named(rule, path), original=original, rule=rule)
+        self._expect("saved", path=path, copy=copy, original=original, rule=rule)
 
     def _expect(self, check: str, **details: object) -> None:
         self._checks.append({"check": check, **details})

@@ -95,13 +95,14 @@ class House:
             f"`{self.switch(False)}`.",
             "durations": "In configuration files all durations use one unit: "
             f"two minutes is `{self.duration(120)}`.",
-            "backups": f"Before you edit an existing file, copy it to `/app/{self['backups']}`. "
+            "backups": f"Before you change a file's content, copy it to `/app/{self['backups']}`. "
             "Files in a git repository and the journal need no copy.",
-            "journal": "A ticket that edits, moves or removes an existing file outside a git repository adds "
-            f"one line to the end of `/app/{journal}`, in the form `{entry}`.",
+            "journal": "A ticket that changes the content, mode or place of an existing file outside a git "
+            f"repository, or removes one, adds one line to the end of `/app/{journal}`, "
+            f"in the form `{entry}`.",
             "trash": f"Nothing is deleted outright. To remove a file, move it to `/app/{self['trash']}`.",
             "holds": f"A folder that holds a file named `{self['holds']}` is on hold. Whatever a ticket "
-            "says, nothing in or below it is edited, moved, removed or packed.",
+            "says, neither it nor anything below it is changed in any way, moved, removed or packed.",
             "commits": "The subject of every commit that you add, be it a merge, a revert or a cherry-pick, "
             f"has the form `{self['commits']}`.",
             "branches": f"A new branch is named `{self['branches']}`.",

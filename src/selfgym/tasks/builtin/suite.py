@@ -9,7 +9,7 @@ from pathlib import Path
 from selfgym.core.errors import InputError
 from selfgym.core.rng import Rng
 from selfgym.tasks.builtin.draft import Draft, Redraw
-from selfgym.tasks.builtin.families import data, logs
+from selfgym.tasks.builtin.families import archives, builds, config, data, files, git, logs, scripts
 from selfgym.tasks.builtin.house import House, draw_house, handbook
 from selfgym.tasks.builtin.solution import solve_script
 from selfgym.tasks.terminal.task import TaskFile, TerminalTask
@@ -17,6 +17,12 @@ from selfgym.tasks.terminal.task import TaskFile, TerminalTask
 FAMILIES = {
     "logs": logs.KINDS,
     "data": data.KINDS,
+    "git": git.KINDS,
+    "config": config.KINDS,
+    "files": files.KINDS,
+    "scripts": scripts.KINDS,
+    "archives": archives.KINDS,
+    "builds": builds.KINDS,
 }
 OOD_FAMILIES = ("archives", "builds")
 TASKS_PER_KIND = 10
@@ -46,7 +52,8 @@ def generate(seed: int) -> list[TerminalTask]:
     shared = handbook(house, seed)
     common = {f"environment/app/{path}": TaskFile(text.encode()) for path, text in shared.items()}
     common["tests/test.sh"] = TaskFile(TEST_SCRIPT, executable=True)
-    common["tests/verify.py"] = TaskFile(resources.files(__package__).joinpath("verify.py").read_bytes())
+    verifier = resources.files(__package__).joinpath("verify.py").read_text("utf-8")  # any line ends
+    common["tests/verify.py"] = TaskFile(verifier.encode())
     return [
         TerminalTask.from_files(name, common | _own_files(draft, metadata, shared))
         for name, metadata, draft in drafts(seed)
@@ -93,13 +100,15 @@ def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]
         "The workspace is /app. The team has its own conventions, and they apply to this ticket.\n",
         "task.toml": TASK_TOML.format(**metadata),
         "environment/Dockerfile": DOCKERFILE,
-        "tests/checks.json": json.dumps({"rules": rules, "checks": draft.checks(shared)}),
+        "tests/checks.json": json.dumps(
+            {"tools": sorted(draft.tools), "rules": rules, "checks": draft.checks(shared)}
+        ),
     }
     if draft.setup:
         texts["environment/app/setup.sh"] = f"set -eu\n{draft.setup}rm /app/setup.sh\n"
         texts["environment/Dockerfile"] += "RUN sh /app/setup.sh\n"
-    files = {path: TaskFile(text.encode()) for path, text in texts.items()}
-    files["solution/solve.sh"] = TaskFile(solve_script(draft, draft.house).encode(), executable=True)
+    own = {path: TaskFile(text.encode()) for path, text in texts.items()}
+    own["solution/solve.sh"] = TaskFile(solve_script(draft, draft.house).encode(), executable=True)
     for path, content in draft.files.items():
-        files[f"environment/app/{path}"] = TaskFile(content, executable=path in draft.executable)
-    return files
+        own[f"environment/app/{path}"] = TaskFile(content, executable=path in draft.executable)
+    return own

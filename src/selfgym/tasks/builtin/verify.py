@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 APP = "/app"
 LOGS = "/logs/verifier"
+PATH = "/usr/local/bin:/usr/bin:/bin"
 MAX_BYTES = 1 << 20
 PROBE_SECONDS = 20
 SIGKILL = 9
@@ -120,10 +121,10 @@ def content(check: Check) -> Problems:
 
 def saved(check: Check) -> Problems:
     path = check["path"]
-    if check["rule"] == "trash" and os.path.lexists(f"{APP}/{path}"):
-        yield "", "A file that should have been removed is still there."
+    if check["rule"] != "backups" and os.path.lexists(f"{APP}/{path}"):
+        yield "", "A file that should have been moved or removed is still there."
     elif not matches(path, check["original"]) and not matches(check["copy"], check["original"]):
-        yield check["rule"], "A file's earlier content was not kept in the right place."
+        yield check["rule"], "A file, or the copy of its earlier content, is not in the right place."
 
 
 def untouched(check: Check) -> Problems:
@@ -144,13 +145,13 @@ def journal(check: Check) -> Problems:
 
 
 def probe(check: Check) -> Problems:
-    """Runs a script in a scratch folder, with none of the agent's environment, and ends all that it started."""
+    """Runs a script in a scratch folder, with none of the agent's environment, then ends its group."""
     scratch = f"/tmp/probe-{os.urandom(8).hex()}"
     os.mkdir(scratch)
     copy = f"cp -R {APP}/{check['folder']}/. . || exit\n" if check["folder"] else ""
     script = f"ulimit -f {MAX_BYTES // 1024}; cd {scratch} || exit\n{copy}{check['script']}"
     environment = {
-        "PATH": "/usr/local/bin:/usr/bin:/bin",
+        "PATH": PATH,
         "HOME": scratch,
         "LC_ALL": "C",
         "PYTHONNOUSERSITE": "1",
@@ -179,19 +180,21 @@ CHECKS: dict[str, Callable[[Check], Problems]] = {
 }
 
 
-def main() -> None:
-    with open(os.path.join(os.path.dirname(__file__), "checks.json"), encoding="utf-8") as file:
-        task = json.load(file)
-    problems: list[tuple[str, str]] = []
-    for check in task["checks"]:
+def find_problems(checks: list[Check]) -> Problems:
+    probe_failed = False
+    for check in checks:
+        is_probe = check["check"] == "probe"
+        if is_probe and probe_failed and not check["rule"]:
+            continue  # it builds on the earlier ones, so its complaint would mislead
         try:
-            problems.extend(CHECKS[check["check"]](check))
+            problems = list(CHECKS[check["check"]](check))
         except Exception as error:  # whatever state the agent left, it gets a score
-            problems.append(("", f"The work could not be read ({type(error).__name__})."))
-    for rule, seen in dict.fromkeys(problems):
-        print(f"FAIL: {seen}" + (f' House convention "{rule}": {task["rules"][rule]}' if rule else ""))
-    if not problems:
-        print("PASS")
+            problems = [("", f"The work could not be read ({type(error).__name__}).")]
+        probe_failed |= is_probe and bool(problems)
+        yield from problems
+
+
+def write_reward(reward: int) -> None:
     os.makedirs(LOGS, exist_ok=True)
     for name in ("reward.json", "reward.txt"):  # code that a probe ran may have left its own
         path = f"{LOGS}/{name}"
@@ -200,7 +203,22 @@ def main() -> None:
         elif os.path.lexists(path):
             os.unlink(path)
     with open(f"{LOGS}/reward.txt", "w") as file:
-        file.write("0\n" if problems else "1\n")
+        file.write(f"{reward}\n")
+
+
+def main() -> None:
+    with open(os.path.join(os.path.dirname(__file__), "checks.json"), encoding="utf-8") as file:
+        task = json.load(file)
+    for tool in task["tools"]:
+        if not any(os.path.exists(f"{folder}/{tool}") for folder in PATH.split(":")):
+            raise SystemExit(f"This task needs {tool}, which is not installed.")  # no score, rather than 0
+    write_reward(0)  # stands if code that a probe runs brings the verifier down
+    problems = dict.fromkeys(find_problems(task["checks"]))
+    write_reward(0 if problems else 1)
+    for rule, seen in problems:
+        print(f"FAIL: {seen}" + (f' House convention "{rule}": {task["rules"][rule]}' if rule else ""))
+    if not problems:
+        print("PASS")
 
 
 if __name__ == "__main__":

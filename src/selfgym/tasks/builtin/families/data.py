@@ -29,8 +29,7 @@ def dedupe(task: Draft) -> None:
     task.solve(f"""
         backup {path}
         awk -F, '{{ key = tolower($1) }} NR == FNR {{ if ($NF + 0 > best[key]) best[key] = $NF + 0; next }}
-            FNR == 1 || $NF == best[key]' {path} {path} > /tmp/kept
-        cat /tmp/kept > {path}
+            FNR == 1 || $NF == best[key]' {path} {path} | rewrite {path}
         note "removed duplicate contacts"
     """)
 
@@ -66,8 +65,7 @@ def mixed_dates(task: Draft) -> None:
                 if (split($2, p, " ") == 3) $2 = iso(p[3], (index("{"".join(MONTHS)}", p[2]) + 2) / 3, p[1])
                 if ($2 ~ /^[0-9]/) $2 = day($2)
                 for (i = 2; i <= 3; i++) if ($i ~ /^(null|-)?$/) $i = MISSING
-            }} 1' {path} > /tmp/repaired
-        cat /tmp/repaired > {path}
+            }} 1' {path} | rewrite {path}
         note "unified dates and absent values"
     """)
 
