@@ -18,7 +18,7 @@ from selfgym.games.pvz_lawn import PLANTS, TURN_SUN, WAVE_EVERY, ZOMBIES, Lawn, 
 _NOTHING = "none"
 _MOST_NOTES = 5
 _COIN = 25  # divides every cost
-_HEADER = re.compile(r"Turn (\d+)\. Sun: (\d+)\. Lawn: (\d+) rows, (\d+) columns\.")
+_HEADER = re.compile(r"Sun: (\d+)\. Lawn: (\d+) rows, (\d+) columns\.")
 _UNIT = re.compile(r"([A-Z]) (\d+) (\d+) \((\d+)\)")
 
 
@@ -113,11 +113,11 @@ class PvZ(Game):
     @staticmethod
     def reference(seen: Sequence[str], mode: Mode, **options: Any) -> str:
         """Grows sunflowers, holds zombies with wall-nuts, and burns a row once it is crowded."""
-        turn, sun, rows, columns = map(int, _HEADER.findall(seen[-1])[0])
+        sun, rows, columns = map(int, _HEADER.findall(seen[-1])[0])
         units = [Unit(kind, *map(int, numbers)) for kind, *numbers in _UNIT.findall(seen[-1])]
         plants = {(unit.row, unit.column): unit for unit in units if unit.kind in PLANTS}
         lawn = Lawn(rows, columns, sun, plants, [unit for unit in units if unit.kind in ZOMBIES])
-        return _write(pvz_player.choose(lawn, turn))
+        return _write(pvz_player.choose(lawn))
 
     def _place(self, text: str) -> list[str]:
         found, notes = tokens(text), []

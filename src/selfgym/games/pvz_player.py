@@ -4,12 +4,12 @@ Zombies soon have too much health to shoot, while a chili's price stays the same
 with sunflowers, holds each row with wall-nuts while that is cheap, and then burns it.
 """
 
-from selfgym.games.pvz_lawn import PLANTS, WAVE_EVERY, ZOMBIES, Lawn
+from selfgym.games.pvz_lawn import ZOMBIES, Lawn
 
-_CROWDED = 5  # bites a turn, from which wall-nuts go too quickly
+_CROWDED = 2  # bites a turn, from which wall-nuts go too quickly
 
 
-def choose(lawn: Lawn, turn: int) -> list[tuple[str, int, int]]:
+def choose(lawn: Lawn) -> list[tuple[str, int, int]]:
     """This turn's placements. It makes them on the lawn that it is given."""
     placements: list[tuple[str, int, int]] = []
 
@@ -19,21 +19,15 @@ def choose(lawn: Lawn, turn: int) -> list[tuple[str, int, int]]:
         return placed
 
     fronts = {zombie.row: zombie.column for zombie in sorted(lawn.zombies, key=lambda zombie: -zombie.column)}
-    saving = False
-    for row in sorted(fronts, key=lambda row: (fronts[row], row)):
-        front = fronts[row]
+    for row, front in sorted(fronts.items(), key=lambda item: (item[1], item[0])):
         free = [column for other, column in lawn.free_cells() if other == row]
         bites = sum(ZOMBIES[zombie.kind].bite for zombie in lawn.zombies if zombie.row == row)
-        # Just before a wave, a wall-nut lets one chili take both.
-        if bites >= _CROWDED and (turn % WAVE_EVERY or front < 2):
-            if free and place("F", row, free[-1]):
-                continue
-            saving = True
-        if front in free:
+        if bites >= _CROWDED and free and place("F", row, free[-1]):
+            del fronts[row]
+        elif front in free:
             place("J", row, front)
+    # The last column stays open for wall-nuts and chilis.
     for row, column in sorted(lawn.free_cells(), key=lambda cell: (cell[0] in fronts, cell[1], cell[0])):
-        if saving or lawn.sun < PLANTS["X"].cost:
-            break
         if column < fronts.get(row, lawn.columns - 1):
             place("X", row, column)
     return placements
