@@ -2,8 +2,10 @@
 
 import codecs
 import json
+import os
 import re
 import tomllib
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from selfgym.core.errors import InputError
 MAX_FILE_BYTES = 1_000_000_000
 MAX_JSON_BYTES = 200_000_000
 MAX_TOML_BYTES = 1_000_000
+MAX_PATH_CHARACTERS = 4_000
 MAX_KEY_PARTS = 100  # tomllib takes quadratic time and memory over a dotted key
 
 # UTF-32 comes first, since its little-endian mark starts with UTF-16's.
@@ -28,6 +31,16 @@ _CODE_PAGES += ["cp932", "gb18030", "cp949", "cp950", "mac_roman"]
 _SAMPLE_BYTES = 100_000
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _LONG_KEY = re.compile(rf"(?:^[ \t]*+\[{{0,2}}|[{{,])(?:{_KEY_PART}\.){{{MAX_KEY_PARTS}}}", re.MULTILINE)
+
+
+def find_path(folder: Path, written: str) -> Path:
+    """A path from a file in `folder`, which may use "~", backslashes, or accents composed another way."""
+    if "\0" in written or len(written) > MAX_PATH_CHARACTERS:
+        raise InputError(f"{written[:80]!a} is no path. Check it.")
+    written = os.path.expanduser(written)
+    slashed = written.replace("\\", "/")
+    spellings = [written, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))]
+    return folder / next((text for text in spellings if os.path.exists(folder / text)), written)
 
 
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:

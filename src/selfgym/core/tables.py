@@ -17,6 +17,7 @@ import polars as pl
 
 from selfgym.core.errors import InputError
 from selfgym.core.files import MAX_FILE_BYTES, decode_text, parse_json, read_bytes
+from selfgym.core.text import column_key as column_key
 from selfgym.core.text import well_formed
 
 MAX_COLUMNS = 1_000
@@ -33,11 +34,6 @@ _PACKED = {
     b"version https://git-lfs": "only a Git LFS pointer. Fetch the real file with: git lfs pull",
 }
 _SCALARS: dict[type, type[pl.DataType]] = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64}
-
-
-def column_key(name: str) -> str:
-    """What is left of a column's name without case, spaces, hyphens and underscores."""
-    return re.sub(r"[\s_\-\u200b]+", "", name).casefold()
 
 
 @dataclass(frozen=True)

@@ -46,3 +46,8 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """The text without anything that a terminal would obey."""
     return _CONTROL.sub("\ufffd", well_formed(text).replace("\r\n", "\n"))
+
+
+def column_key(name: str) -> str:
+    """What is left of a column's name without case, spaces, hyphens and underscores."""
+    return re.sub(r"[\s_\-\u200b]+", "", name).casefold()

@@ -1,0 +1,88 @@
+"""Terminal tasks as members of a suite."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from selfgym.core.environment import Environment, Form
+from selfgym.core.errors import InputError
+from selfgym.core.seeds import digest
+from selfgym.core.settings import Settings
+from selfgym.core.text import count_tokens
+from selfgym.tasks.config import TasksConfig
+from selfgym.tasks.task import Attributes
+from selfgym.tasks.terminal.task import TerminalTask
+
+UNKNOWN_TOKENS = 400  # for a task whose folder is not on this machine
+
+
+class Scoring(Settings):
+    """How the verifier's rewards become a score, under the names that a SEAGym index uses."""
+
+    main_reward_key: str = "reward"
+    success_threshold: float = 1.0
+    score_transform: Literal["identity", "binary_threshold"] = "identity"
+
+    @property
+    def binary_threshold(self) -> float | None:
+        return self.success_threshold if self.score_transform == "binary_threshold" else None
+
+
+@dataclass
+class FolderTask:
+    id: str
+    attributes: Attributes
+    load: Callable[[], TerminalTask]  # called on first use, since an index names far more than is played
+    config: TasksConfig
+    scoring: Scoring
+
+    @property
+    def form(self) -> Form:
+        return "command"
+
+    @property
+    def threshold(self) -> float:
+        return self.scoring.success_threshold if self.scoring.binary_threshold is None else 1.0
+
+    @cached_property
+    def _contents(self) -> TerminalTask | str:
+        """The task, or why it cannot be read."""
+        try:
+            return self.load()
+        except InputError as error:
+            return str(error)
+
+    def digest(self) -> str:
+        contents = self.id if isinstance(self._contents, str) else self._contents.digest
+        parts = (contents, self.config.max_steps, self.scoring.main_reward_key, self.scoring.binary_threshold)
+        return digest(repr(parts).encode())
+
+    def fingerprint(self) -> str:
+        if isinstance(self._contents, str):
+            return self.id
+        files = [
+            (path, digest(file.data)) for path, file in self._contents.files.items() if path != "task.toml"
+        ]
+        return digest(repr((files, self._contents.config.environment)).encode())
+
+    def tokens(self) -> int:
+        return UNKNOWN_TOKENS if isinstance(self._contents, str) else count_tokens(self._contents.instruction)
+
+    def problem(self) -> str | None:
+        return self._contents if isinstance(self._contents, str) else self._contents.unsupported
+
+    def environment(self) -> Environment:
+        from selfgym.tasks.terminal.environment import TerminalEnvironment
+
+        if isinstance(self._contents, str):
+            raise InputError(self._contents)
+        return TerminalEnvironment(
+            self._contents, self.config.max_steps, self.scoring.main_reward_key, self.scoring.binary_threshold
+        )
+
+
+def folder_task(task: TerminalTask, source: str, config: TasksConfig) -> FolderTask:
+    own = {name: (value,) if isinstance(value, str) else value for name, value in task.attributes.items()}
+    attributes = own | {"source": tuple(dict.fromkeys((source, *own.get("source", ()))))}
+    return FolderTask(task.id, attributes, lambda: task, config, Scoring())

@@ -1,0 +1,84 @@
+"""All the tasks that a `[tasks]` table names, before they are split."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from selfgym.core.errors import InputError
+from selfgym.core.files import find_path
+from selfgym.tasks.config import BUILTIN, Columns, Source, TasksConfig
+from selfgym.tasks.questions.cells import cell_text
+from selfgym.tasks.task import Task, checked_id
+
+
+@dataclass
+class Pool:
+    tasks: dict[str, Task] = field(default_factory=dict)
+    left_out: set[str] = field(default_factory=set)  # ids that a split may name, though they are not played
+    default_ood: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, tasks: Iterable[Task], origin: str) -> None:
+        for task in tasks:
+            if (other := self.tasks.setdefault(task.id, task)) is task:
+                continue
+            both = f'{origin} and the source "{other.attributes["source"][0]}"'
+            if task.fingerprint() == other.fingerprint():
+                raise InputError(f'{both} both hold the task "{task.id}". Remove it from one.')
+            raise InputError(
+                f'{both} both use the id "{task.id}". Rename one, or have ids made from the questions of a '
+                'file with columns = { id = "" }.'
+            )
+
+
+def read_pool(config: TasksConfig, folder: Path, seed: int, place: str) -> Pool:
+    pool = Pool()
+    for source in config.sources:
+        path = find_path(folder, source.path)
+        is_builtin, is_folder = source.path == BUILTIN, os.path.isdir(path)
+        name = source.name or cell_text(os.path.basename(os.path.abspath(path)) if is_folder else path.stem)
+        if not is_builtin and not is_folder:
+            pool.add(_questions(pool, path, source, name, config), str(path))
+        elif source.columns != Columns() or source.first_choice is not None:
+            raise InputError(
+                f'{place}: "{source.path}" holds terminal tasks, which have no columns. Remove them.'
+            )
+        else:
+            pool.add(_terminal_tasks(pool, None if is_builtin else path, name, config, seed), source.path)
+        pool.names.append(name)
+    if config.index:
+        from selfgym.tasks.seagym.index import add_index
+
+        path = find_path(folder, config.index)
+        add_index(pool.tasks, pool.left_out, path, config)
+        pool.names = [path.stem]
+    return pool
+
+
+def _questions(pool: Pool, path: Path, source: Source, name: str, config: TasksConfig) -> Sequence[Task]:
+    from selfgym.tasks.questions.reading import read_questions
+
+    found = read_questions(path, source, name, config.images == "send")
+    pool.left_out |= found.left_out
+    pool.notes += found.notes
+    return found.questions
+
+
+def _terminal_tasks(
+    pool: Pool, path: Path | None, name: str, config: TasksConfig, seed: int
+) -> Sequence[Task]:
+    from selfgym.tasks.folders import folder_task
+    from selfgym.tasks.terminal.task import find_tasks
+
+    if path is None:
+        from selfgym.tasks.builtin import OOD_FAMILIES, generate
+
+        tasks = generate(seed)
+        pool.default_ood += [task.id for task in tasks if task.attributes["family"] in OOD_FAMILIES]
+    else:
+        tasks = find_tasks(path)
+    for task in tasks:
+        checked_id(task.id, f"{path or BUILTIN}/{task.name}")
+    return [folder_task(task, name, config) for task in tasks]

@@ -1,0 +1,1 @@
+"""Question sets: reading them, asking one, and grading the answer."""

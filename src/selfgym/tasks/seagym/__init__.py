@@ -1,0 +1,1 @@
+"""SEAGym's task index and experiment config."""

@@ -1,0 +1,99 @@
+"""A task suite: the tasks that a `[tasks]` table names, split and ready to play."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from types import MappingProxyType
+
+from selfgym.core.environment import Environment
+from selfgym.core.errors import InputError
+from selfgym.core.files import find_path
+from selfgym.core.text import printable
+from selfgym.tasks import filters
+from selfgym.tasks.config import Filter, TasksConfig
+from selfgym.tasks.listed import SPLITS, read_batches
+from selfgym.tasks.pool import Pool, read_pool
+from selfgym.tasks.splits import Dealer
+from selfgym.tasks.task import TaskInfo
+
+__all__ = ["TaskInfo", "TaskSuite", "load_tasks"]
+
+DOMAIN_ATTRIBUTES = ("domain", "family", "category", "source")
+NO_DOMAIN = "unknown"
+
+
+def load_tasks(
+    config: TasksConfig,
+    folder: Path,
+    seed: int,
+    place: str,
+    default_sizes: Mapping[str, int] = MappingProxyType({}),
+) -> "TaskSuite":
+    """Paths are relative to `folder`. `default_sizes` are a preset's, for the sizes that are left out."""
+    pool = read_pool(config, folder, seed, place)
+    split_file = find_path(folder, config.split) if config.split else None
+    splits = Dealer(pool, config, seed, place, default_sizes).deal(split_file)
+    batches = None
+    if config.batches:
+        batches = read_batches(find_path(folder, config.batches), set(splits["train"]), pool.left_out)
+    return TaskSuite(pool, config, splits, batches, place)
+
+
+class TaskSuite:
+    """`splits` has train, val, test, ood and spare: tasks like train's that are in no split, for gates."""
+
+    def __init__(
+        self,
+        pool: Pool,
+        config: TasksConfig,
+        splits: Mapping[str, Sequence[str]],
+        batches: tuple[tuple[str, ...], ...] | None,
+        place: str,
+    ) -> None:
+        self._tasks = pool.tasks
+        self._place = place
+        self._domain_names: Sequence[str] = DOMAIN_ATTRIBUTES
+        if config.domain:
+            self._domain_names = filters.spellings(pool.tasks, config.domain, f"{place}: tasks.domain")
+        self._flat: dict[int, Mapping[str, str]] = {}  # tasks share their attributes, and so can their infos
+        name = printable(config.name or "+".join(dict.fromkeys(pool.names)))
+        self.name = re.sub(r"[/\\\n\t]+", "-", name)[:200]
+        self.notes = tuple(pool.notes)
+        self.batches = batches
+        self.splits = {name: tuple(splits[name]) for name in SPLITS}
+        self._unplayable = [i for ids in self.splits.values() for i in ids if self._tasks[i].problem()]
+        self.splits["spare"] = self._usable(splits["spare"], listed=bool(config.split))
+        self.needs_sandbox = any(
+            self._tasks[i].form == "command" for ids in self.splits.values() for i in ids
+        )
+
+    def info(self, task_id: str) -> TaskInfo:
+        task = self._tasks[task_id]
+        if (key := id(task.attributes)) not in self._flat:
+            self._flat[key] = {name: ", ".join(values) for name, values in task.attributes.items()}
+        domain = self._domain(task_id)
+        return TaskInfo(task.digest(), self._flat[key], domain, task.threshold, task.form, task.tokens())
+
+    def matching(self, filter: Filter, ids: Sequence[str], place: str) -> tuple[str, ...]:
+        return filters.matching(self._tasks, filter, ids, place)
+
+    def environment(self, task_id: str) -> Environment:
+        return self._tasks[task_id].environment()
+
+    def require_contents(self) -> None:
+        """Raises InputError unless every task of every split can be played on this machine."""
+        if self._unplayable:
+            first, count = self._unplayable[0], len(self._unplayable)
+            which = f'the task "{first}"' if count == 1 else f'{count:,} tasks, such as "{first}",'
+            raise InputError(f"{self._place}: {which} cannot be played. {self._tasks[first].problem()}")
+
+    def _domain(self, task_id: str) -> str:
+        attributes = self._tasks[task_id].attributes
+        return next((attributes[name][0] for name in self._domain_names if attributes.get(name)), NO_DOMAIN)
+
+    def _usable(self, spare: Sequence[str], listed: bool) -> tuple[str, ...]:
+        if listed:  # a split file may use only some of the domains in its pool
+            domains = set(map(self._domain, self.splits["train"]))
+            spare = [task_id for task_id in spare if self._domain(task_id) in domains]
+        # A suite with unplayable tasks is only ever planned, and a plan should count them all.
+        return tuple(i for i in spare if self._unplayable or not self._tasks[i].problem())
