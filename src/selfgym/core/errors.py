@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from selfgym.core.model import Reply
 
 Party = Literal["provider", "sandbox", "verifier", "environment"]
 
 
 class SelfgymError(Exception):
     """The base of selfgym's errors. The message is complete without a traceback."""
+
+    spent: "Reply | None" = None  # the usage that a model call was billed before it failed
 
 
 class InputError(SelfgymError):

@@ -1,10 +1,22 @@
 """The `[model]` table."""
 
-from typing import Any, Literal
+import re
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    field_validator,
+    model_validator,
+)
 
 from selfgym.core.settings import Settings
+
+MAX_REPLY_CHARACTERS = 4_000_000
 
 
 class Price(Settings):
@@ -30,6 +42,8 @@ class ModelConfig(Settings):
     weights: str | None = None
     """The hub id or folder of the weights behind a vLLM server, which lets `sft` train adapters for it."""
 
+    adapter_folder: str | None = None
+    """Where adapters are written for that server to read, if it cannot see the temporary folder."""
     base_url: str | None = None
     api_key_env: str | None = None
     """The environment variable that holds the key, if not the provider's usual one."""
@@ -42,10 +56,44 @@ class ModelConfig(Settings):
     tokens_per_minute: PositiveFloat | None = None
     price: Price | None = None
 
+    # These two never repeat the value, which may hold a key.
+    @field_validator("base_url")
+    @classmethod
+    def _is_address(cls, value: str | None) -> str | None:
+        if value is not None and not _is_http(value := value.strip()):
+            raise ValueError('write a whole address, such as "http://127.0.0.1:8000/v1"')
+        return value
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _is_variable(cls, value: str | None) -> str | None:
+        if value is not None and not re.fullmatch(r"[A-Z_][A-Z0-9_]*|[A-Za-z_][A-Za-z0-9_]{0,27}", value):
+            raise ValueError('write the name of an environment variable, such as "MY_API_KEY", never the key')
+        return value
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.adapter_folder is not None and self.weights is None:
+            raise ValueError('"adapter_folder" has no effect without "weights". Add that, or remove it')
+        if self.weights is not None and self.base_url is None and self.name.startswith("openai/"):
+            raise ValueError('"weights" needs the address of a vLLM server. Add "base_url"')
+        return self
+
+
+def _is_http(address: str) -> bool:
+    try:
+        url = urlsplit(address)
+        host = (url.hostname or "").encode("idna")
+        is_plain = address.isprintable() and " " not in address
+        return url.scheme in ("http", "https") and bool(host) and url.port != 0 and is_plain
+    except ValueError:
+        return False
+
 
 # How a model is reached and billed. These do not shape its replies, so they may change on a resume.
 OPERATIONAL = frozenset(
     {
+        "adapter_folder",
         "base_url",
         "api_key_env",
         "concurrency",

@@ -1,0 +1,127 @@
+"""A user's own model: any class with `complete(request)`, held to what the engine expects."""
+
+import asyncio
+import inspect
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+
+from selfgym.core.errors import Fault, InputError, RunStopped
+from selfgym.core.model import Adapter, Model, Reply, Request
+from selfgym.core.plugins import short_name
+from selfgym.core.settings import validate_options
+from selfgym.core.text import clip, printable, well_formed
+from selfgym.core.training import Example, Recipe
+from selfgym.models.address import Censor, secrets_in
+from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
+
+
+def settings_taken(factory: Callable[..., Any]) -> set[str]:
+    """The keys of the `[model]` table that the constructor asks for by name."""
+    return {*inspect.signature(factory).parameters} & {*ModelConfig.model_fields} - {"name", "options"}
+
+
+def wrap(factory: Callable[..., Any], config: ModelConfig, place: str) -> Model:
+    if isinstance(factory, type) and not callable(getattr(factory, "complete", None)):
+        raise InputError(f"{place}: {config.name} has no method complete(self, request). Add it.")
+    settings = {key: value for key in settings_taken(factory) if (value := getattr(config, key)) is not None}
+    options = validate_options(factory, {**settings, **config.options}, f"{place}: options of {config.name}")
+    kind = _TrainablePlugin if hasattr(factory, "train") else _Plugin
+    return kind(lambda: factory(**options), config, place)
+
+
+class _Plugin(Model):
+    def __init__(self, make: Callable[[], Any], config: ModelConfig, place: str) -> None:
+        self._make, self._name, self._place = make, short_name(config.name), place
+        self._made: Any = None
+        self._slots = asyncio.Semaphore(config.concurrency)
+        self._threads = ThreadPoolExecutor(config.concurrency)
+        self._stopped = ""
+        keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN", "_SECRET"))]
+        named = os.environ.get(config.api_key_env or "", "")
+        self._censor = Censor([*keys, named, *secrets_in(config.base_url or "")])
+
+    async def complete(self, request: Request) -> Reply:
+        async with self._slots:
+            if self._stopped:
+                raise RunStopped(self._stopped)
+            started = time.monotonic()
+            reply = self._as_reply(await self._call("complete", request))
+        return msgspec.structs.replace(reply, seconds=reply.seconds or time.monotonic() - started)
+
+    async def check(self) -> int | None:
+        try:
+            window = await self._call("check")
+        except (Fault, RunStopped) as error:
+            raise InputError(f"{self._place}: {getattr(error, 'message', error)}") from None
+        return window if type(window) is int and window > 0 else None
+
+    def halt(self) -> None:
+        self._stopped = self._stopped or "The run is stopping."
+        if hasattr(self._made, "halt"):
+            self._made.halt()
+
+    async def close(self) -> None:
+        try:
+            if self._made is not None:
+                await self._call("close")
+        finally:
+            self._threads.shutdown(wait=False, cancel_futures=True)
+
+    async def _call(self, name: str, *arguments: object) -> Any:
+        try:
+            # Made only now, so that planning does not load what the constructor loads.
+            if self._made is None:
+                self._made = self._make()
+            if (method := getattr(self._made, name, None)) is None:
+                return None
+            if inspect.iscoroutinefunction(method):
+                return await method(*arguments)
+            answer, error = await asyncio.wrap_future(self._threads.submit(_caught, method, arguments))
+            if error is not None:
+                raise error
+            return await answer if inspect.isawaitable(answer) else answer
+        except (RunStopped, InputError) as error:
+            self._stopped = self._clean(str(error)) or f"{self._name} stopped the run."
+            raise RunStopped(self._stopped) from None
+        except Fault as fault:
+            raise Fault(fault.party, self._clean(fault.message)) from None
+        except (Exception, SystemExit) as error:
+            message = f"{self._name} raised {type(error).__name__}: {self._clean(str(error))}"
+            raise Fault("provider", message) from None
+
+    def _as_reply(self, answer: object) -> Reply:
+        fields = msgspec.structs.asdict(answer) if isinstance(answer, Reply) else {"text": answer}
+        for key, value in fields.items():
+            if isinstance(value, str):
+                fields[key] = self._censor(well_formed(str(value)))
+        try:
+            reply = msgspec.convert({**fields, "model": fields.get("model") or self._name}, Reply)
+        except msgspec.ValidationError as error:
+            raise Fault("provider", f"{self._name}.complete must return text or a Reply. {error}") from None
+        if len(reply.text) + len(reply.reasoning) > MAX_REPLY_CHARACTERS:
+            raise Fault("provider", f"The reply is past the limit of {MAX_REPLY_CHARACTERS:,} characters.")
+        return reply
+
+    def _clean(self, message: str) -> str:
+        return printable(clip(self._censor(message), 1_000))
+
+
+class _TrainablePlugin(_Plugin):
+    async def train(
+        self, start: Adapter | None, examples: Sequence[Example], recipe: Recipe
+    ) -> Mapping[str, bytes]:
+        files: Mapping[str, bytes] = await self._call("train", start, examples, recipe)
+        return files
+
+
+def _caught(method: Callable[..., Any], arguments: Sequence[object]) -> tuple[Any, BaseException | None]:
+    """A future cannot carry StopIteration, which a spent iterator of replies raises."""
+    try:
+        return method(*arguments), None
+    except (Exception, SystemExit) as error:
+        return None, error

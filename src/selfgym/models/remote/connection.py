@@ -1,0 +1,181 @@
+"""One exchange with a server. Whatever goes wrong is raised as a Failure."""
+
+import asyncio
+import os
+from base64 import b64encode
+from collections.abc import Callable
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from selfgym.core.text import clip, printable
+from selfgym.models.address import Censor, api_root, public_url, secrets_in
+from selfgym.models.config import ModelConfig
+from selfgym.models.remote.dialect import Answer, Dialect, encode
+from selfgym.models.remote.failures import MAX_ERROR_BYTES, Failure, from_json, from_response
+from selfgym.models.remote.wire import Splitter, parse
+
+MAX_DOCUMENT_BYTES = 32_000_000
+MAX_STREAM_BYTES = 256_000_000
+_CONNECT_SECONDS = 30
+_IDLE_SECONDS = 4  # uvicorn, and so vLLM, drops an idle connection after 5
+_KEEP_ALIVE_TIMEOUTS = 6  # how long mere signs of life may go on
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
+
+
+class Connection:
+    def __init__(self, config: ModelConfig, dialect: Dialect) -> None:
+        self._root = root = api_root(config)
+        self._timeout = config.timeout
+        self.key_variable = config.api_key_env or dialect.key_variable
+        self.key = os.environ.get(self.key_variable, "").strip()
+        self.host = root.netloc.rpartition("@")[2]
+        self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        self._headers |= dialect.headers(self.key)
+        login = ""
+        if root.username:
+            login = b64encode(unquote(f"{root.username}:{root.password or ''}").encode()).decode()
+            self._headers["Authorization"] = f"Basic {login}"
+        # Looked up once. With trust_env, aiohttp would do so in a thread for every call.
+        proxies = {} if proxy_bypass(self.host) else getproxies()
+        proxy = proxies.get(root.scheme) or proxies.get("all")
+        self._proxy = proxy if not proxy or "://" in proxy else f"http://{proxy}"
+        self.censor = Censor([self.key, login, *secrets_in(root.geturl()), *secrets_in(self._proxy or "")])
+        self.address = self.censor(public_url(root.geturl()))
+        self._call_path = dialect.path
+        self._call_url: URL | None = None
+        self._session: aiohttp.ClientSession | None = None
+
+    async def call(self, body: bytes, answer: Answer, on_event: Callable[[], None] | None) -> bool:
+        """Reads the response into `answer`. True if it came as a stream."""
+        splitter = Splitter()
+        try:
+            self._call_url = self._call_url or self._url(self._call_path)
+            async with (
+                asyncio.timeout(self._timeout) as clock,
+                self._open().post(self._call_url, data=body, allow_redirects=False) as response,
+            ):
+                if response.status >= 300:
+                    raise await _error(response)
+                await self._read(response, splitter, answer, clock, on_event)
+        except _NETWORK_ERRORS as error:
+            # A reply that was finished is paid for, even if its usage never comes.
+            if answer.finish is None:
+                raise self._failure(error, self._timeout) from None
+            return False
+        if answer.finish is None:
+            raise Failure(
+                "broken", "a stream that ended early" if splitter.is_stream else "no reply in a 200"
+            )
+        return bool(splitter.is_stream)
+
+    async def fetch(self, path: str, seconds: float, data: Any = None, beside_api: bool = False) -> Any:
+        """Gets JSON, or posts `data`. A path `beside_api` lies outside /v1."""
+        method, body = ("GET", None) if data is None else ("POST", encode(data))
+        try:
+            url = self._url(path, beside_api)
+            async with (
+                asyncio.timeout(seconds),
+                self._open().request(method, url, data=body, allow_redirects=False) as response,
+            ):
+                if response.status >= 300:
+                    raise await _error(response)
+                return parse(await _start_of(response, MAX_DOCUMENT_BYTES))
+        except _NETWORK_ERRORS as error:
+            raise self._failure(error, seconds) from None
+
+    def describe(self, failure: Failure) -> str:
+        said = " ".join(printable(clip(self.censor(failure.message), 600)).split()).rstrip(".")
+        via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
+        if failure.kind == "unreachable":
+            return f"{self.address} cannot be reached{via}: {said}."
+        return f"{self.address}{via} {f'answered {failure.status}:' if failure.status else 'gave'} {said}."
+
+    async def close(self) -> None:
+        if self._session is not None:
+            session, self._session = self._session, None
+            await session.close()
+
+    def _url(self, path: str, beside_api: bool = False) -> URL:
+        root = self._root.path.removesuffix("/v1") if beside_api else self._root.path
+        return URL(self._root._replace(netloc=self.host, path=root + path).geturl())
+
+    def _open(self) -> aiohttp.ClientSession:
+        if self._session is None:
+            self._session = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS),
+                timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                headers=self._headers,
+                proxy=self._proxy,
+            )
+        return self._session
+
+    async def _read(
+        self,
+        response: aiohttp.ClientResponse,
+        splitter: Splitter,
+        answer: Answer,
+        clock: asyncio.Timeout,
+        on_event: Callable[[], None] | None,
+    ) -> None:
+        now = asyncio.get_running_loop().time
+        last_event, size = now(), 0
+        while piece := await response.content.readany():
+            size += len(piece)
+            if size > MAX_STREAM_BYTES or len(splitter.pending) > MAX_DOCUMENT_BYTES:
+                raise Failure("oversized", f"a response of more than {size:,} bytes, past the limit")
+            for data in (events := splitter.feed(piece)):
+                _take(data, answer)
+            if events:
+                last_event = now()
+                if on_event is not None:
+                    on_event()
+            if not response.content.at_eof():
+                clock.reschedule(
+                    min(now(), last_event + _KEEP_ALIVE_TIMEOUTS * self._timeout) + self._timeout
+                )
+        for data in splitter.finish():
+            _take(data, answer)
+        if not splitter.is_stream:
+            answer.end()
+
+    def _failure(self, error: Exception, seconds: float) -> Failure:
+        # aiohttp's own wording can hold the whole address, and so a secret.
+        if isinstance(error, aiohttp.ConnectionTimeoutError):
+            return Failure("unreachable", f"no connection within {_CONNECT_SECONDS} s")
+        if isinstance(error, TimeoutError):
+            return Failure("busy", f"no answer for {seconds:g} s")
+        if isinstance(error, aiohttp.ClientConnectorError):
+            refused = isinstance(error.os_error, ConnectionRefusedError)
+            return Failure("unreachable", "the connection was refused" if refused else str(error.os_error))
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return Failure("unreachable", f"the proxy answered {error.status}")
+        if self._proxy and urlsplit(self._proxy).scheme not in ("http", "https"):
+            return Failure("unreachable", "only HTTP proxies are supported")
+        return Failure("broken", f"a broken response ({type(error).__name__})")
+
+
+def _take(data: bytes, answer: Answer) -> None:
+    if data == b"[DONE]":
+        return answer.end()
+    event = parse(data)
+    if isinstance(event, list):
+        raise from_json(200, event)
+    if not isinstance(event, dict):
+        raise Failure("broken", from_response(200, {}, data[:MAX_ERROR_BYTES]).message, 200)
+    return answer.take(event)
+
+
+async def _error(response: aiohttp.ClientResponse) -> Failure:
+    return from_response(response.status, response.headers, await _start_of(response, MAX_ERROR_BYTES))
+
+
+async def _start_of(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    body = bytearray()
+    while len(body) < limit and (piece := await response.content.read(limit - len(body))):
+        body += piece
+    return bytes(body)

@@ -1,0 +1,127 @@
+"""What the two APIs have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from selfgym.core.errors import InputError
+from selfgym.core.model import Message, Reply
+from selfgym.core.text import well_formed
+from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
+from selfgym.models.remote.failures import Failure
+from selfgym.models.remote.prefixes import Prefix
+from selfgym.models.remote.wire import mended
+
+_NOT_OPTIONS = {
+    "model": 'Use "name"',
+    "messages": "Remove it",
+    "system": "Remove it",
+    "stream": 'Set "stream" beside "name"',
+    "stream_options": "Remove it",
+    "temperature": 'Set "temperature" beside "name"',
+    "top_p": 'Set "top_p" beside "name"',
+    "max_tokens": 'Use "max_output_tokens"',
+    "max_completion_tokens": 'Use "max_output_tokens"',
+    "n": "Only one reply would be read. Remove it",
+    "seed": "One seed for every call would make repeats alike and intervals too narrow. Remove it",
+    "api_key": 'Put the key in an environment variable, and name that in "api_key_env"',
+    "extra_body": 'Write its keys directly in "options"',
+}
+
+
+class Answer(ABC):
+    """A reply as it arrives, whole or event by event."""
+
+    def __init__(self) -> None:
+        self.finish: Literal["stop", "length", "refusal"] | None = None
+        self.filled_window = False
+        self.model = self.provider = ""
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._size = 0
+
+    @abstractmethod
+    def take(self, event: dict[str, Any]) -> None:
+        """Raises Failure if the event is an error."""
+
+    @abstractmethod
+    def usage(self) -> dict[str, Any]:
+        """The token counts of a Reply, as far as they have been reported."""
+
+    def add(self, text: str, reasoning: str = "") -> None:
+        self._size += len(text) + len(reasoning)
+        if self._size > MAX_REPLY_CHARACTERS:
+            raise Failure("oversized", f"a reply past the limit of {MAX_REPLY_CHARACTERS:,} characters")
+        if text:
+            self._text.append(text)
+        if reasoning:
+            self._reasoning.append(reasoning)
+
+    def end(self) -> None:
+        """The server has said all that it meant to. Some give no reason for finishing."""
+        if self._text:
+            self.finish = self.finish or "stop"
+
+    def reply(self) -> Reply:
+        return Reply(
+            mended("".join(self._text)),
+            self.finish or "stop",
+            mended("".join(self._reasoning)),
+            model=mended(self.model),
+            provider=mended(self.provider),
+            **self.usage(),
+        )
+
+
+class Dialect(ABC):
+    path: ClassVar[str]
+    key_variable: ClassVar[str]
+    answer: ClassVar[type[Answer]]
+
+    def __init__(self, config: ModelConfig, place: str) -> None:
+        for key in config.options:
+            if key in _NOT_OPTIONS:
+                raise InputError(f'{place}: "options" cannot hold "{key}". {_NOT_OPTIONS[key]}.')
+        sampling = {"temperature": config.temperature, "top_p": config.top_p}
+        self.settings = {key: value for key, value in sampling.items() if value is not None} | config.options
+        self.config = config
+        # What we send unasked, until the server turns out not to take it.
+        self.habits = frozenset({"stream"} if config.stream else ())
+
+    @abstractmethod
+    def headers(self, key: str) -> dict[str, str]: ...
+
+    @abstractmethod
+    def body(self, model: str, prefix: Prefix | None, turns: Sequence[Message], limited: bool) -> bytes:
+        """Without `limited`, the reply may take whatever the context window has left."""
+
+    def adapt(self, failure: Failure, sent_with: frozenset[str], has_worked: bool) -> bool:
+        """Drops a habit that the server rejected. True if the request would now be different."""
+        blamed = {habit for habit in sent_with if failure.names(habit)}
+        if "max_tokens" in blamed and not (
+            failure.names("max_completion_tokens") and "too large" not in failure.message
+        ):
+            blamed.remove("max_tokens")
+        if sent_with >= {"stream"} and failure.names("stream_options"):
+            blamed.add("stream")  # a stream would come without its usage
+        if has_worked:
+            blamed.discard("stream")
+        self.habits -= blamed
+        return self.habits != sent_with
+
+
+def encode(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return msgspec.json.encode(_well_formed(value))
+
+
+def _well_formed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _well_formed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_well_formed(item) for item in value]
+    return well_formed(value) if isinstance(value, str) else value

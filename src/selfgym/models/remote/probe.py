@@ -1,0 +1,52 @@
+"""What a server says about itself, free of charge."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from selfgym.core.errors import suggestion
+from selfgym.models.remote.connection import Connection
+from selfgym.models.remote.failures import Failure
+from selfgym.models.remote.wire import count, string, table, tables
+
+SECONDS = 20
+# vLLM; OpenRouter and Together; Groq; Mistral; Anthropic.
+_WINDOW_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
+
+
+class Offer(NamedTuple):
+    names: tuple[str, ...] = ()
+    window: int | None = None
+
+
+async def probe(connection: Connection, name: str, seconds: float) -> Offer:
+    """Raises Failure if no call could work."""
+    try:
+        listing = await connection.fetch("/models", seconds)
+    except Failure as failure:
+        # A key may be allowed to call models and not to list them.
+        is_bad_key = failure.kind == "key" and "scope" not in failure.message
+        is_silent = failure.kind in ("unreachable", "busy") and not failure.status
+        if is_bad_key or is_silent or failure.status == 407:
+            raise
+        if failure.status == 503 and "Loading model" in failure.message:
+            raise Failure("stop", "it is still loading its model. Try again when it is ready", 503) from None
+        return Offer()
+    models = tables(table(listing).get("data", listing))
+    names = tuple(string(model.get("id")) for model in models)
+    owners = {string(model.get("owned_by")) for model in models}
+    # Other servers answer to names that they do not list.
+    if owners == {"vllm"} and name not in names:
+        raise Failure("stop", f'a list of models without "{name}". {suggestion(name, names)}')
+    entry = next((model for model in models if model.get("id") == name), {})
+    window = next(filter(None, (count(entry.get(key)) for key in _WINDOW_KEYS)), None)
+    if "llamacpp" in owners:
+        window = await _slot_size(connection, seconds) or window
+    return Offer(names, window)
+
+
+async def _slot_size(connection: Connection, seconds: float) -> int | None:
+    """llama.cpp divides its context among its slots."""
+    properties: Any = None
+    with suppress(Failure):
+        properties = await connection.fetch("/props", seconds, beside_api=True)
+    return count(table(table(properties).get("default_generation_settings")).get("n_ctx"))

@@ -1,0 +1,110 @@
+"""After a failed attempt: try again, give up on the call, or stop the run, and what to tell the user."""
+
+import random
+
+from selfgym.core.errors import Fault, RunStopped, suggestion
+from selfgym.models.config import ModelConfig
+from selfgym.models.remote.connection import Connection
+from selfgym.models.remote.dialect import Dialect
+from selfgym.models.remote.failures import RETRIED, Failure
+
+FIRST_WAIT = 0.5
+LONGEST_WAIT = 60
+LONGEST_ASKED_WAIT = 120
+LOST_CALLS = 8  # in a row, before the server is taken to be down
+REJECTED_CALLS = 100  # in a row, by a server that has been answering
+
+
+class Attempts:
+    """One call's record. `replies` is how many calls the server had answered when this one began."""
+
+    def __init__(self, replies: int) -> None:
+        self.replies_at_start = self.replies_at_last = replies
+        self.made = self.counted = 0
+
+
+class Policy:
+    def __init__(self, config: ModelConfig, dialect: Dialect, connection: Connection) -> None:
+        self.replies = 0
+        self.offered: tuple[str, ...] = ()
+        self._config, self._dialect, self._connection = config, dialect, connection
+        self._lost = 0
+        self._jitter = random.Random()
+
+    def answered(self) -> None:
+        self.replies += 1
+        self._lost = 0
+
+    def key_problem(self) -> str:
+        key, variable = self._connection.key, self._connection.key_variable
+        if not key and (self._config.api_key_env or not self._config.base_url):
+            return f"{self._config.name} needs an API key. Set the environment variable {variable}."
+        if not (key.isascii() and key.isprintable()):
+            return f"{variable} holds a character that no API key has. Copy the key again."
+        return ""
+
+    def next_wait(self, failure: Failure, attempts: Attempts) -> float:
+        """The seconds until the next attempt. Raises Fault or RunStopped if there is to be none."""
+        # Waiting one's turn at a rate limit, while other calls get through, uses up no retry.
+        is_queueing = failure.status == 429 and self.replies > attempts.replies_at_last
+        attempts.replies_at_last = self.replies
+        attempts.counted += not (is_queueing and self._config.retries)
+        if failure.kind not in RETRIED or attempts.counted > self._config.retries:
+            raise self._give_up(failure, attempts)
+        if failure.wait is not None:
+            return min(failure.wait, LONGEST_ASKED_WAIT) * self._jitter.uniform(1, 1.2)
+        doubled = FIRST_WAIT * 2.0 ** min(attempts.made - 1, 10)
+        return min(doubled, LONGEST_WAIT) * self._jitter.uniform(0.5, 1)
+
+    def explain(self, failure: Failure) -> str:
+        return f"{self._connection.describe(failure)} {self._advice(failure)}".strip()
+
+    def _give_up(self, failure: Failure, attempts: Attempts) -> Fault | RunStopped:
+        message = self.explain(failure)
+        if failure.kind in ("key", "quota", "missing", "stop") or self._setting(failure):
+            return RunStopped(message)
+        if failure.status in (403, 407) and not self.replies:
+            return RunStopped(message)
+        was_retried = failure.kind in RETRIED
+        if was_retried and attempts.made > 1:
+            message = f"After {attempts.made} attempts, {message}"
+        is_outage = was_retried and self.replies == attempts.replies_at_start
+        if is_outage and failure.kind == "unreachable":
+            return RunStopped(message)
+        if is_outage or failure.kind == "rejected":
+            self._lost += 1
+            if self._lost >= (LOST_CALLS if is_outage or not self.replies else REJECTED_CALLS):
+                return RunStopped(f"{self._lost} calls in a row have failed. {message}")
+        return Fault("provider", message)
+
+    def _setting(self, failure: Failure) -> str:
+        """The user's setting that the server rejects. All calls share them, so one reply clears them all."""
+        if failure.kind != "rejected" or self.replies:
+            return ""
+        names = {
+            key: f"options.{key}" if key in self._config.options else key for key in self._dialect.settings
+        }
+        names |= dict.fromkeys(("max_tokens", "max_completion_tokens"), "max_output_tokens")
+        blamed = dict.fromkeys(f'"{ours}"' for theirs, ours in names.items() if failure.names(theirs))
+        return " or ".join(blamed)
+
+    def _advice(self, failure: Failure) -> str:
+        variable = self._connection.key_variable
+        if setting := self._setting(failure):
+            return f"Change or remove the model's setting {setting}."
+        match failure.kind:
+            case "key" if self._connection.key:
+                return f"Check the key in {variable}."
+            case "key":
+                return f'Put the key in {variable}, or name another variable in "api_key_env".'
+            case "quota":
+                return "Add credit or wait for the quota to renew, then run the same command again."
+            case "missing":
+                hint = suggestion(self._config.name.partition("/")[2], self.offered)
+                is_useful = hint.startswith("Did") and self._config.name.partition("/")[2] not in self.offered
+                return f'Check the model\'s "name" and "base_url". {hint if is_useful else ""}'
+            case "overflow":
+                return 'The prompt does not fit. Lower "max_input_tokens", or else "max_output_tokens".'
+            case "unreachable":
+                return 'Check that the server is running, and the model\'s "base_url".'
+        return ""

@@ -1,0 +1,155 @@
+"""A model that vLLM serves and this process trains. Each adapter is loaded under a name of its own."""
+
+import asyncio
+import secrets
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+
+from selfgym.core.errors import InputError, missing_extra
+from selfgym.core.model import Adapter, Model
+from selfgym.core.training import Example, Recipe, Trainable
+from selfgym.models.config import ModelConfig
+from selfgym.models.remote import probe
+from selfgym.models.remote.client import Call, RemoteModel
+from selfgym.models.remote.dialect import Answer, Dialect
+from selfgym.models.remote.failures import RETRIED, Failure
+from selfgym.models.remote.wire import table
+
+KEPT_ADAPTERS = 32
+_UNLOAD_SECONDS = 5
+_HOW_TO_SERVE = "Start vLLM with --enable-lora and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True"
+
+
+@dataclass
+class _Served:
+    name: str
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    is_loaded: bool = False
+    loads: int = 0
+    users: int = 0
+
+
+class TrainableModel(RemoteModel):
+    def __init__(self, config: ModelConfig, dialect: Dialect, place: str, trainer: Model, folder: Path):
+        super().__init__(config, dialect, place)
+        self._trainer = trainer
+        shared = config.adapter_folder
+        self._shared = (folder / Path(shared).expanduser()).absolute() if shared else None
+        self._folder: Path | None = None
+        self._served: dict[str, _Served] = {}  # the least recently used first
+
+    async def train(
+        self, start: Adapter | None, examples: Sequence[Example], recipe: Recipe
+    ) -> Mapping[str, bytes]:
+        assert isinstance(self._trainer, Trainable)
+        return await self._trainer.train(start, examples, recipe)
+
+    async def check(self) -> int | None:
+        if not all(map(find_spec, ("torch", "transformers", "peft"))):
+            raise missing_extra("local", 'Training with "weights"')
+        window = await super().check()
+        paths = {}
+        with suppress(Failure):
+            api = await self.connection.fetch("/openapi.json", probe.SECONDS, beside_api=True)
+            paths = table(table(api).get("paths"))
+        await self.connection.close()
+        if paths and not any(path.endswith("/load_lora_adapter") for path in paths):
+            raise InputError(
+                f"{self.place}: {self.connection.address} cannot load adapters. {_HOW_TO_SERVE}."
+            )
+        if self._shared is not None and not self._shared.is_dir():
+            raise InputError(f'{self.place}: the "adapter_folder" {self._shared} does not exist. Create it.')
+        await self._trainer.check()
+        return window
+
+    async def send(self, call: Call, answer: Answer, name: str) -> bool:
+        if (adapter := call.request.adapter) is None:
+            return await super().send(call, answer, name)
+        # The random part keeps other processes that share the server from unloading ours.
+        served = self._served.pop(adapter.id, None)
+        served = served or _Served(f"selfgym-{adapter.id[:16]}-{secrets.token_hex(4)}")
+        self._served[adapter.id] = served
+        served.users += 1
+        try:
+            loads = await self._load(adapter, served)
+            try:
+                return await super().send(call, answer, served.name)
+            except Failure as failure:
+                if failure.status != 404:
+                    raise
+            if served.loads == loads:  # the server has restarted, and no other call has noticed
+                served.is_loaded = False
+            await self._load(adapter, served)
+            return await super().send(call, answer, served.name)
+        finally:
+            served.users -= 1
+
+    def halt(self) -> None:
+        super().halt()
+        self._trainer.halt()
+
+    async def close(self) -> None:
+        try:
+            await self._unload(keep=0)
+        finally:
+            if self._folder is not None:
+                shutil.rmtree(self._folder, ignore_errors=True)
+            await super().close()
+            await self._trainer.close()
+
+    async def _load(self, adapter: Adapter, served: _Served) -> int:
+        async with served.lock:
+            if not served.is_loaded:
+                self.traffic.proceed()
+                await self._unload(keep=KEPT_ADAPTERS)
+                request = {"lora_name": served.name, "lora_path": str(self._write(adapter, served.name))}
+                try:
+                    await self.connection.fetch("/load_lora_adapter", self.config.timeout, request)
+                except Failure as failure:
+                    if "already been loaded" not in failure.message:
+                        raise _explained(failure, request["lora_path"]) from None
+                served.is_loaded = True
+                served.loads += 1
+        self.traffic.proceed()
+        return served.loads
+
+    def _write(self, adapter: Adapter, name: str) -> Path:
+        """The files stay while the adapter is loaded, since vLLM reads them again after evicting it."""
+        try:
+            if self._folder is None:
+                self._folder = Path(tempfile.mkdtemp(prefix="selfgym-adapters-", dir=self._shared))
+                if self._shared is not None:
+                    self._folder.chmod(0o755)  # the server may run as another user
+            for file, blob in adapter.files.items():
+                if not (path := self._folder / name / file).exists():
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(blob.data)
+        except OSError as error:
+            raise Failure("stop", f"no reply, since its adapter could not be written: {error}") from None
+        return self._folder / name
+
+    async def _unload(self, keep: int) -> None:
+        idle = [key for key, served in self._served.items() if not served.users]
+        old = [self._served.pop(key) for key in idle[: max(0, len(self._served) - keep)]]
+        path = "/unload_lora_adapter"
+        requests = (self.connection.fetch(path, _UNLOAD_SECONDS, {"lora_name": item.name}) for item in old)
+        await asyncio.gather(*requests, return_exceptions=True)
+        if self._folder is not None:
+            for served in old:
+                shutil.rmtree(self._folder / served.name, ignore_errors=True)
+
+
+def _explained(failure: Failure, path: str) -> Failure:
+    if failure.kind == "key" or (failure.kind in RETRIED and failure.status != 500):
+        return failure
+    advice = (
+        f"The adapter was not loaded. {_HOW_TO_SERVE}, and a --max-lora-rank of at least the adapter's. It "
+        f'must be able to read {Path(path).parent}; "adapter_folder" chooses that place'
+    )
+    kind = failure.kind if failure.status == 500 else "stop"
+    return Failure(kind, f"{failure.message.rstrip('.')}. {advice}", failure.status)
