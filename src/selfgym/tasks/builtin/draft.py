@@ -87,7 +87,7 @@ class Draft:
         return escaped.replace("TICKET", ticket or self.ticket).replace("TEXT", ".+")
 
     def ask(self, text: str) -> None:
-        self.request = block(text)
+        self.request = " ".join(text.split())
 
     def solve(self, script: str) -> None:
         self.solution += block(script)

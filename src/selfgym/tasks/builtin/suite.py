@@ -96,7 +96,7 @@ def _draw(build: Callable[[Draft], None], house: House, seed: int, name: str) ->
 def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]) -> dict[str, TaskFile]:
     rules = {name: text for name, text in draft.house.rules().items() if name in draft.conventions}
     texts = {
-        "instruction.md": f"Ticket {draft.ticket}\n\n{draft.request}\n"
+        "instruction.md": f"Ticket {draft.ticket}\n\n{draft.request}\n\n"
         "The workspace is /app. The team has its own conventions, and they apply to this ticket.\n",
         "task.toml": TASK_TOML.format(**metadata),
         "environment/Dockerfile": DOCKERFILE,

@@ -56,7 +56,7 @@ def restore(task: Draft) -> None:
     name, other = (f"{word}.csv" for word in task.words(2))
     path, good = f"data/{service}/{name}", ""
     states = ["sound", *rng.shuffled(["sound", "damaged"]), *rng.shuffled(["damaged", "absent"])]
-    for state, label, stock in zip(states, task.words(5), rng.sample(range(100, 999), 5), strict=True):
+    for state, label, stock in zip(states, task.words(5), rng.sample(range(100, 300), 5), strict=True):
         day += timedelta(rng.between(1, 6))
         texts = {other: f"item,stock\nnuts,{rng.below(999)}\n"}
         texts |= {} if state == "absent" else {name: f"item,stock\nbolts,{stock}\n"}
@@ -104,18 +104,20 @@ def inventory(task: Draft) -> None:
         oldest = house.date(min(day for _, day in files.values())) if files else house["missing"]
         rows.append((account, count, house.size(sum(len(text) for text, _ in files.values())), oldest))
     task.ask(f"""
-        Each account uploaded a tar archive, compressed or not, as uploads/ACCOUNT.bundle. Deliver the report
-        "uploads" with a row for each, in order of account. The fields are account, number of {suffix} files in
-        the archive, their total size when unpacked, and the UTC date on which the oldest of them was modified.
+        Each account uploaded a tar archive, compressed or not, as uploads/ACCOUNT.bundle. Deliver the
+        report "uploads" with a row for each, in order of account. The fields are account, number of
+        {suffix} files in the archive, their total size when unpacked, and the UTC date on which the oldest
+        of them was modified.
     """)
     kept = [row for row in rows if task.real(row[0])]
     task.report("uploads", kept, "sizes", "dates", "missing", unfiltered=rows)
     task.solve(f"""
-        for file in uploads/*.bundle; do name=${{file#*/}}; echo "${{name%.*}}"; tar --utc -tvf "$file"; done |
-            hawk 'NF == 1 {{ a = $1; n[a] = 0 }}
-                /[.]{suffix[1:]}$/ {{ if (!n[a]++ || $4 < first[a]) first[a] = $4; sum[a] += $3 }}
-                END {{ for (a in n) if (real(a)) print a, n[a], size(sum[a]), n[a] ? day(first[a]) : MISSING }}' |
-            sort | publish uploads
+        for file in uploads/*.bundle; do
+            name=${{file#*/}}; echo "${{name%.*}}"; tar --utc -tvf "$file"
+        done | hawk 'NF == 1 {{ a = $1; n[a] = 0 }}
+            /[.]{suffix[1:]}$/ {{ if (!n[a]++ || $4 < first[a]) first[a] = $4; sum[a] += $3 }}
+            END {{ for (a in n) if (real(a)) print a, n[a], size(sum[a]), n[a] ? day(first[a]) : MISSING }}
+        ' | sort | publish uploads
     """)
 
 

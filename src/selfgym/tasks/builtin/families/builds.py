@@ -27,9 +27,9 @@ def broken_makefile(task: Draft) -> None:
     for part, text in zip(parts, texts, strict=True):
         task.add(f"{folder}/parts/{part}.txt", [text])
     task.ask(f"""
-        The Makefile in {folder} has several faults. `make` should join all the parts, in the order listed, into
-        {output}, and do so again whenever one has changed. `make check` should bring that up to date, and fail
-        just if it has a banned phrase. Repair the Makefile, and change no other source.
+        The Makefile in {folder} has several faults. `make` should join all the parts, in the order listed,
+        into {output}, and do so again whenever one has changed. `make check` should bring that up to date,
+        and fail just if it has a banned phrase. Repair the Makefile, and change no other source.
     """)
     task.edit(f"{folder}/Makefile")
     trial = f"""
@@ -42,7 +42,8 @@ def broken_makefile(task: Draft) -> None:
     task.tools.add("make")
     task.solve(rf"""
         backup {folder}/Makefile
-        sed -i 's/^    /\t/; s/(PART)/(PARTS)/; s/cat $</cat $^/; s/mkdir \$/mkdir -p $/; s/-!/!/' {folder}/Makefile
+        sed -i 's/^    /\t/; s/(PART)/(PARTS)/; s/cat $</cat $^/; s/mkdir \$/mkdir -p $/; s/-!/!/' \
+            {folder}/Makefile
         note "repaired the build of {project}"
     """)
 
@@ -68,9 +69,10 @@ done < "$1"
     rule = "out/%.txt: pages/%.txt\n\tmkdir -p out\n\tsh render.sh $< > $@\n"
     task.add(f"{folder}/Makefile", f"all: {targets}\n\n{rule}")
     task.ask(f"""
-        After a snippet in {folder} changes, `make` leaves stale pages in out/. Repair the Makefile so that a
-        page is rebuilt when its source changes, or any snippet that ends up in it, and never for another page's
-        source or a snippet that it does not use. It need only be right for the includes as they are now.
+        After a snippet in {folder} changes, `make` leaves stale pages in out/. Repair the Makefile so that
+        a page is rebuilt when its source changes, or any snippet that ends up in it, and never for another
+        page's source or a snippet that it does not use. It need only be right for the includes as they are
+        now.
     """)
     task.edit(f"{folder}/Makefile")
     reached = {
@@ -93,7 +95,9 @@ done < "$1"
         backup {folder}/Makefile
         uses() {{
             local word name
-            while read -r word name; do [ "$word" != @include ] || {{ printf ' %s' "$name"; uses "$name"; }}; done < "$1"
+            while read -r word name; do
+                if [ "$word" = @include ]; then printf ' %s' "$name"; uses "$name"; fi
+            done < "$1"
         }}
         (cd {folder}; for page in pages/*; do echo "out/${{page#*/}}:$(uses "$page")"; done >> Makefile)
         note "declared the snippets of each page"
@@ -112,18 +116,20 @@ def dist_target(task: Draft) -> None:
     repo.build()
     task.ask(f"""
         In the repository {repo.folder}, on a new branch from main, commit a new Makefile target `{target}`.
-        It writes {name}-V.tar.gz beside the Makefile, where V is the content of the file VERSION at that time.
-        That archive holds {extra} and all *.py files but the *_test.py ones, future ones too, in one folder
-        {name}-V/. The present target must still work. Leave main where it is.
+        It writes {name}-V.tar.gz beside the Makefile, where V is the content of the file VERSION at that
+        time. That archive holds {extra} and all *.py files but the *_test.py ones, future ones too, in one
+        folder {name}-V/. The present target must still work. Leave main where it is.
     """)
     branch, version = repo.expect_branch(), f"{rng.between(2, 9)}.{rng.below(20)}.1"
     repo.expect_subjects()
     trial = f"""
-        git clone -q --template= -b {branch} /app/{repo.folder} . && git merge-base --is-ancestor origin/main HEAD || exit
+        git clone -q --template= -b {branch} /app/{repo.folder} . || exit
+        git merge-base --is-ancestor origin/main HEAD || exit
         echo {version} > VERSION; echo NEW = 1 > {modules[0]}.py; echo pass > {modules[0]}_test.py
         git add .; git -c user.name=CI -c user.email=ci@example.com -c maintenance.auto=0 commit -qm next
         make -s count; make {target} >&2
-        mkdir .unpacked; cd .unpacked; tar -xzf ../{name}-{version}.tar.gz --no-same-owner; grep -r '' . | sort
+        mkdir .unpacked; cd .unpacked; tar -xzf ../{name}-{version}.tar.gz --no-same-owner
+        grep -r '' . | sort
     """
     shipped[f"{modules[0]}.py"] = "NEW = 1"
     lines = sorted(f"./{name}-{version}/{path}:{text}" for path, text in shipped.items())
@@ -159,10 +165,11 @@ def rebuild_plan(task: Draft) -> None:
             rows.append((stages[module], module, task.house.size(sum(sizes))))
     require(4 < len(rows) < 10 and max(stages.values()) > 3)
     task.ask(f"""
-        Each modules/*/BUILD lists the modules that it needs; # starts a comment. We changed {changed}, so it is
-        rebuilt in stage 1. Any module that needs a rebuilt one is rebuilt too, in the stage after the last
-        rebuilt module that it needs. Deliver the report "rebuild-plan" with a row for each rebuilt module.
-        The fields are stage, module and the total size of its .src files. Sort by stage, then by module.
+        Each modules/*/BUILD lists the modules that it needs; # starts a comment. We changed {changed}, so
+        it is rebuilt in stage 1. Any module that needs a rebuilt one is rebuilt too, in the stage after the
+        last rebuilt module that it needs. Deliver the report "rebuild-plan" with a row for each rebuilt
+        module. The fields are stage, module and the total size of its .src files. Sort by stage, then by
+        module.
     """)
     task.report("rebuild-plan", sorted(rows), "sizes")
     task.solve(f"""
@@ -170,7 +177,8 @@ def rebuild_plan(task: Draft) -> None:
             $1 == "modules" {{ user[++n] = $2; need[n] = $4 }} $2 == "modules" {{ bytes[$3] += $1 }}
             END {{ stage["{changed}"] = 1
                 for (round in bytes) for (i = 1; i <= n; i++)
-                    if (stage[need[i]] && stage[user[i]] <= stage[need[i]]) stage[user[i]] = stage[need[i]] + 1
+                    if (stage[need[i]] && stage[user[i]] <= stage[need[i]])
+                        stage[user[i]] = stage[need[i]] + 1
                 for (m in stage) if (stage[m]) print stage[m], m, size(bytes[m]) }}
         ' | sort -k1,1n -k2,2 | publish rebuild-plan
     """)

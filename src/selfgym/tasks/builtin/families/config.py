@@ -11,7 +11,7 @@ CHECKER = r"""#!/bin/sh
 awk -F' *= *' '
     function fail(why) { print FILENAME ":" FNR ": " $1 " " why; failed = 1 }
     $1 ~ /^(tracing|compression)$/ && $2 != "ON" && $2 != "OFF" { fail("must be ON or OFF") }
-    $1 ~ /^(timeout|keepalive)$/ && $2 !~ /^[0-9]+UNIT$/ { fail("must be a duration such as MINUTE (a minute)") }
+    $1 ~ /^(timeout|keepalive)$/ && $2 !~ /^[0-9]+UNIT$/ { fail("must be like MINUTE (one minute)") }
     END { exit failed }' "$@"
 """
 
@@ -41,7 +41,8 @@ def one_section(task: Draft) -> None:
     add_checker(task)
     task.ask(f"""
         In {path}, give the pool {pool} a {duration} of {minutes} minutes, and
-        {"activate" if on else "deactivate"} its {switch}. Other pools, other settings and comments stay as they are.
+        {"activate" if on else "deactivate"} its {switch}. Other pools, other settings and comments stay as
+        they are.
     """)
     task.edit(path, after, "durations", "switches", form="settings")
     task.solve(f"""

@@ -21,9 +21,9 @@ def dedupe(task: Draft) -> None:
     header = "email,company,revision"
     task.add(path, [header, *(line for _, _, line in records)])
     task.ask(f"""
-        A faulty sync left several rows for the same contact in {path}. Rows are the same contact
-        when their emails differ at most in letter case. Edit the file so that only each contact's row with the
-        highest revision remains. Keep the header, and leave the remaining rows as they are and in their order.
+        A faulty sync left several rows for the same contact in {path}. Rows are the same contact when their
+        emails differ at most in letter case. Edit the file so that only each contact's row with the highest
+        revision remains. Keep the header, and leave the remaining rows as they are and in their order.
     """)
     task.edit(path, [header, *(line for name, n, line in records if newest[name] == n)], form="csv")
     task.solve(f"""
@@ -92,16 +92,17 @@ def reconcile(task: Draft) -> None:
     task.add("data/payments.jsonl", rng.shuffled(payments))
     task.ask("""
         Reconcile data/invoices.csv with data/payments.jsonl. Only settled payments count, and the bank sent
-        some payments twice, under the same id. Deliver the report "unpaid" with a row for each invoice that is
-        not fully paid, in order of invoice. The fields are invoice, account, amount still owed (such as 12.50),
-        and the date of its latest settled payment, which some do not have.
+        some payments twice, under the same id. Deliver the report "unpaid" with a row for each invoice that
+        is not fully paid, in order of invoice. The fields are invoice, account, amount still owed (such as
+        12.50), and the date of its latest settled payment, which some do not have.
     """)
     task.report("unpaid", [row for row in rows if task.real(row[1])], "dates", "missing", unfiltered=rows)
     task.solve("""
         sort -u data/payments.jsonl | tr -d '{}":,' | hawk '
             NR == FNR { if ($10 == "settled") { paid[$4] += $6; if ($8 > last[$4]) last[$4] = $8 }; next }
             FNR > 1 { split($0, f, ","); sub(/[.]/, "", f[3]); owed = f[3] - paid[f[1]]; on = last[f[1]]
-                if (owed > 0 && real(f[2])) print f[1], f[2], sprintf("%.2f", owed / 100), on ? day(on) : MISSING }
+                if (owed > 0 && real(f[2]))
+                    print f[1], f[2], sprintf("%.2f", owed / 100), on ? day(on) : MISSING }
         ' - data/invoices.csv | publish unpaid
     """)
 
@@ -117,9 +118,9 @@ def encodings(task: Draft) -> None:
         clean += rows
     task.add(path, raw)
     task.ask(f"""
-        {path} is three exports joined with cat, some in UTF-8 and some in Latin-1, and our
-        importer chokes on it. Repair it in place: all UTF-8 with every town's name intact, no byte-order marks,
-        Unix line ends, and the header once, at the top. Keep all rows, in their order.
+        {path} is three exports joined with cat, some in UTF-8 and some in Latin-1, and our importer chokes
+        on it. Repair it in place: all UTF-8 with every town's name intact, no byte-order marks, Unix line
+        ends, and the header once, at the top. Keep all rows, in their order.
     """)
     task.edit(path, clean, form="unix")
     task.solve(rf"""

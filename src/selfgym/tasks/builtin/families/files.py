@@ -27,8 +27,9 @@ def permissions(task: Draft) -> None:
             modes[f"{folder}/{name}"] = "777" if folder == held else mode
     task.setup += f"chmod -R 777 {top}\n"
     task.ask(f"""
-        Someone ran chmod -R 777 on {top}. Set the modes in it right: {runs} for folders (itself too) and for
-        files that begin with #!, {private} for files whose names end in {secret}, and {plain} for all other files.
+        Someone ran chmod -R 777 on {top}. Set the modes in it right: {runs} for folders (itself too) and
+        for files that begin with #!, {private} for files whose names end in {secret}, and {plain} for all
+        other files.
     """)
     for complaint, rule in [("Something on hold was changed.", "holds"), ("A mode is wrong.", "")]:
         paths = [path for path in modes if f"{path}/".startswith(f"{held}/") == bool(rule)]
@@ -37,7 +38,8 @@ def permissions(task: Draft) -> None:
     task.conventions.add("journal")
     task.solve(rf"""
         unheld {top} -type d -exec chmod {runs} {{}} + -o -exec chmod {plain} {{}} +
-        unheld {top} -type f -exec awk 'FNR == 1 && /^#!/ {{ print FILENAME }}' {{}} + | xargs -d '\n' chmod {runs}
+        unheld {top} -type f -exec awk 'FNR == 1 && /^#!/ {{ print FILENAME }}' {{}} + |
+            xargs -d '\n' chmod {runs}
         unheld {top} -name '*{secret}' -exec chmod {private} {{}} +
         note "restored the modes in {top}"
     """)
@@ -52,7 +54,7 @@ def duplicates(task: Draft) -> None:
     )
     by_age: list[list[str]] = [[], [], []]
     spare = []
-    for serial in rng.sample(range(10_000, 99_999), 6):
+    for serial in rng.sample(range(100, 300), 6):
         ages = sorted(rng.sample(range(3), rng.between(1, 3)), reverse=not keep_oldest)
         for age in ages:
             path = next(names)
@@ -64,8 +66,8 @@ def duplicates(task: Draft) -> None:
     for age, paths in enumerate(by_age):
         task.touch(start + timedelta(age * 9), paths)
     task.ask(f"""
-        {top} is full of copies. Of each set of files with the same content, whatever their names, keep the one
-        that was modified {"first" if keep_oldest else "last"} and remove the others.
+        {top} is full of copies. Of each set of files with the same content, whatever their names, keep the
+        one that was modified {"first" if keep_oldest else "last"} and remove the others.
     """)
     for path in removed:
         task.discard(path)
@@ -81,7 +83,7 @@ def filing(task: Draft) -> None:
     rng, [held, *trays], kind = task.rng, task.words(3), task.rng.choice(["invoice", "receipt", "order"])
     customers = task.words(3)
     task.hold(f"inbox/{held}")
-    for index, number in enumerate(rng.sample(range(1000, 9999), 7)):
+    for index, number in enumerate(rng.sample(range(1000, 1200), 7)):
         customer, day, is_draft = rng.choice(customers), task.day(), index == 1
         path = f"inbox/{rng.choice(trays) if index else held}/Scan {rng.between(1, 99)} ({index}).txt"
         fields = [f"Number: {number}", f"Customer: {customer.title()}", f"Issued: {day}"]
@@ -128,8 +130,8 @@ def disk_usage(task: Draft) -> None:
         task.touch(day, paths)
     task.ask("""
         Each account has a folder in home/. Deliver the report "disk-usage" with a row for each, in order of
-        account. The fields are account, number of regular files at any depth, their total size (by length, not
-        blocks), and the UTC date on which the newest of them was modified. Symbolic links do not count.
+        account. The fields are account, number of regular files at any depth, their total size (by length,
+        not blocks), and the UTC date on which the newest of them was modified. Symbolic links do not count.
     """)
     rows.sort()
     kept = [row for row in rows if task.real(row[0])]

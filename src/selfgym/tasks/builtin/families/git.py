@@ -68,8 +68,8 @@ def merge(task: Draft) -> None:
     task.solve(f"""
         git merge -q --no-commit {topic} > /dev/null || true
         git show :2:allowed-hosts :3:allowed-hosts |
-            awk 'NR == FNR {{ old[$0]; next }} ++seen[$0] == 1 + ($0 in old)' <(git show :1:allowed-hosts) - \\
-            > allowed-hosts
+            awk 'NR == FNR {{ old[$0]; next }} ++seen[$0] == 1 + ($0 in old)' \\
+                <(git show :1:allowed-hosts) - > allowed-hosts
         git show :2:workers :3:workers | sort -n{"r" * (pick is max)} | head -n 1 > workers
         commit "merge {topic}"
     """)

@@ -62,9 +62,9 @@ def daily_traffic(task: Draft) -> None:
         return [(task.house.date(day), task.house.size(total)) for day, total in sorted(totals.items())]
 
     task.ask(f"""
-        Each edge site logs its transfers in logs/edge/, in its own local time. Add up the bytes of all {method}
-        requests for each UTC day that had any. Deliver the report "daily-traffic", with the fields date and
-        size, the earliest day first.
+        Each edge site logs its transfers in logs/edge/, in its own local time. Add up the bytes of all
+        {method} requests for each UTC day that had any. Deliver the report "daily-traffic", with the fields
+        date and size, the earliest day first.
     """)
     task.report("daily-traffic", rows(False), "dates", "sizes", unfiltered=rows(True))
     task.solve(f"""

@@ -1,4 +1,4 @@
-"""Small tools to write or to repair. They are judged by running them on inputs that the agent has not seen."""
+"""Small tools to write or to repair. They are run on inputs that the agent has not seen."""
 
 from collections.abc import Mapping, Sequence
 
@@ -55,7 +55,8 @@ def group_totals(task: Draft) -> None:
     (first, one), (second, other) = table(), table()
     source = f"""
         set -o pipefail
-        awk -F'{mark}' -v name="$2" 'NR == 1 {{ for (i = 1; i <= NF; i++) at[$i] = i; if (!at[name]) exit 1; next }}
+        awk -F'{mark}' -v name="$2" '
+            NR == 1 {{ for (i = 1; i <= NF; i++) at[$i] = i; if (!at[name]) exit 1; next }}
             {{ sum[$at["{key}"]] += $at[name] }} END {{ for (k in sum) print k "=" sum[k] }}' "$1" | sort
     """
     trial = "tool a.txt units; echo $?; tool 'week b.txt' units; tool a.txt unit; echo $?"
@@ -68,10 +69,10 @@ def retry(task: Draft) -> None:
     line, tries = rng.choice(["attempt {} failed", "failure {}", "try {} did not work"]), rng.between(3, 4)
     task.ask(f"""
         Write the executable bin/{name}, called as `{name} TRIES COMMAND [ARGUMENT...]`. It runs the command
-        with its arguments until that succeeds, at most TRIES times and with no pause. Status {fatal} means that
-        trying again is useless, so it stops there too. After each failed run it prints `{line.format("N")}` on
-        standard error, with N counting from 1. It lets the command's output through, adds nothing else,
-        and exits with the status of the last run.
+        with its arguments until that succeeds, at most TRIES times and with no pause. Status {fatal} means
+        that trying again is useless, so it stops there too. After each failed run it prints
+        `{line.format("N")}` on standard error, with N counting from 1. It lets the command's output
+        through, adds nothing else, and exits with the status of the last run.
     """)
     source = f"""
         for ((n = 1; n <= $1; n++)); do
