@@ -12,6 +12,7 @@ class Example(Struct, frozen=True):
     """A conversation whose last message, the reply, alone bears loss."""
 
     messages: tuple[Message, ...]
+    finished: bool = True  # False for the start of a reply, after which the model is not taught to stop
 
 
 class Recipe(Struct, frozen=True):

@@ -1,0 +1,62 @@
+"""The model as the engine sees it. Nothing heavy is imported until it is first used."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from selfgym.core.errors import Fault, missing_extra
+from selfgym.core.model import Adapter, Model, Reply, Request
+from selfgym.core.settings import validate
+from selfgym.core.training import Example, Recipe
+from selfgym.models.config import ModelConfig
+from selfgym.models.local.options import LocalOptions
+from selfgym.models.local.worker import Worker
+
+if TYPE_CHECKING:
+    from selfgym.models.local.runtime import Runtime
+
+_PACKAGES = ("torch", "transformers", "peft", "llguidance")
+
+
+class LocalModel(Model):
+    """`local/<hub id or folder>`. A relative folder is looked for in `folder`."""
+
+    def __init__(self, config: ModelConfig, folder: Path) -> None:
+        self._config, self._folder = config, folder
+        self._options = validate(LocalOptions, config.options, f"the options of {config.name}")
+        self._worker = Worker(self._load)
+
+    async def check(self) -> int:
+        return await asyncio.wrap_future(self._worker.run(lambda runtime, _: runtime.window))
+
+    async def complete(self, request: Request) -> Reply:
+        if any(message.images for message in request.messages):
+            raise Fault(
+                "provider",
+                f"{self._config.name} reads text only, and this task has an image. "
+                "Leave out such tasks, or serve a vision model and reach it as openai/….",
+            )
+        return await asyncio.wrap_future(self._worker.answer(request))
+
+    async def train(
+        self, start: Adapter | None, examples: Sequence[Example], recipe: Recipe
+    ) -> Mapping[str, bytes]:
+        return await asyncio.wrap_future(
+            self._worker.run(lambda runtime, pause: runtime.train(start, examples, recipe, pause))
+        )
+
+    def halt(self) -> None:
+        self._worker.halt()
+
+    async def close(self) -> None:
+        self._worker.halt()
+        await asyncio.to_thread(self._worker.join)
+
+    def _load(self) -> "Runtime":
+        if not all(map(find_spec, _PACKAGES)):
+            raise missing_extra("local", f"The model {self._config.name}")
+        from selfgym.models.local.runtime import Runtime
+
+        return Runtime(self._config, self._options, self._folder)
