@@ -1,12 +1,12 @@
 """Files on their way in and out. They travel as tar archives, so the host never follows a link inside."""
 
 import io
-import os
-import stat
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+_MODIFIED = 1_700_000_000  # the same on every run, so that a listing is too
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ def pack(files: Mapping[str, File]) -> bytes:
         for path, file in files.items():
             entry = tarfile.TarInfo(path.lstrip("/"))
             entry.size, entry.mode = len(file.data), 0o755 if file.executable else 0o644
+            entry.mtime = _MODIFIED
             archive.addfile(entry, io.BytesIO(file.data))
     return buffer.getvalue()
 
@@ -51,15 +52,3 @@ def write_file(path: Path, file: File) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(file.data)
     path.chmod(0o755 if file.executable else 0o644)
-
-
-def read_untrusted(path: Path, limit: int) -> bytes | None:
-    """The start of a file that sandboxed code wrote. A link, a pipe or a folder counts as no file."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    except OSError:
-        return None
-    try:
-        return os.read(descriptor, limit) if stat.S_ISREG(os.fstat(descriptor).st_mode) else None
-    finally:
-        os.close(descriptor)

@@ -14,7 +14,8 @@ from selfgym.core.seeds import digest
 from selfgym.sandbox.files import File as TaskFile
 from selfgym.sandbox.files import is_plain_path, read_file, write_file
 from selfgym.tasks.terminal import dockerfile
-from selfgym.tasks.terminal.config import TaskConfig, is_root, read_config
+from selfgym.tasks.terminal.config import TaskConfig, is_root, read_config, with_defaults
+from selfgym.tasks.terminal.image import Copy, Image, Run, plan_image
 
 __all__ = ["TaskFile", "TerminalTask", "find_tasks"]
 
@@ -89,6 +90,24 @@ class TerminalTask:
         lines = (f"{path}\0{file.executable}\0{digest(file.data)}\n" for path, file in self.files.items())
         return digest("".join(lines).encode(errors="surrogateescape"))
 
+    @property
+    def has_solution(self) -> bool:
+        return "solution/solve.sh" in self.files
+
+    @cached_property
+    def image(self) -> Image:
+        """How the built-in sandbox sets the machine up."""
+        machine, context = self.config.environment, self.under("environment/")
+        image = plan_image(self.build, context, DOCKERFILE)
+        image.base = machine.docker_image or image.base
+        image.variables |= with_defaults(machine.env)
+        if machine.workdir and machine.workdir != image.folder:
+            image.folder = machine.workdir
+            image.steps.append(Run(0, ["mkdir", "-p", image.folder], "/", image.variables))
+        if DOCKERFILE not in self.files and machine.docker_image:
+            image.steps.append(Copy(0, image.folder, context))
+        return image
+
     @cached_property
     def unsupported(self) -> str | None:
         """Why the built-in sandbox cannot run the task."""
@@ -99,12 +118,15 @@ class TerminalTask:
             needs.append("a user other than root")
         if sum(step.keyword == "FROM" for step in self.build) > 1:
             needs.append("a build in several stages")
-        if not needs:
-            return None
-        return (
-            f"The task {self.id} needs {' and '.join(dict.fromkeys(needs))}, which the built-in sandbox "
-            'does not offer. Run it through Harbor (the extra "harbor"), or leave it out.'
-        )
+        fix = "Run it through Harbor, with a [tasks.harbor] table, or leave it out."
+        if needs:
+            lacking = " and ".join(dict.fromkeys(needs))
+            return f"The task {self.id} needs {lacking}, which the built-in sandbox does not offer. {fix}"
+        try:
+            _ = self.image
+        except InputError as error:
+            return f"The task {self.id} cannot be built. {error} {fix}"
+        return None
 
 
 def find_tasks(path: str | os.PathLike[str]) -> list[TerminalTask]:

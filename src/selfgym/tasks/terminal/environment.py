@@ -1,0 +1,102 @@
+"""A terminal task, played and graded in the built-in sandbox."""
+
+from contextlib import AsyncExitStack
+
+from selfgym.core.environment import Grade
+from selfgym.core.errors import Fault, InputError
+from selfgym.core.model import Ask
+from selfgym.core.snapshot import Snapshot
+from selfgym.sandbox import Completed, Sandbox
+from selfgym.sandbox.files import File
+from selfgym.sandbox.layout import SYSTEM_PATH
+from selfgym.sandbox.room import Room
+from selfgym.sandbox.shell import Shell
+from selfgym.tasks.terminal.build import await_health, build, limits_for, put_folder
+from selfgym.tasks.terminal.config import with_defaults
+from selfgym.tasks.terminal.session import MAX_OUTPUT, MAX_VERIFIER_OUTPUT, TOOLS, Session, tool_files
+
+MAX_REWARD_BYTES = 1_000_000
+_READ_REWARD = f"""cd /logs/verifier && for name in reward.json reward.txt; do
+    if [ -f $name ]; then echo $name; exec head -c {MAX_REWARD_BYTES} $name; fi
+done; true"""
+
+
+class TerminalEnvironment(Session):
+    """Between commands the machine is paused, so that background jobs do not gain from a slow model."""
+
+    _stack: AsyncExitStack | None = None
+
+    async def start(self, snapshot: Snapshot) -> None:
+        if self.task.unsupported:
+            raise InputError(self.task.unsupported)
+        machine, image = self.task.config.environment, self.task.image
+        self._stack = AsyncExitStack()
+        self._sandbox = Sandbox(limits_for(machine.memory_mb or machine.memory))
+        room = (await self._stack.enter_async_context(self._sandbox)).room
+        self.notes += await build(room, image, machine.build_timeout_sec)
+        if machine.healthcheck:
+            await await_health(room, machine.healthcheck, image)
+        await put_folder(room, TOOLS, tool_files(snapshot))
+        variables = {**image.variables, "PATH": f"{TOOLS}:{image.variables['PATH']}"}
+        self._shell = Shell(room, image.folder, variables, MAX_OUTPUT)
+        self._stack.callback(self._shell.close)
+        await self._sandbox.pause()
+
+    async def execute(self, command: str, seconds: float) -> Completed | None:
+        await self._sandbox.resume()
+        try:
+            done = await self._shell.run(command, seconds)
+        except Fault:
+            done = None  # unless the next line fails too, only the agent's own room is broken
+        await self._sandbox.pause()
+        return done
+
+    async def solve(self, seconds: float) -> Completed:
+        room, image = self._sandbox.room, self.task.image
+        await self._sandbox.resume()
+        await room.put(self._folder("solution", "solve.sh"))
+        return await room.run(
+            ["bash", "-c", "/solution/solve.sh 2>&1"],
+            timeout=seconds,
+            folder=image.folder,
+            variables=image.variables | with_defaults(self.task.config.solution.env),
+            max_output=MAX_OUTPUT,
+            lasting=True,
+        )
+
+    async def grade(self, judge: Ask | None) -> Grade:
+        room = await self._sandbox.verifier_room(self._folder("tests", "test.sh"))
+        seconds = self.task.config.verifier.timeout_sec
+        try:
+            done = await room.run(
+                ["bash", "-c", "/tests/test.sh 2>&1"],
+                timeout=seconds,
+                folder=self.task.image.folder,
+                variables=self._verifier_variables(),
+                max_output=2 * MAX_VERIFIER_OUTPUT,
+            )
+            too_slow = Grade(None, note=f"The tests took more than their {seconds:g} s.")
+            return self.graded(too_slow if done.timed_out else await self._reward(room), done.text)
+        except Fault as fault:
+            raise Fault("verifier", fault.message) from None
+
+    async def close(self) -> None:
+        if self._stack:
+            await self._stack.aclose()
+
+    def _folder(self, name: str, script: str) -> dict[str, File]:
+        files = self.task.under(f"{name}/").items()
+        return {f"/{name}/{path}": File(file.data, file.executable or path == script) for path, file in files}
+
+    def _verifier_variables(self) -> dict[str, str]:
+        """The system's tools come first, whatever the agent has put on the PATH or in its home."""
+        variables = self.task.image.variables | {"PYTHONNOUSERSITE": "1", "TMPDIR": "/.tmp"}
+        variables["PATH"] = f"{SYSTEM_PATH}:{variables['PATH']}"
+        return variables | with_defaults(self.task.config.verifier.env)
+
+    async def _reward(self, room: Room) -> Grade:
+        found = await room.must("bash", "-c", _READ_REWARD, max_output=2 * MAX_REWARD_BYTES)
+        name, _, text = found.decode(errors="replace").partition("\n")
+        return (
+            self.scoring.of_file(name, text) if name else Grade(None, note="The tests wrote no reward file.")
+        )

@@ -1,0 +1,42 @@
+"""From what a verifier wrote to a grade. Whatever is not plainly a number is no score, never 0."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from selfgym.core.environment import Grade
+
+
+@dataclass(frozen=True)
+class Scoring:
+    reward_key: str = "reward"
+    binary_threshold: float | None = None
+
+    def of_file(self, name: str, text: str) -> Grade:
+        """`name` is reward.json or reward.txt."""
+        if not text.strip():
+            return Grade(None, note=f"The tests left {name} empty.")
+        try:
+            rewards = json.loads(text) if name.endswith(".json") else {"reward": float(text)}
+        except (ValueError, RecursionError):
+            rewards = None
+        if not isinstance(rewards, dict) or not all(map(_is_number, rewards.values())):
+            return Grade(None, note=f"The tests wrote no usable reward to {name}: {text.strip()[:80]!r}.")
+        return self.of_rewards(rewards)
+
+    def of_rewards(self, rewards: Mapping[str, float]) -> Grade:
+        if self.reward_key in rewards:
+            score = float(rewards[self.reward_key])
+        elif len(rewards) == 1 and self.reward_key == "reward":
+            score = float(*rewards.values())
+        else:
+            names = ", ".join(rewards)[:200] or "none"
+            return Grade(
+                None, note=f'The tests gave no reward named "{self.reward_key}". They gave: {names}.'
+            )
+        return Grade(score if self.binary_threshold is None else float(score >= self.binary_threshold))
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and abs(value) < 1e300 and math.isfinite(value)

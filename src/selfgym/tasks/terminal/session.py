@@ -1,0 +1,126 @@
+"""What the agent meets in a terminal task, wherever its shell runs."""
+
+import time
+from abc import abstractmethod
+
+from selfgym.core.environment import END, Actions, Briefing, Environment, Grade, Observation, Outcome
+from selfgym.core.model import Pattern
+from selfgym.core.rng import Rng
+from selfgym.core.seeds import digest
+from selfgym.core.snapshot import Snapshot
+from selfgym.core.text import clip
+from selfgym.sandbox import Completed
+from selfgym.sandbox.files import File
+from selfgym.tasks.terminal.reward import Scoring
+from selfgym.tasks.terminal.task import TerminalTask
+
+RULES = """\
+You complete a task by running commands in a Linux shell. When you finish, tests check the state of the \
+machine, so the work must be done, not described.
+- The shell is bash. Its working folder and variables carry over from one block of commands to the next.
+- Nothing can be typed into a running command. Use non-interactive options, and write files with \
+here-documents instead of an editor.
+- Start a server, or anything else that does not end by itself, in the background with &.
+- Of long output you see only the start and the end.
+- Look around before you change anything, and check your work before you finish."""
+MAX_OUTPUT = 8_000  # bytes of a command's output that the agent sees
+MAX_COMMAND = 1_000_000
+MAX_VERIFIER_OUTPUT = 4_000
+DEFAULT_SECONDS = 3_600  # for a task that sets no time limit
+LEAST_COMMAND_SECONDS = 120
+TOOLS = "/harness/tools"
+_IDLE = ("ls", "pwd", "true", END)
+
+
+class Session(Environment):
+    """The clock runs only while a command does, so a slow model and a replay have the same time."""
+
+    briefing = Briefing(RULES, "command", "terminal-v1")
+
+    def __init__(
+        self,
+        task: TerminalTask,
+        max_steps: int,
+        reward_key: str = "reward",
+        binary_threshold: float | None = None,
+    ) -> None:
+        self.task = task
+        self.max_steps = max_steps
+        self.scoring = Scoring(reward_key, binary_threshold)
+        self.seconds = task.config.agent.timeout_sec or DEFAULT_SECONDS
+        self.notes: list[str] = []
+        self._spent = 0.0
+        self._steps = 0
+        self._shown = (
+            f"{task.instruction}\n\n"
+            f"You may send up to {max_steps} blocks of commands, which may run for {self.seconds:g} s in all."
+        )
+
+    @abstractmethod
+    async def execute(self, command: str, seconds: float) -> Completed | None:
+        """Runs a block in the shell. None if the agent has broken its machine so that nothing more runs."""
+
+    @abstractmethod
+    async def solve(self, seconds: float) -> Completed | None:
+        """Runs the task's solution."""
+
+    def observe(self) -> Observation:
+        return Observation(self._shown)
+
+    def actions(self) -> Actions:
+        return Actions(Pattern(r"[^`\n]{1,200}"), ("0", "0.5", "1"))
+
+    def scripted(self, player: str, rng: Rng) -> str:
+        if player != "reference":
+            return rng.choice(_IDLE)
+        return self._password() if self.task.has_solution and not self._steps else END
+
+    async def step(self, action: str | None) -> Outcome:
+        if action == END:
+            return Outcome(None, terminated=True)
+        self._steps += 1
+        legal = action is not None and len(action) <= MAX_COMMAND
+        if action is None or not legal:
+            self._shown = "Nothing was run." + (" The block was too long." if action else "")
+        elif not await self._run(action):
+            self.notes.append("The agent's machine stopped taking commands.")
+            return Outcome(None, terminated=True)
+        over = self._steps >= self.max_steps or self._spent >= self.seconds
+        # No observation follows the last step, so its output would be lost.
+        return Outcome(None, self._shown if over else "", legal, truncated=over)
+
+    def graded(self, grade: Grade, output: str) -> Grade:
+        note = " ".join(filter(None, [grade.note, *self.notes]))
+        return Grade(
+            grade.score, output[-MAX_VERIFIER_OUTPUT:], clip(note, 4_000), self._spent >= self.seconds
+        )
+
+    async def _run(self, command: str) -> bool:
+        left, began = self.seconds - self._spent, time.monotonic()
+        if command.startswith("solve ") and self.task.has_solution and command == self._password():
+            limit, done = left, await self.solve(left)
+        else:
+            # One command that hangs, such as a server in the foreground, should not cost all the time.
+            limit = min(left, max(LEAST_COMMAND_SECONDS, self.seconds / 2))
+            done = await self.execute(command, limit)
+        if done is None:
+            return False
+        self._spent += time.monotonic() - began
+        ending = f"[exit status {done.status}]" if done.status else ""
+        if done.timed_out:
+            ending = "[stopped: it ran too long]"
+            self._spent = self.seconds if limit == left else self._spent
+        output = done.text.replace("\0", "\ufffd").rstrip()
+        self._shown = "\n".join(filter(None, [output, ending])) or "(no output)"
+        return True
+
+    def _password(self) -> str:
+        """The command that runs the solution. Only someone who has the task's files can work it out."""
+        return f"solve {digest(f'solution {self.task.digest}'.encode())}"
+
+
+def tool_files(snapshot: Snapshot) -> dict[str, File]:
+    """The snapshot's tools, by their path below TOOLS."""
+    return {
+        path.removeprefix("tools/"): File(blob.data, True) for path, blob in snapshot.blobs("tools/").items()
+    }
