@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import logging
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from selfgym.core.errors import Fault, InputError, RunStopped
+from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
 from selfgym.core.model import Adapter, Model, Reply, Request
 from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
@@ -69,6 +70,8 @@ class _Plugin(Model):
         try:
             if self._made is not None:
                 await self._call("close")
+        except SelfgymError as error:
+            logging.getLogger("selfgym").warning("Closing the model failed. %s", error)
         finally:
             self._threads.shutdown(wait=False, cancel_futures=True)
 

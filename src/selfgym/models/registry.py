@@ -4,7 +4,7 @@ from collections.abc import Collection
 from importlib.metadata import entry_points
 from pathlib import Path
 
-from selfgym.core.errors import InputError, missing_extra, suggestion
+from selfgym.core.errors import InputError, suggestion
 from selfgym.core.model import Model
 from selfgym.core.plugins import find_plugin
 from selfgym.models.config import ModelConfig
@@ -26,7 +26,7 @@ _SERVER = {
 _READ_BY = {
     "openai": {*_SERVER, "weights", "adapter_folder"},
     "anthropic": _SERVER,
-    "local": {*_SAMPLING, "decoder"},
+    "local": {*_SAMPLING, "options", "decoder"},
     "scripted": set[str](),
 }
 
@@ -50,10 +50,8 @@ def open_model(config: ModelConfig, folder: Path, place: str) -> Model:
 
 
 def open_local(config: ModelConfig, folder: Path) -> Model:
-    try:
-        from selfgym.models.local import LocalModel
-    except ModuleNotFoundError:
-        raise missing_extra("local", f'The model "{config.name}"') from None
+    from selfgym.models.local import LocalModel
+
     return LocalModel(config, folder)
 
 

@@ -33,6 +33,8 @@ class _Message(Answer):
                 self._usage[key] = max(tokens, self._usage.get(key, 0))
         for block in (*tables(message.get("content")), table(event.get("content_block")), delta):
             self.add(string(block.get("text")), string(block.get("thinking")))
+        if event.get("type") == "message_stop":
+            self.end()
         if reason := string(delta.get("stop_reason") or message.get("stop_reason")):
             self.filled_window = reason == "model_context_window_exceeded"
             is_cut = self.filled_window or reason == "max_tokens"

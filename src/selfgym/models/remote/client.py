@@ -24,6 +24,7 @@ from selfgym.models.remote.traffic import Traffic
 _CHARACTERS_PER_TOKEN = 4
 _SUSPECT_CHARACTERS_PER_TOKEN = 7.0
 _COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
+_TURNED_AWAY = Reply("", "refusal", input_tokens=0, output_tokens=0)
 _log = logging.getLogger("selfgym")
 
 
@@ -131,16 +132,13 @@ class RemoteModel(Model):
             if (billed := answer.reply()).input_tokens is not None:
                 call.spent = _with_usage(replace(billed, text="", reasoning="", model=self.name), call.spent)
             if failure.kind == "filtered":
-                said = self.connection.describe(failure)
-                usage = dict.fromkeys(_COUNTS, 0)
-                return Reply("", "refusal", said, model=self.name, provider=self.connection.host, **usage)  # type: ignore[arg-type]
+                said, host = self.connection.describe(failure), self.connection.host
+                return replace(_TURNED_AWAY, reasoning=said, model=self.name, provider=host)
             if self._adapts(call, failure, habits):
                 continue
             if failure.kind == "busy":
                 self.traffic.slow_down()
-            seconds = self._policy.next_wait(failure, attempts)
-            _let_others_follow(call)
-            await self.traffic.rest(seconds)
+            await self.traffic.rest(self._policy.next_wait(failure, attempts))
 
     async def _attempt(self, call: Call, answer: Answer) -> Reply:
         started = time.monotonic()
@@ -166,7 +164,10 @@ class RemoteModel(Model):
             # What is left of the window is less than the limit, so the reply stays within both.
             call.limited = not any(word in failure.message for word in ("max_tokens", "completion", "output"))
             return not call.limited
-        return failure.kind == "rejected" and self._dialect.adapt(failure, habits, self._policy.replies > 0)
+        if failure.kind != "rejected":
+            return False
+        was_keyed = call.prefix is not None and call.prefix.is_long
+        return self._dialect.adapt(failure, habits, self._policy.replies > 0, was_keyed)
 
     def _check_room(self, reply: Reply, filled_window: bool) -> None:
         """A reply that the prompt left almost no room for is an overflow, not the model's failure."""

@@ -1,9 +1,11 @@
 """One exchange with a server. Whatever goes wrong is raised as a Failure."""
 
 import asyncio
+import errno
 import os
 from base64 import b64encode
 from collections.abc import Callable
+from io import BytesIO
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -20,6 +22,7 @@ from selfgym.models.remote.wire import Splitter, parse
 
 MAX_DOCUMENT_BYTES = 32_000_000
 MAX_STREAM_BYTES = 256_000_000
+_SENT_AT_ONCE = 2**20  # bytes; aiohttp wants more than that as a file
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 4  # uvicorn, and so vLLM, drops an idle connection after 5
 _KEEP_ALIVE_TIMEOUTS = 6  # how long mere signs of life may go on
@@ -52,11 +55,12 @@ class Connection:
     async def call(self, body: bytes, answer: Answer, on_event: Callable[[], None] | None) -> bool:
         """Reads the response into `answer`. True if it came as a stream."""
         splitter = Splitter()
+        data = body if len(body) <= _SENT_AT_ONCE else BytesIO(body)
         try:
             self._call_url = self._call_url or self._url(self._call_path)
             async with (
                 asyncio.timeout(self._timeout) as clock,
-                self._open().post(self._call_url, data=body, allow_redirects=False) as response,
+                self._open().post(self._call_url, data=data, allow_redirects=False) as response,
             ):
                 if response.status >= 300:
                     raise await _error(response)
@@ -89,7 +93,7 @@ class Connection:
 
     def describe(self, failure: Failure) -> str:
         said = " ".join(printable(clip(self.censor(failure.message), 600)).split()).rstrip(".")
-        via = f" through the proxy {public_url(self._proxy)}" if self._proxy else ""
+        via = f" through the proxy {public_url(self._proxy)} (see NO_PROXY)" if self._proxy else ""
         if failure.kind == "unreachable":
             return f"{self.address} cannot be reached{via}: {said}."
         return f"{self.address}{via} {f'answered {failure.status}:' if failure.status else 'gave'} {said}."
@@ -129,7 +133,8 @@ class Connection:
             if size > MAX_STREAM_BYTES or len(splitter.pending) > MAX_DOCUMENT_BYTES:
                 raise Failure("oversized", f"a response of more than {size:,} bytes, past the limit")
             for data in (events := splitter.feed(piece)):
-                _take(data, answer)
+                if data.startswith((b"{", b"[")):  # anything else is a gateway's ping
+                    _take(data, answer)
             if events:
                 last_event = now()
                 if on_event is not None:
@@ -150,6 +155,8 @@ class Connection:
         if isinstance(error, TimeoutError):
             return Failure("busy", f"no answer for {seconds:g} s")
         if isinstance(error, aiohttp.ClientConnectorError):
+            if error.errno == errno.EMFILE:
+                return Failure("busy", "no connection, since this process may open no more files")
             refused = isinstance(error.os_error, ConnectionRefusedError)
             return Failure("unreachable", "the connection was refused" if refused else str(error.os_error))
         if isinstance(error, aiohttp.ClientHttpProxyError):

@@ -1,5 +1,6 @@
 """What the two APIs have in common."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal
@@ -97,17 +98,20 @@ class Dialect(ABC):
     def body(self, model: str, prefix: Prefix | None, turns: Sequence[Message], limited: bool) -> bytes:
         """Without `limited`, the reply may take whatever the context window has left."""
 
-    def adapt(self, failure: Failure, sent_with: frozenset[str], has_worked: bool) -> bool:
+    def adapt(self, failure: Failure, sent_with: frozenset[str], has_worked: bool, was_keyed: bool) -> bool:
         """Drops a habit that the server rejected. True if the request would now be different."""
-        blamed = {habit for habit in sent_with if failure.names(habit)}
-        if "max_tokens" in blamed and not (
-            failure.names("max_completion_tokens") and "too large" not in failure.message
-        ):
-            blamed.remove("max_tokens")
-        if sent_with >= {"stream"} and failure.names("stream_options"):
-            blamed.add("stream")  # a stream would come without its usage
-        if has_worked:
-            blamed.discard("stream")
+        signs = {
+            "max_tokens": failure.names("max_completion_tokens"),
+            # Without its options, a stream would come without its usage.
+            "stream": not has_worked and any(map(failure.names, ("stream", "streaming", "stream_options"))),
+            # A strict server may not say which field it does not know, and this one matters little.
+            "prompt_cache_key": failure.names("prompt_cache_key") or (was_keyed and self.config.base_url),
+        }
+        blamed = {habit for habit in sent_with if signs.get(habit, failure.names(habit))}
+        for marker in blamed & self.habits - signs.keys():
+            logging.getLogger("selfgym").warning(
+                f"The server of {self.config.name} rejects {marker}, so less of each prompt may be cached."
+            )
         self.habits -= blamed
         return self.habits != sent_with
 

@@ -84,6 +84,8 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failu
         failure.message = f"moved to {headers.get('Location', 'another address').partition('?')[0]}"
     if (wait := _asked_wait(headers)) is not None:
         failure.wait = wait
+        if status == 402:  # OpenRouter, while calls in flight hold the credit
+            failure.kind = "busy"
     return failure
 
 

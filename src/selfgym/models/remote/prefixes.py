@@ -33,7 +33,7 @@ class Prefix:
     @cached_property
     def key(self) -> str:
         """Taken from the start alone, so that a history that grows stays where its start is cached."""
-        return digest(self.text[:_BLOCK].encode(errors="replace"))[:32]
+        return digest(self.text[:_BLOCK].encode(errors="replace"))
 
     def blocks(self) -> list[str]:
         """The text, cut between paragraphs at places that stay the same when more is appended.

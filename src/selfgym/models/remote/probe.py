@@ -1,5 +1,6 @@
 """What a server says about itself, free of charge."""
 
+import asyncio
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from selfgym.models.remote.failures import Failure
 from selfgym.models.remote.wire import count, string, table, tables
 
 SECONDS = 20
+_PASSING = (429, 500, 502, 503, 504, 529)
 # vLLM; OpenRouter and Together; Groq; Mistral; Anthropic.
 _WINDOW_KEYS = ("max_model_len", "context_length", "context_window", "max_context_length", "max_input_tokens")
 
@@ -21,12 +23,11 @@ class Offer(NamedTuple):
 async def probe(connection: Connection, name: str, seconds: float) -> Offer:
     """Raises Failure if no call could work."""
     try:
-        listing = await connection.fetch("/models", seconds)
+        listing = await _listing(connection, seconds)
     except Failure as failure:
         # A key may be allowed to call models and not to list them.
         is_bad_key = failure.kind == "key" and "scope" not in failure.message
-        is_silent = failure.kind in ("unreachable", "busy") and not failure.status
-        if is_bad_key or is_silent or failure.status == 407:
+        if is_bad_key or failure.status in (0, 407):
             raise
         if failure.status == 503 and "Loading model" in failure.message:
             raise Failure("stop", "it is still loading its model. Try again when it is ready", 503) from None
@@ -42,6 +43,18 @@ async def probe(connection: Connection, name: str, seconds: float) -> Offer:
     if "llamacpp" in owners:
         window = await _slot_size(connection, seconds) or window
     return Offer(names, window)
+
+
+async def _listing(connection: Connection, seconds: float) -> Any:
+    """A passing fault must not hide the window, which shapes the prompts."""
+    for _ in range(2):
+        try:
+            return await connection.fetch("/models", seconds)
+        except Failure as failure:
+            if failure.kind != "broken" and failure.status not in _PASSING:
+                raise
+        await asyncio.sleep(0.2)
+    return await connection.fetch("/models", seconds)
 
 
 async def _slot_size(connection: Connection, seconds: float) -> int | None:

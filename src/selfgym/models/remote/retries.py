@@ -1,6 +1,7 @@
 """After a failed attempt: try again, give up on the call, or stop the run, and what to tell the user."""
 
 import random
+import time
 
 from selfgym.core.errors import Fault, RunStopped, suggestion
 from selfgym.models.config import ModelConfig
@@ -11,8 +12,9 @@ from selfgym.models.remote.failures import RETRIED, Failure
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 60
 LONGEST_ASKED_WAIT = 120
-LOST_CALLS = 8  # in a row, before the server is taken to be down
-REJECTED_CALLS = 100  # in a row, by a server that has been answering
+# The run stops when a few calls in a row have each failed for long, or when many have failed at all.
+FEW_CALLS, MANY_CALLS = 8, 100
+LONG_SECONDS = 30
 
 
 class Attempts:
@@ -21,6 +23,7 @@ class Attempts:
     def __init__(self, replies: int) -> None:
         self.replies_at_start = self.replies_at_last = replies
         self.made = self.counted = 0
+        self.started = time.monotonic()
 
 
 class Policy:
@@ -73,7 +76,8 @@ class Policy:
             return RunStopped(message)
         if is_outage or failure.kind == "rejected":
             self._lost += 1
-            if self._lost >= (LOST_CALLS if is_outage or not self.replies else REJECTED_CALLS):
+            was_long = is_outage and time.monotonic() - attempts.started >= LONG_SECONDS
+            if self._lost >= (FEW_CALLS if was_long else MANY_CALLS + self._config.concurrency):
                 return RunStopped(f"{self._lost} calls in a row have failed. {message}")
         return Fault("provider", message)
 

@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 
-from selfgym.core.errors import InputError, missing_extra
+from selfgym.core.errors import InputError
 from selfgym.core.model import Adapter, Model
 from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.models.config import ModelConfig
@@ -50,8 +49,6 @@ class TrainableModel(RemoteModel):
         return await self._trainer.train(start, examples, recipe)
 
     async def check(self) -> int | None:
-        if not all(map(find_spec, ("torch", "transformers", "peft"))):
-            raise missing_extra("local", 'Training with "weights"')
         window = await super().check()
         paths = {}
         with suppress(Failure):
