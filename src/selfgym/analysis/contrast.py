@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from selfgym.analysis.exact import Floats
-from selfgym.analysis.intervals import Cells, Estimate, Ints, estimate_apart, estimate_gain, numbered
+from selfgym.analysis.intervals import Cells, Estimate, Ints, estimate_gain, numbered
+from selfgym.analysis.unpaired import estimate_apart
 
 GAIN = (-1, 1)  # arm 1 minus arm 0
 
@@ -95,6 +96,11 @@ class Contrast:
 
     def cells(self) -> Cells:
         return Cells.of(*self.differences())
+
+    def last_scores(self) -> Cells:
+        chosen = (self.arm == len(self.signs) - 1) & ~np.isnan(self.score)
+        task = self.task if self.paired else np.arange(self.task.size)
+        return Cells.of(self.run[chosen], task[chosen], self.score[chosen])
 
     def estimate(self) -> Estimate:
         run, task, values = self.differences()

@@ -7,6 +7,7 @@ from selfgym.analysis.results import Results
 from selfgym.analysis.series import SERIES, UNSCHEDULED_VIEWS, scheduled
 
 RUN_CURVE = [*SERIES, "run"]
+POINT = [*SERIES, "checkpoint"]
 FAILURES = ("unreadable", "illegal", "cut_off", "refused")
 
 
@@ -71,17 +72,20 @@ def checkpoint_counts(results: Results) -> pl.DataFrame:
     )
 
 
+def curve_points(results: Results) -> pl.DataFrame:
+    """`checkpoint_counts`, with score (the mean over runs) and the number of runs."""
+    means = run_curves(results).group_by(POINT).agg(pl.mean("score"), runs=pl.len())
+    return checkpoint_counts(results).join(means, on=POINT, how="left", maintain_order="left")
+
+
 def curves(results: Results) -> pl.DataFrame:
-    """`checkpoint_counts`, with score (the mean over runs), runs, a 95% band (low, high), the levels random
-    and reference, and scaled: the score where random is 0 and reference is 1.
+    """`curve_points`, with a 95% band (low, high), the levels random and reference, and scaled: the score
+    where random is 0 and reference is 1.
     """
-    keys, episodes = [*SERIES, "checkpoint"], curve_episodes(results).collect().lazy()
-    means = run_means(episodes).group_by(keys).agg(pl.mean("score"), runs=pl.len()).collect()
     scaled = (pl.col("score") - pl.col("random")) / (pl.col("reference") - pl.col("random"))
     return (
-        checkpoint_counts(results)
-        .join(means, on=keys, how="left", maintain_order="left")
-        .join(bands(episodes, keys), on=keys, how="left", maintain_order="left")
+        curve_points(results)
+        .join(bands(curve_episodes(results), POINT), on=POINT, how="left", maintain_order="left")
         .join(results.levels, on=["suite", "view"], how="left", maintain_order="left")
         .with_columns(scaled=pl.when(pl.col("reference") > pl.col("random")).then(scaled))
     )

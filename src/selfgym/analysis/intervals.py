@@ -11,10 +11,8 @@ from scipy import special
 from selfgym.analysis.exact import (
     Floats,
     bisect,
-    fisher_test,
     flip_test,
     net_share_interval,
-    share_gap_interval,
     share_interval,
     sign_test,
 )
@@ -102,44 +100,24 @@ def score_band(cells: Cells) -> tuple[float | None, float | None]:
     means = cells.run_means
     pass_fail = bool(((cells.value == 0) | (cells.value == 1)).all())
     if means.size > 1 and np.ptp(means) > _ROUNDING * np.abs(cells.value).max():
-        width = max(half_width(parts, ALPHA) for parts in _run_parts(cells))
+        width = max(half_width(parts, ALPHA) for parts in run_parts(cells))
     else:
         values = cells.task_means
         if values.size > 1 and ((values == 0) | (values == 1)).all():
             return share_interval(int(values.sum()), values.size, ALPHA)
-        width = half_width(_mean_parts(values), ALPHA)
+        width = half_width(mean_parts(values), ALPHA)
     if not width:
         return None, None
     low, high = float(means.mean()) - width, float(means.mean()) + width
     return (max(0.0, low), min(1.0, high)) if pass_fail else (low, high)
 
 
-def estimate_apart(first: Floats, second: Floats) -> Estimate:
-    """The second mean minus the first, within one run, when nothing pairs the scores."""
-    mean, tasks = float(second.mean() - first.mean()), min(first.size, second.size)
-    both = np.concatenate([first, second])
-    if tasks < 2:
-        found = Estimate(mean)
-    elif np.unique(both).size <= 2:
-        step, top = float(np.ptp(both)), both.max()
-        counts = (int((first == top).sum()), first.size, int((second == top).sum()), second.size)
-        p, (low, high) = fisher_test(*counts), share_gap_interval(*counts, ALPHA)
-        agrees = step > 0 and (low > 0 or high < 0) == (p <= ALPHA)
-        found = Estimate(mean, low * step if agrees else None, high * step if agrees else None, p, "unpaired")
-    else:
-        # Scores that happen to be all alike borrow the other side's variance.
-        wider = max(float(first.var(ddof=1)), float(second.var(ddof=1)))
-        parts = [_mean_parts(side) or ((wider / side.size, side.size - 1),) for side in (first, second)]
-        found = _t_interval(mean, "unpaired", parts[0] + parts[1])
-    return replace(found, runs=1, tasks=tasks)
-
-
 def estimate_mean(values: Floats) -> Estimate:
     """The plain t interval of one run's values."""
     if not values.size:
         return Estimate()
-    parts = _mean_parts(values)
-    found = _t_interval(float(values.mean()), "tasks", parts) if parts else Estimate(float(values.mean()))
+    parts = mean_parts(values)
+    found = t_interval(float(values.mean()), "tasks", parts) if parts else Estimate(float(values.mean()))
     return replace(found, runs=1, tasks=values.size)
 
 
@@ -148,13 +126,13 @@ def half_width(parts: Parts, alpha: float) -> float:
     return math.sqrt(sum(variance * float(special.stdtrit(df, alpha / 2)) ** 2 for variance, df in parts))
 
 
-def _mean_parts(values: Floats) -> Parts:
+def mean_parts(values: Floats) -> Parts:
     if values.size < 2 or np.ptp(values) <= _ROUNDING * np.abs(values).max():
         return ()
     return ((float(values.var(ddof=1)) / values.size, values.size - 1),)
 
 
-def _run_parts(cells: Cells) -> list[Parts]:
+def run_parts(cells: Cells) -> list[Parts]:
     """The ways to count the variance. The widest interval is the one used."""
     means = cells.run_means
     over_runs = ((float(means.var(ddof=1)) / means.size, means.size - 1),)
@@ -166,8 +144,8 @@ def _run_parts(cells: Cells) -> list[Parts]:
 
 
 def _over_runs(cells: Cells) -> Estimate:
-    ways = _run_parts(cells)
-    return _t_interval(float(cells.run_means.mean()), "runs and tasks" if len(ways) > 1 else "runs", *ways)
+    ways = run_parts(cells)
+    return t_interval(float(cells.run_means.mean()), "runs and tasks" if len(ways) > 1 else "runs", *ways)
 
 
 def _over_tasks(differences: Floats) -> Estimate:
@@ -176,13 +154,13 @@ def _over_tasks(differences: Floats) -> Estimate:
     step = float(np.abs(differences).max())
     wins = int((differences > _ROUNDING * step).sum())
     losses = int((differences < -_ROUNDING * step).sum())
-    parts = _mean_parts(differences)
+    parts = mean_parts(differences)
     if not parts and step != 1:
         return Estimate(p=sign_test(wins, losses), method="exact")
     if np.abs(differences).sum() >= (wins + losses) * step * (1 - _ROUNDING):  # every change is one step
         low, high = net_share_interval(wins, losses, differences.size, ALPHA)
         return Estimate(None, low * step, high * step, sign_test(wins, losses), "exact", parts=parts)
-    return _t_interval(float(differences.mean()), "tasks", parts)
+    return t_interval(float(differences.mean()), "tasks", parts)
 
 
 def _identical_runs(by_task: Floats) -> Estimate:
@@ -194,7 +172,7 @@ def _identical_runs(by_task: Floats) -> Estimate:
     return replace(found, p=p, method="identical runs")
 
 
-def _t_interval(mean: float, method: Method, *ways: Parts) -> Estimate:
+def t_interval(mean: float, method: Method, *ways: Parts) -> Estimate:
     widest = max(ways, key=lambda parts: half_width(parts, ALPHA))
     width = half_width(widest, ALPHA)
     p = max(_p_value(abs(mean), parts) for parts in ways)

@@ -119,8 +119,8 @@ def spread_of(cells: Cells) -> Spread | None:
 def pilot_spreads(results: Results, view: str = "test") -> dict[str, Spread]:
     """For each suite, the deviations seen in a pilot: the root mean square over its learners."""
     seen: dict[str, list[tuple[float, ...]]] = {}
-    for series in all_series(results):
-        if series.view == view and (spread := spread_of(series.gain().cells())):
+    for series in all_series(results, view):
+        if spread := spread_of(series.gain().cells()):
             seen.setdefault(series.suite, []).append(astuple(spread))
     return {suite: Spread(*np.sqrt(np.square(rows).mean(axis=0)).tolist()) for suite, rows in seen.items()}
 

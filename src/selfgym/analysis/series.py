@@ -65,10 +65,12 @@ def scheduled(results: Results) -> pl.LazyFrame:
     )
 
 
-def all_series(results: Results) -> list[Series]:
+def all_series(results: Results, view: str | None = None) -> list[Series]:
     """Suites and learners in the experiment's order, and the headline views first."""
-    episodes = scheduled(results).select(*SERIES, "run", "checkpoint", "task", "version", "score").collect()
-    planned = results.planned.filter(~pl.col("view").is_in(UNSCHEDULED_VIEWS), pl.col("episodes") > 0)
+    wanted = pl.lit(True) if view is None else pl.col("view") == view
+    columns = (*SERIES, "run", "checkpoint", "task", "version", "score")
+    episodes = scheduled(results).filter(wanted).select(columns).collect()
+    planned = results.planned.filter(wanted, ~pl.col("view").is_in(UNSCHEDULED_VIEWS), pl.col("episodes") > 0)
     planned = planned.select(*SERIES, "run", "checkpoint", "episodes")
     played, plans = (
         frame.partition_by(SERIES, as_dict=True, include_key=False) for frame in (episodes, planned)

@@ -16,7 +16,13 @@ from selfgym.analysis.intervals import Cells, Estimate, Method
 from selfgym.analysis.power import Design, Spread, detectable_gain, runs_needed, spread_of
 from selfgym.analysis.results import Results
 from selfgym.analysis.series import SERIES, Key, Series, all_series
-from selfgym.analysis.verdicts import HEADLINE_VIEWS, Decision, Evidence, Reason, count_looks, decide, weigh
+from selfgym.analysis.verdicts import (
+    HEADLINE_VIEWS,
+    Reason,
+    count_looks,
+    decide_views,
+    weigh,
+)
 
 _METRICS = ("avg", "max", "auc_plus", "auc_signed", "auc_noise", "naba")
 
@@ -96,7 +102,8 @@ def summaries_of(results: Results, wanted_gain: float | None = None) -> list[Sum
     verified = set(results.learners.filter("uses_verifier")["learner"])
     family = {key: None for key in evidence if key[1] not in controls and key[2] in HEADLINE_VIEWS}
     looks = count_looks(results.looks)
-    decisions = _decisions(evidence, list(family), looks)
+    decided = decide_views(list(evidence.values()), [key in family for key in evidence], looks)
+    decisions = dict(zip(evidence, decided, strict=True))
     metrics, counts = run_metrics(results), _totals(results)
     averages = _by_series(metrics.group_by(SERIES).agg(pl.mean(*_METRICS), pl.col("reached")))
     best, failed = best_gains(results, everything), _failed_updates(results)
@@ -139,11 +146,6 @@ def summaries_of(results: Results, wanted_gain: float | None = None) -> list[Sum
         summary = replace(summary, missing=max(summary.missing, _missing(series, gains[key])))
         summaries.append(_scaled(_with_runs(summary, gains[key], wanted_gain, bool(results.looks)), results))
     return summaries
-
-
-def _decisions(evidence: dict[Key, Evidence], family: list[Key], looks: int) -> dict[Key, Decision]:
-    together = dict(zip(family, decide([evidence[key] for key in family], looks), strict=True))
-    return {key: together.get(key) or decide([evidence[key]], looks)[0] for key in evidence}
 
 
 def _by_series(frame: pl.DataFrame) -> dict[Key, dict[str, Any]]:

@@ -82,6 +82,13 @@ def decide(family: Sequence[Evidence], looks: int = 1) -> list[Decision]:
     ]
 
 
+def decide_views(evidence: Sequence[Evidence], in_family: Sequence[bool], looks: int) -> list[Decision]:
+    """Those in the family are corrected together, and each of the others is judged alone."""
+    marked = list(zip(evidence, in_family, strict=True))
+    together = iter(decide([one for one, member in marked if member], looks))
+    return [next(together) if member else decide([one], looks)[0] for one, member in marked]
+
+
 def _decision(evidence: Evidence, p: float, guarded_p: float, price: float) -> Decision:
     estimate = evidence.estimate
     if estimate.mean is None:

@@ -7,7 +7,20 @@ from selfgym.analysis.power import MOST_RUNS
 from selfgym.analysis.summary import Summary
 
 SCRIPTED = "A scripted player produced these results, not a language model."
+ONE_RUN = "With one run the interval is over tasks: it speaks for that snapshot, not for the method."
 UNKNOWN = "–"
+REASONS = {
+    "no data": "no task has a score at both ends",
+    "too little data": "too little data",
+    "no change": "no score changed",
+    "noise": "within noise",
+    "correction": "lost to the correction",
+    "missing": "missing episodes could change it",
+}
+
+
+def model_notes(model: str) -> list[str]:
+    return [SCRIPTED] if model.startswith("scripted/") else []
 
 
 def number(value: float | None, signed: bool = False) -> str:
@@ -60,9 +73,10 @@ def explanation(row: Mapping[str, Any] | Summary) -> str:
     return " ".join(part for part in parts if part)
 
 
-def caveats(rows: Sequence[Mapping[str, Any] | Summary]) -> list[str]:
-    """What holds for the verdicts as a whole."""
-    summaries, notes = [_summary(row) for row in rows], []
+def caveats(rows: Sequence[Mapping[str, Any] | Summary], one_run: bool = True) -> list[str]:
+    """What holds for the verdicts as a whole. Turn `one_run` off beside sentences, which say it."""
+    summaries = [_summary(row) for row in rows]
+    notes = [ONE_RUN] if one_run and any(summary.runs == 1 for summary in summaries) else []
     if (family := max((summary.family for summary in summaries), default=1)) > 1:
         notes.append(f"Verdicts on test and ood allow for {family} comparisons; the intervals do not.")
     if (looks := max((summary.looks for summary in summaries), default=1)) > 1:
@@ -93,7 +107,9 @@ def _no_gain(summary: Summary) -> str:
 
 
 def _gain(summary: Summary) -> str:
-    moved = f"The score went from {number(summary.first)} to {number(summary.last)}"
+    first, last = checkpoint_name(summary.first_checkpoint), checkpoint_name(summary.last_checkpoint)
+    scores = f"{number(summary.first)} to {number(summary.last)}"
+    moved = f"From checkpoint {first} to {last} the score went from {scores}"
     gain = f"a gain of {number(summary.gain, signed=True)}"
     if summary.gain_low is None:
         return f"{moved}, {gain}."

@@ -1,0 +1,97 @@
+"""Experiments on what was learned: the tip test and the transfer matrix."""
+
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import polars as pl
+
+from selfgym.analysis.contrast import contrast_of
+from selfgym.analysis.frames import NAMES, frame_of, interval_columns, interval_values
+from selfgym.analysis.results import Results
+from selfgym.analysis.verdicts import Evidence, decide, weigh
+
+_JUDGED = {
+    "runs": pl.Int64,
+    "tasks": pl.Int64,
+    "missing": pl.Int64,
+    "p": pl.Float64,
+    "p_adjusted": pl.Float64,
+    "verdict": pl.String,
+    "reason": pl.String,
+}
+_Trial = tuple[dict[str, Any], Evidence]
+
+
+def tip_effects(results: Results) -> pl.DataFrame:
+    """Per snapshot (run, suite, learner, checkpoint) and tip: its effect, the score with it minus without.
+
+    The verdict is helps, harms or inconclusive, by Holm's method over that snapshot's tips.
+    """
+    keys, rows = ("suite", "learner", "run", "checkpoint"), []
+    played = results.episodes.filter(view="tip").drop_nulls("variant").sort(*keys, "variant")
+    for key, episodes in played.partition_by(keys, as_dict=True).items():
+        arms = episodes.partition_by("variant", as_dict=True)
+        whole, snapshot = arms.pop(("",), episodes.clear()), dict(zip(keys, key, strict=True))
+        trials = [_trial({**snapshot, "tip": tip}, without, whole) for (tip,), without in arms.items()]
+        rows += _judged(trials, "effect", "helps", "harms")
+    columns = {**NAMES, "run": pl.Int32, "checkpoint": pl.Float64, "tip": pl.String}
+    return frame_of(rows, columns | interval_columns("effect") | _JUDGED)
+
+
+def transfer_matrix(results: Results) -> pl.DataFrame:
+    """Per learner, model (null for the run's own), source and suite played: the gain over the first snapshot.
+
+    The verdict is improved, harmed or inconclusive, by Holm's method over all cells.
+    """
+    played = results.episodes.filter(view="transfer").drop_nulls("variant")
+    arms = played.sort("learner", "variant", "suite").partition_by(
+        "learner", "variant", "suite", as_dict=True
+    )
+    models = [variant[1:] for variant in played["variant"].unique() if variant.startswith("@")]
+    suites = set(results.episodes["suite"].unique())
+    trials = []
+    for (learner, variant, suite), episodes in arms.items():
+        source, model = _source_and_model(variant, models, suites)
+        if source:
+            baseline = (learner, "" if model is None else f"@{model}", suite)
+            # A baseline is played once for all sources, so runs without this source are not missing.
+            first = arms.get(baseline, played.clear()).join(episodes, on="run", how="semi")
+            latest = episodes.filter(pl.col("checkpoint") == pl.max("checkpoint").over("run"))
+            names = {"learner": learner, "model": model, "source": source, "suite": suite}
+            trials.append(_trial(names, first, latest))
+    columns = dict.fromkeys(("learner", "model", "source", "suite"), pl.String)
+    return frame_of(
+        _judged(trials, "gain", "improved", "harmed"), columns | interval_columns("gain") | _JUDGED
+    )
+
+
+def _source_and_model(variant: str, models: list[str], suites: Collection[str]) -> tuple[str, str | None]:
+    """A suite's name and a model's may each hold an "@" of their own."""
+    for model in sorted(models, key=len, reverse=True):
+        if variant.endswith(f"@{model}"):
+            return variant.removesuffix(f"@{model}"), model
+    if variant in suites or "@" not in variant:
+        return variant, None
+    source, _, model = variant.rpartition("@")
+    return source, model
+
+
+def _trial(names: dict[str, Any], before: pl.DataFrame, after: pl.DataFrame) -> _Trial:
+    contrast = contrast_of(before, after, paired=True).completed()
+    return {**names, "missing": contrast.missing}, weigh(contrast)
+
+
+def _judged(trials: list[_Trial], name: str, up: str, down: str) -> Iterator[dict[str, Any]]:
+    decisions = decide([evidence for _, evidence in trials])
+    for (names, evidence), decision in zip(trials, decisions, strict=True):
+        estimate = evidence.estimate
+        yield {
+            **names,
+            **interval_values(name, estimate),
+            "runs": estimate.runs,
+            "tasks": estimate.tasks,
+            "p": estimate.p,
+            "p_adjusted": decision.p_adjusted,
+            "verdict": decision.label(up, down),
+            "reason": decision.reason,
+        }

@@ -1,0 +1,60 @@
+"""The tip test and the transfer matrix, as blocks of text."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from selfgym.analysis.probes import tip_effects, transfer_matrix
+from selfgym.analysis.results import Results
+from selfgym.analysis.wording import ONE_RUN, REASONS, checkpoint_name, counted
+from selfgym.cli.layout import aligned, interval, short, wrapped
+
+
+def tip_blocks(results: Results) -> Iterator[str]:
+    effects = tip_effects(results)
+    if not effects.height:
+        yield "No tip has been tested."
+        return
+    snapshots = effects.partition_by("suite", "learner", "run", "checkpoint", as_dict=True)
+    for (suite, learner, run, checkpoint), tips in snapshots.items():
+        title = f"Tips of {learner} on {suite}, run {run}, checkpoint {checkpoint_name(checkpoint)}"
+        rows = tips.sort("effect", nulls_last=True, maintain_order=True).to_dicts()
+        yield _table(title, {row["tip"]: row for row in rows}, "effect")
+    yield wrapped(
+        "An effect is the score with the tip minus the score without it, on the same tasks. "
+        "Verdicts allow for the number of tips in the snapshot; the intervals do not."
+    )
+
+
+def transfer_blocks(results: Results) -> Iterator[str]:
+    matrix = transfer_matrix(results)
+    if not matrix.height:
+        yield "No transfer has been tested."
+        return
+    for (learner, model), cells in matrix.partition_by("learner", "model", as_dict=True).items():
+        title = f"Transfer of {learner}" + (f", played by {model}" if model else "")
+        yield _table(
+            title, {f"from {row['source']} to {row['suite']}": row for row in cells.to_dicts()}, "gain"
+        )
+    yield wrapped(
+        "A gain is over the first snapshot, on the same tasks. Verdicts allow for "
+        f"{counted(matrix.height, 'comparison')}; the intervals do not. " + ONE_RUN * (1 in matrix["runs"])
+    )
+
+
+def _table(title: str, named: Mapping[str, Mapping[str, Any]], figure: str) -> str:
+    rows = [
+        [
+            f"  {name}",
+            short(row[figure], True),
+            interval(row[f"{figure}_low"], row[f"{figure}_high"]),
+            row["verdict"],
+        ]
+        for name, row in named.items()
+    ]
+    header, *table = aligned([["", figure, "95% interval", "verdict"], *rows], "lrrl")
+    lines = [wrapped(title), header]
+    for line, row in zip(table, named.values(), strict=True):
+        notes = [REASONS[row["reason"]]] if row["reason"] not in (None, "noise", "no change") else []
+        notes += [f"{row['missing']:,} missing"] * bool(row["missing"])
+        lines += [line, *[wrapped("; ".join(notes), " " * 6)] * bool(notes)]
+    return "\n".join(lines)

@@ -1,0 +1,211 @@
+"""What `run`, `demo` and `stats` end with, as blocks of text."""
+
+from collections.abc import Iterator
+
+import polars as pl
+
+from selfgym.analysis.costs import cost_totals
+from selfgym.analysis.curves import FAILURES, curve_points
+from selfgym.analysis.results import Results
+from selfgym.analysis.scale import scaled_averages
+from selfgym.analysis.series import SERIES, Key
+from selfgym.analysis.summary import Summary, summaries_of
+from selfgym.analysis.verdicts import HEADLINE_VIEWS
+from selfgym.analysis.wording import REASONS, caveats, counted, learner_name, model_notes, verdict_sentence
+from selfgym.cli.charts import MARKS, Points, chart, sparkline
+from selfgym.cli.layout import aligned, amount, interval, short, wrapped
+
+_MOST_SENTENCES = 6
+_MOST_CHARTS = 2
+_MOST_FAILURE_ROWS = 24
+
+
+def results_blocks(results: Results, wanted_gain: float | None = None) -> Iterator[str]:
+    summaries = summaries_of(results, wanted_gain)
+    yield from map(wrapped, model_notes(results.model))
+    if not summaries:
+        yield "Nothing has been evaluated yet."
+    points = curve_points(results)
+    curves = {
+        (suite, learner, view): frame
+        for (suite, learner, view), frame in points.partition_by(SERIES, as_dict=True).items()
+    }
+    lines: dict[Key, Points] = {
+        key: frame.select("checkpoint", "score").rows() for key, frame in curves.items()
+    }
+    headline = [summary for summary in summaries if summary.view in HEADLINE_VIEWS] or summaries
+    in_words = headline if len(headline) <= _MOST_SENTENCES else []
+    yield from _charts(results, summaries, lines)
+    yield _gains(summaries, lines, in_words)
+    yield _scaled(results)
+    yield _failures(summaries, curves)
+    yield _costs(results)
+    yield from (wrapped(verdict_sentence(summary), "", "  ") for summary in in_words)
+    if summaries and not in_words:
+        yield _tally(headline)
+    notes = [*_problems(results, summaries), *caveats(summaries, one_run=not in_words)]
+    yield "\n".join(wrapped(note, "- ", "  ") for note in notes)
+
+
+def _key(summary: Summary) -> Key:
+    return summary.suite, summary.learner, summary.view
+
+
+def _groups(summaries: list[Summary]) -> dict[tuple[str, str], list[Summary]]:
+    groups: dict[tuple[str, str], list[Summary]] = {}
+    for summary in summaries:
+        groups.setdefault((summary.suite, summary.view), []).append(summary)
+    return groups
+
+
+def _charts(results: Results, summaries: list[Summary], lines: dict[Key, Points]) -> Iterator[str]:
+    """Of a small experiment: for each suite, the view that has the most checkpoints."""
+    groups, suites = _groups(summaries), dict.fromkeys(summary.suite for summary in summaries)
+    for suite in suites if len(suites) <= _MOST_CHARTS else ():
+        own = [group for key, group in groups.items() if key[0] == suite]
+        group = max(own, key=lambda group: len(lines[_key(group[0])]))
+        known = results.levels.filter(suite=suite, view=group[0].view).select("random", "reference")
+        levels = known.drop_nulls().row(0, named=True) if known.drop_nulls().height else {}
+        if len(group) <= len(MARKS) and (drawn := chart({s.learner: lines[_key(s)] for s in group}, levels)):
+            yield wrapped(f"{suite}, {group[0].view}: mean score") + f"\n{drawn}"
+
+
+def _gains(summaries: list[Summary], lines: dict[Key, Points], in_words: list[Summary]) -> str:
+    if not summaries:
+        return ""
+    groups, rows = _groups(summaries), [["", "curve", "first", "gain", "95% interval", "verdict"]]
+    for group in groups.values():
+        scores = [y for summary in group for _, y in lines[_key(summary)] if y is not None] or [0.0]
+        rows += [
+            [
+                f"  {s.learner}",
+                sparkline(lines[_key(s)], min(scores), max(scores)),
+                short(s.first),
+                short(s.gain, signed=True),
+                interval(s.gain_low, s.gain_high),
+                s.verdict,
+            ]
+            for s in group
+        ]
+    table = iter(aligned(rows, "llrrrl"))
+    text = [next(table)]
+    for (suite, view), group in groups.items():
+        text.append(wrapped(f"{suite}, {view}"))
+        for summary in group:
+            text.append(next(table))
+            if summary not in in_words and (detail := _detail(summary)):
+                text.append(wrapped(detail, " " * 6))
+    return "\n".join(text)
+
+
+def _detail(summary: Summary) -> str:
+    parts = [REASONS[summary.reason]] if summary.reason and summary.reason != "noise" else []
+    if summary.method == "identical runs":
+        parts.append("runs all alike, so an exact test over tasks")
+    elif summary.runs > 1 and not (summary.control and summary.reason):
+        parts.append(f"worst run {short(summary.worst_gain, signed=True)}")
+    if summary.view in HEADLINE_VIEWS and not summary.control:
+        if summary.reason and summary.detectable_gain is not None:
+            parts.append(f"can detect {short(summary.detectable_gain)}")
+        if summary.runs_needed is not None:
+            parts.append(f"{short(summary.wanted_gain)} would take {summary.runs_needed} runs")
+    if summary.best_gain is not None:
+        parts.append(f"best on val {short(summary.best_gain, signed=True)}")
+    if summary.missing:
+        parts.append(f"{summary.missing:,} missing")
+    return "; ".join(parts)
+
+
+def _tally(summaries: list[Summary]) -> str:
+    lines = []
+    for learner in dict.fromkeys(summary.learner for summary in summaries):
+        own, parts = [summary for summary in summaries if summary.learner == learner], []
+        for verdict in ("improved", "harmed"):
+            names = [s.suite + f" ({s.view})" * (s.view != "test") for s in own if s.verdict == verdict]
+            parts += [f"{verdict} on {', '.join(names)}"] * bool(names)
+        if unclear := sum(summary.verdict == "inconclusive" for summary in own):
+            parts.append(f"inconclusive on {unclear} of {len(own)}")
+        lines.append(wrapped(f"{learner_name(own[0])}: {'; '.join(parts)}.", "", "  "))
+    return "\n".join(lines)
+
+
+def _scaled(results: Results) -> str:
+    averages = scaled_averages(results).filter(pl.col("games") > 1).to_dicts()
+    rows = [
+        [
+            f"  {r['learner']}",
+            short(r["first"]),
+            short(r["gain"], True),
+            interval(r["gain_low"], r["gain_high"]),
+        ]
+        for r in averages
+    ]
+    table = aligned([["", "first", "gain", "95% interval"], *rows], "lrrr")
+    return "\n".join(["Mean over games, where random is 0 and reference is 1", *table]) if rows else ""
+
+
+def _failures(summaries: list[Summary], curves: dict[Key, pl.DataFrame]) -> str:
+    """Per checkpoint, or else learning the format would pass for learning the task."""
+    failing = [summary for summary in summaries if any(getattr(summary, name) for name in FAILURES)]
+    if not failing:
+        steps = sum(summary.steps for summary in summaries)
+        return f"None of the {steps:,} held-out replies was unreadable, illegal or cut off." if steps else ""
+    share = pl.when(pl.col("steps") > 0).then(pl.sum_horizontal(FAILURES) / pl.col("steps"))
+    rows = [["", "by checkpoint", "first", "last", "unread.", "illegal", "cut off"]]
+    for summary in failing[:_MOST_FAILURE_ROWS]:
+        points = curves[_key(summary)].select("checkpoint", share).rows()
+        bars = sparkline(points, 0, max(y or 0 for _, y in points))
+        ends = ["–" if y is None else f"{y:.0%}" for _, y in (points[0], points[-1])]
+        counts = (summary.unreadable + summary.refused, summary.illegal, summary.cut_off)
+        name = f"  {summary.suite}, {summary.learner}" + f", {summary.view}" * (summary.view != "test")
+        rows.append([name, bars, *ends, *map(amount, counts)])
+    lines = ["Replies that were unreadable (or refused), illegal or cut off", *aligned(rows, "llrrrrr")]
+    if (more := len(failing) - _MOST_FAILURE_ROWS) > 0:
+        lines.append(f"  and {more} more; `selfgym stats --tables text` has them all")
+    return "\n".join(lines)
+
+
+def _costs(results: Results) -> str:
+    totals = cost_totals(results, ("learner", "kind"))
+    if not totals["tokens"].sum():
+        return ""
+    spent = {(row["learner"], row["kind"]): row["tokens"] for row in totals.to_dicts()}
+    rows = [["Tokens", "rollouts", "updates", "evaluation", "cached", "calls", "price"]]
+    for row in cost_totals(results, ("learner",)).to_dicts():
+        kinds = [amount(spent.get((row["learner"], kind), 0)) for kind in ("rollout", "update", "evaluation")]
+        known = row["cached_tokens"] is not None and row["input_tokens"]
+        cached = f"{row['cached_tokens'] / row['input_tokens']:.0%}" if known else "–"
+        rows.append(
+            [
+                f"  {row['learner']}",
+                *kinds,
+                cached,
+                amount(row["calls"]),
+                _price(row["price"], row["partly_priced"]),
+            ]
+        )
+    return "\n".join(aligned(rows, "lrrrrrr"))
+
+
+def _price(price: float | None, partly: bool) -> str:
+    if price is None:
+        return "unknown"
+    return "over " * partly + (f"${price:,.4f}" if 0 < price < 0.1 else f"${price:,.2f}")
+
+
+def _problems(results: Results, summaries: list[Summary]) -> Iterator[str]:
+    if missing := sum(summary.missing for summary in summaries):
+        yield f"Missing: {counted(missing, 'held-out episode')}, failed or not yet played. None counts as 0."
+    if lost := results.episodes.filter(pl.col("score").is_null(), view="train").height:
+        yield f"{counted(lost, 'train episode')} got no score."
+    for status, what in (
+        ("failed", "failed, leaving the snapshot as it was"),
+        ("rejected", "rolled back by a gate"),
+    ):
+        counts = (
+            results.updates.filter(status=status)["learner"].value_counts(sort=False).sort("learner").rows()
+        )
+        if counts:
+            yield f"Updates {what}: {', '.join(f'{count:,} of {name}' for name, count in counts)}."
+    if crashed := results.episodes.filter(status="crashed").height:
+        yield f"Code that a learner wrote crashed in {counted(crashed, 'episode')}, which counts against it."

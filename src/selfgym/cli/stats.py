@@ -1,0 +1,97 @@
+"""selfgym stats"""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from selfgym.cli.terminal import say
+from selfgym.core.errors import InputError
+
+if TYPE_CHECKING:
+    from selfgym.analysis.results import Results
+
+
+class Style(StrEnum):
+    text = "text"
+    markdown = "markdown"
+    latex = "latex"
+
+
+def stats(
+    path: Annotated[
+        Path,
+        typer.Argument(
+            metavar="DIR_OR_TABLE",
+            help="A run folder, a SEAGym run folder, or a table of checkpoints and scores.",
+        ),
+    ],
+    as_json: Annotated[bool, typer.Option("--json", help="One object per suite, learner and view.")] = False,
+    tables: Annotated[
+        Style | None, typer.Option(help="Print the papers' tables and the diagnostics.")
+    ] = None,
+    gain: Annotated[
+        float | None, typer.Option(help="Say how many runs it takes to detect this gain.")
+    ] = None,
+) -> None:
+    """Show the metrics and verdicts of a run, finished or not."""
+    if as_json and tables:
+        raise InputError("Give --json or --tables, not both.")
+    if gain is not None and not 0 < gain < float("inf"):
+        raise InputError("--gain must be above 0, in the units of the score.")
+    from selfgym.analysis.sources import read_results
+    from selfgym.analysis.summary import summarize
+    from selfgym.cli.layout import print_json
+
+    results = read_results(path, steps=tables is not None)
+    if as_json:
+        print_json(summarize(results, gain))
+    elif tables:
+        _print_tables(results, tables)
+    else:
+        print_results(results, gain)
+        views = set(results.episodes["view"].unique())
+        for view, show in (("tip", print_tips), ("transfer", print_transfer)):
+            if view in views:
+                say()
+                show(results)
+
+
+def print_results(results: "Results", wanted_gain: float | None = None) -> None:
+    """Curves, verdicts, what went missing or wrong, and the cost."""
+    from selfgym.cli.layout import print_blocks
+    from selfgym.cli.results_text import results_blocks
+
+    print_blocks(results_blocks(results, wanted_gain))
+
+
+def print_tips(results: "Results") -> None:
+    from selfgym.cli.layout import print_blocks
+    from selfgym.cli.probes_text import tip_blocks
+
+    print_blocks(tip_blocks(results))
+
+
+def print_transfer(results: "Results") -> None:
+    from selfgym.cli.layout import print_blocks
+    from selfgym.cli.probes_text import transfer_blocks
+
+    print_blocks(transfer_blocks(results))
+
+
+def _print_tables(results: "Results", style: Style) -> None:
+    from selfgym.analysis import markup
+    from selfgym.analysis.paper import paper_sheets
+    from selfgym.analysis.summary import summaries_of
+    from selfgym.analysis.wording import caveats, model_notes
+    from selfgym.cli.layout import print_blocks, wrapped
+
+    table, prose = {
+        Style.text: (markup.as_text, wrapped),
+        Style.markdown: (markup.as_markdown, markup.markdown_text),
+        Style.latex: (markup.as_latex, markup.latex_text),
+    }[style]
+    summaries = summaries_of(results)
+    notes = [*model_notes(results.model), *caveats(summaries)]
+    print_blocks([*map(table, paper_sheets(results, summaries)), *map(prose, notes)])
