@@ -15,6 +15,7 @@ from selfgym.models.local import training
 from selfgym.models.local.adapters import Adapters
 from selfgym.models.local.chat import Chat, Tokens
 from selfgym.models.local.decoding import Decoder, Writing
+from selfgym.models.local.linear import speed_up
 from selfgym.models.local.loading import load, window_of
 from selfgym.models.local.options import LocalOptions
 from selfgym.models.local.readers import Answer, Query, reader_for
@@ -51,6 +52,7 @@ class Runtime:
     def __init__(self, config: ModelConfig, options: LocalOptions, folder: Path) -> None:
         self._config = config
         self.network, tokenizer = load(config.name, folder, options.device)
+        speed_up(self.network)
         self.window = window_of(self.network)
         self.chat = Chat(config.name, self.network, tokenizer, options.chat_template_kwargs)
         self.reader = reader_for(self.network, options.cache_megabytes)
