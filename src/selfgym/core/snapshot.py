@@ -89,7 +89,7 @@ class Snapshot(Mapping[str, bytes]):
 
     @cached_property
     def id(self) -> str:
-        return digest("".join(f"{path}\0{blob.id}\n" for path, blob in self._blobs.items()).encode())
+        return snapshot_id({path: blob.id for path, blob in self._blobs.items()})
 
     @cached_property
     def adapter(self) -> Adapter | None:
@@ -120,6 +120,11 @@ class Snapshot(Mapping[str, bytes]):
         headings = {_heading(path) for path in self.learned} - {""}
         items = sum(self._blobs[path].tokens + 1 for path in self.learned)
         return items + sum(count_tokens(f"## {title}") + 1 for title in headings)
+
+
+def snapshot_id(files: Mapping[str, str]) -> str:
+    """A snapshot's name, from the hash of the file at each path."""
+    return digest("".join(f"{path}\0{blob}\n" for path, blob in sorted(files.items())).encode())
 
 
 def _heading(path: str) -> str:

@@ -1,0 +1,189 @@
+"""The tables of an experiment file."""
+
+import re
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveFloat, model_validator
+
+from selfgym.core.learning import Feedback
+from selfgym.core.plugins import short_name
+from selfgym.core.settings import Settings
+from selfgym.core.text import printable
+from selfgym.models.config import ModelConfig
+from selfgym.tasks.config import Filter, TasksConfig
+
+GAME_KEYS = ("explore_episodes", "eval_every", "eval_episodes", "verdict_episodes", "lenient")
+TASK_KEYS = (
+    *("epochs", "updates_per_batch", "shuffle", "drop_last", "stratify_by"),
+    *("val_every", "replay_every", "replay_tasks", "replay_batch"),
+)
+
+
+def _label(text: str) -> str:
+    if not text.strip() or len(text) > 80 or re.search(r"[/\n\t]", text) or printable(text) != text:
+        raise ValueError('a label is 1 to 80 printable characters, without "/"')
+    return text
+
+
+def _named(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | dict) else value
+
+
+Label = Annotated[str, AfterValidator(_label)]
+Count = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+CountOrZero = Annotated[int, Field(ge=0, le=1_000_000, strict=True)]
+NamedModel = Annotated[ModelConfig, BeforeValidator(_named)]
+Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
+
+
+class GameConfig(Settings):
+    name: str
+    """A built-in game, textarena/<id>, module:Class, file.py:Class or an entry point."""
+    label: Label | None = None
+    """Its name in results."""
+    options: dict[str, Any] = {}
+    """Options of the game, for both modes."""
+    explore: dict[str, Any] = {}
+    """Options for explore mode alone."""
+    strict: dict[str, Any] = {}
+    """Options for strict mode alone."""
+
+    @property
+    def title(self) -> str:
+        return self.label or short_name(self.name).rpartition("/")[2]
+
+
+class LearnerConfig(Settings):
+    """Any other key is an option of the learner."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    """A built-in learner, module:Class, file.py:Class or an entry point."""
+    label: Label | None = None
+    """Its name in results."""
+    feedback: Feedback | None = None
+    """The scores that it sees. By default "self" on games and "verifier" on tasks."""
+    gate: CountOrZero = 0
+    """A new snapshot is kept only if it is not worse than its parent on this many tasks of the gate's own."""
+    model: NamedModel | None = None
+    """The model for its own calls, if not the agent's."""
+    train_from: Filter | None = None
+    """Limits its train tasks to those with these attributes."""
+    train_on: Names | None = Field(None, min_length=1)
+    """Games that one snapshot learns on together. It is evaluated on all the experiment's games."""
+
+    @property
+    def title(self) -> str:
+        return self.label or short_name(self.name)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dict(self.model_extra or {})
+
+
+class Schedule(Settings):
+    batch_size: Count | None = None
+    """Train episodes for each update. By default 1 on games and 20 on tasks."""
+
+    explore_episodes: CountOrZero = 30
+    """Train episodes of each game."""
+    eval_every: Count | None = None
+    """Train episodes between checkpoints. By default 3, or the next multiple of batch_size."""
+    eval_episodes: Count = 3
+    """Held-out episodes at each checkpoint."""
+    verdict_episodes: Count | None = None
+    """Held-out episodes at the first and last checkpoints, which decide the verdict."""
+    lenient: bool = False
+    """Also plays the held-out seeds in explore mode."""
+
+    epochs: int = Field(1, ge=0, le=10_000, strict=True)
+    """Passes over the train tasks."""
+    updates_per_batch: int = Field(1, ge=1, le=1_000, strict=True)
+    """How often each batch is played and learned from before the next."""
+    shuffle: bool = True
+    """Reshuffles the train tasks in each epoch."""
+    drop_last: bool = False
+    """Leaves out an epoch's last batch if it is not full."""
+    stratify_by: Names = ()
+    """Attributes whose values each batch holds in proportion."""
+    val_every: Count | None = None
+    """Updates between evaluations on `val`. By default, one epoch's."""
+    replay_every: Count | None = None
+    """Updates between evaluations on `replay`. By default, one epoch's."""
+    replay_tasks: CountOrZero | None = None
+    """How many train tasks `replay` holds. By default all; 0 turns it off."""
+    replay_batch: bool = True
+    """Plays the latest batch again with each `val`, to measure overfitting. Off when `replay` is."""
+
+
+class AgentConfig(Settings):
+    past_turns: bool = True
+    """Whether a game's prompt holds the episode's earlier turns."""
+
+
+class Budget(Settings):
+    tokens: int | None = Field(None, ge=1)
+    """Input and output tokens, over all starts of the run."""
+    usd: PositiveFloat | None = None
+    """US dollars, over all starts of the run."""
+    minutes: PositiveFloat | None = None
+    """Time, for each start of the run."""
+
+
+class Experiment(Settings):
+    preset: str | None = None
+    """A built-in experiment whose values this file overrides."""
+    seed: int = Field(0, strict=True)
+    runs: int = Field(1, ge=1, le=10_000, strict=True)
+    """Independent repeats of everything."""
+    games: Annotated[tuple[Annotated[GameConfig, BeforeValidator(_named)], ...], BeforeValidator(_listed)] = ()
+    tasks: TasksConfig | None = None
+    learners: Annotated[
+        tuple[Annotated[LearnerConfig, BeforeValidator(_named)], ...], BeforeValidator(_listed)
+    ] = ()
+    start: str | None = None
+    """An exported snapshot's folder, which every learner starts from."""
+    model: NamedModel
+    judge: NamedModel | None = None
+    """The model that grades questions, in place of matching."""
+    agent: AgentConfig = AgentConfig()
+    schedule: Schedule = Schedule()
+    budget: Budget = Budget()
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.games and self.tasks:
+            raise ValueError('an experiment has "games" or a [tasks] table, not both. Remove one')
+        if not self.games and not self.tasks:
+            raise ValueError('there is nothing to play. Add games = ["trust"], or a [tasks] table')
+        if not self.learners:
+            raise ValueError('there is no learner. Add learners = ["frozen", "history"]')
+        for kind, entries in (("games", self.games), ("learners", self.learners)):
+            titles = [entry.title for entry in entries]
+            if len(set(titles)) < len(titles):
+                twice = next(title for title in titles if titles.count(title) > 1)
+                raise ValueError(f'two {kind} are called "{twice}". Remove one, or give it label = "…"')
+        return self
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        given = [f"schedule.{key}" for key in self.schedule.model_fields_set]
+        given += [f"agent.{key}" for key in self.agent.model_fields_set] + ["judge"] * bool(self.judge)
+        given += [key for learner in self.learners for key in learner.model_fields_set]
+        if self.games:
+            idle = [*(f"schedule.{key}" for key in TASK_KEYS), "judge", "train_from"]
+        else:
+            idle = [*(f"schedule.{key}" for key in GAME_KEYS), "agent.past_turns", "train_on"]
+        for key in idle:
+            if key in given:
+                raise ValueError(f'"{key}" has no effect on {"games" if self.games else "tasks"}. Remove it')
+        return self
+
+    @property
+    def batch_size(self) -> int:
+        return self.schedule.batch_size or (1 if self.games else 20)

@@ -1,0 +1,126 @@
+"""A game and a set of tasks, as the scheduler sees them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from selfgym.agents.contract import CONTRACTS
+from selfgym.core.environment import Environment
+from selfgym.core.rng import Rng
+from selfgym.core.seeds import derive_seed
+from selfgym.core.text import count_tokens
+from selfgym.games.base import MODES
+from selfgym.games.registry import GameFactory
+
+if TYPE_CHECKING:
+    from selfgym.tasks.suite import TaskSuite
+
+# A seed's lowest bits say what it is for, so that no train seed can ever be a held-out one.
+_PURPOSES = ("train", "test", "gate")
+_EXPLORE_VIEWS = ("train", "rollout", "lenient")
+
+
+class Needs(NamedTuple):
+    """The tokens of a prompt that has learned nothing."""
+
+    rules: int
+    observation: int
+
+
+class Suite(ABC):
+    name: str
+
+    @abstractmethod
+    def environment(self, task: str, view: str) -> Environment: ...
+
+    @abstractmethod
+    def version(self, task: str) -> str: ...
+
+    @abstractmethod
+    def held_out(self, run: int, count: int) -> tuple[str, ...]:
+        """The first tasks of `test`."""
+
+    @abstractmethod
+    def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def needs(self) -> Needs: ...
+
+    def threshold(self, task: str) -> float | None:
+        return None
+
+    def is_terminal(self, task: str) -> bool:
+        return False
+
+
+def _rules_tokens(environment: Environment) -> int:
+    briefing = environment.briefing
+    return count_tokens(briefing.rules) + count_tokens(CONTRACTS[briefing.form])
+
+
+class GameSuite(Suite):
+    def __init__(self, name: str, game: str, factory: GameFactory, seed: int) -> None:
+        self.name, self.factory = name, factory
+        self._stream = (seed, game)  # not the label, so that two variants of a game meet the same seeds
+
+    def task(self, purpose: str, *place: object) -> str:
+        seed = derive_seed(*self._stream, purpose, *place) >> 17 << 2 | _PURPOSES.index(purpose)
+        return f"{self.name}:{seed}"
+
+    def is_train(self, task: str) -> bool:
+        name, _, seed = task.rpartition(":")
+        return name == self.name and seed.isdecimal() and len(seed) < 20 and int(seed) & 3 == 0
+
+    def environment(self, task: str, view: str) -> Environment:
+        seed = int(task.rpartition(":")[2])
+        return self.factory.environment(seed, "explore" if view in _EXPLORE_VIEWS else "strict")
+
+    def version(self, task: str) -> str:
+        return self.factory.version
+
+    def held_out(self, run: int, count: int) -> tuple[str, ...]:
+        return tuple(self.task("test", run, index) for index in range(count))
+
+    def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]:
+        return tuple(self.task("gate", run, update, index) for index in range(count))
+
+    @cached_property
+    def needs(self) -> Needs:
+        samples = [self.factory.environment(0, mode) for mode in MODES]
+        return Needs(max(map(_rules_tokens, samples)), max(count_tokens(s.observe().text) for s in samples))
+
+
+class TaskSet(Suite):
+    def __init__(self, tasks: "TaskSuite", seed: int) -> None:
+        self.name, self.tasks, self._seed = tasks.name, tasks, seed
+
+    def environment(self, task: str, view: str) -> Environment:
+        return self.tasks.environment(task)
+
+    def version(self, task: str) -> str:
+        return self.tasks.info(task).digest[:16]
+
+    def threshold(self, task: str) -> float:
+        return self.tasks.info(task).threshold
+
+    def is_terminal(self, task: str) -> bool:
+        return self.tasks.info(task).form == "command"
+
+    def held_out(self, run: int, count: int) -> tuple[str, ...]:
+        return self.tasks.splits["test"][:count]
+
+    def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]:
+        return tuple(Rng(self._seed, "gate", run, update).sample(self.tasks.splits["spare"], count))
+
+    def used(self, gated: bool = False) -> Sequence[str]:
+        splits = self.tasks.splits.items()
+        return [task for split, tasks in splits if gated or split != "spare" for task in tasks]
+
+    @cached_property
+    def needs(self) -> Needs:
+        used = self.used()
+        one_of_each = {self.is_terminal(task): task for task in used}.values()
+        rules = max(_rules_tokens(self.tasks.environment(task)) for task in one_of_each)
+        return Needs(rules, max(self.tasks.info(task).tokens for task in used))

@@ -1,0 +1,133 @@
+"""Opening a run folder's database, and turning SQLite's failures into ours."""
+
+import json
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from selfgym.core.errors import InputError, RunStopped, SelfgymError
+from selfgym.store.schema import DATABASE, FORMAT_VERSION, SCHEMA
+
+
+def is_run_folder(folder: Path) -> bool:
+    return (folder / DATABASE).is_file()
+
+
+class Database:
+    """Each statement commits by itself, unless it is inside `transaction`."""
+
+    def __init__(self, folder: Path, *, write: bool) -> None:
+        self.folder = folder
+        self._path = folder / DATABASE
+        try:
+            self._connection = self._connect_to_write() if write else self._connect_to_read()
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def _connect_to_write(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(self._path, isolation_level=None, timeout=60)
+        try:
+            empty = self._is_empty(connection)
+            # A commit survives a kill at once, and a power cut after the next checkpoint.
+            connection.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 8000000;"
+            )
+            if empty:
+                connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _connect_to_read(self) -> sqlite3.Connection:
+        if not is_run_folder(self.folder):
+            raise InputError(f"{self.folder} is not a run folder: it has no {DATABASE}. Give the --out of a run.")
+        try:
+            return self._read_only("mode=ro")
+        except sqlite3.OperationalError:
+            # SQLite cannot make its side files in a folder that is not writable. With no log, none is needed.
+            log = Path(f"{self._path}-wal")
+            if log.exists() and log.stat().st_size:
+                raise
+            return self._read_only("immutable=1")
+
+    def _read_only(self, how: str) -> sqlite3.Connection:
+        uri = f"{self._path.resolve().as_uri()}?{how}"
+        connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=60)
+        try:
+            connection.execute("BEGIN")  # one view of a run that may still be going
+            if self._is_empty(connection):
+                raise InputError(f"{self.folder} holds no results yet. Run the experiment first.")
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _is_empty(self, connection: sqlite3.Connection) -> bool:
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.folder} has format {version}, and this selfgym reads up to {FORMAT_VERSION}. "
+                "Upgrade selfgym."
+            )
+        if version == 0 and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise InputError(f"{self._path} was not written by selfgym. Choose another folder.")
+        return bool(version == 0)
+
+    def _explain(self, error: sqlite3.Error) -> SelfgymError:
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return RunStopped(f"{self._path}: {error}. If the disk is full, free some space.")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            return InputError(f"{self._path} is damaged ({error}). Restore the whole folder from a copy.")
+        return InputError(f"{self._path} cannot be used: {error}.")
+
+    def execute(self, sql: str, values: Sequence[object] = ()) -> sqlite3.Cursor:
+        try:
+            return self._connection.execute(sql, values)
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def one(self, sql: str, values: Sequence[object] = ()) -> Any:
+        return next(self.rows(sql, values), None)
+
+    def rows(self, sql: str, values: Sequence[object] = ()) -> Iterator[Any]:
+        for chunk in self.chunks(sql, values, 256):
+            yield from chunk
+
+    def chunks(self, sql: str, values: Sequence[object] = (), size: int = 20_000) -> Iterator[list[Any]]:
+        cursor = self.execute(sql, values)
+        try:
+            while chunk := cursor.fetchmany(size):
+                yield chunk
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def insert(self, sql: str, values: Sequence[object]) -> int:
+        return self.execute(sql, values).lastrowid or 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. Nothing may be awaited inside it."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            self._connection.rollback()
+            raise
+
+    def get(self, key: str, default: Any = None) -> Any:
+        row = self.one("SELECT value FROM meta WHERE key = ?", (key,))
+        return default if row is None else json.loads(row[0])
+
+    def set(self, key: str, value: object) -> None:
+        self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
+
+    def close(self) -> None:
+        self._connection.close()

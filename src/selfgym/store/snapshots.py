@@ -1,0 +1,109 @@
+"""Snapshots on disk: each file once, by its hash, and each snapshot as changes to an earlier one."""
+
+import json
+import zlib
+from collections import defaultdict
+
+from selfgym.core.errors import InputError
+from selfgym.core.snapshot import Blob, Snapshot, snapshot_id
+from selfgym.store.database import Database
+
+_LARGEST_PACKED = 1_000_000  # larger files are weights, which do not shrink
+
+Manifest = dict[str, str]  # path -> blob id
+
+
+class Snapshots:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def save(self, snapshot: Snapshot, base: Snapshot | None = None) -> None:
+        """The base, if given, must be stored already."""
+        if self._database.one("SELECT 1 FROM snapshots WHERE id = ?", (snapshot.id,)):
+            return
+        old, new = base.blobs() if base else {}, snapshot.blobs()
+        written = {path: blob for path, blob in new.items() if path not in old or old[path].id != blob.id}
+        changes = {path: None for path in old if path not in new} | {p: blob.id for p, blob in written.items()}
+        with self._database.transaction():
+            for blob in written.values():
+                self.save_blob(blob)
+            row = (snapshot.id, base.id if base else None, json.dumps(changes))
+            self._database.execute("INSERT INTO snapshots VALUES (?, ?, ?)", row)
+
+    def save_blob(self, blob: Blob) -> None:
+        packed = len(blob.data) <= _LARGEST_PACKED
+        data = zlib.compress(blob.data) if packed else blob.data
+        self._database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (blob.id, packed, data))
+
+    def blob(self, name: str) -> Blob:
+        row = self._database.one("SELECT packed, data FROM blobs WHERE id = ?", (name,))
+        if row is None:
+            raise self._damaged(f"the stored file {name} is missing")
+        try:
+            blob = Blob(zlib.decompress(row[1]) if row[0] else row[1])
+            if blob.id == name:
+                return blob
+        except (zlib.error, TypeError):
+            pass
+        raise self._damaged(f"the stored file {name} was altered")
+
+    def load(self, name: str, near: Snapshot | None = None) -> Snapshot:
+        """A snapshot that is `near`, such as the parent, saves reading what the two share."""
+        if near is not None and near.id == name:
+            return near
+        known = {blob.id: blob for blob in near.blobs().values()} if near else {}
+        files = self.manifest(name, near)
+        return Snapshot({path: known.get(blob) or self.blob(blob) for path, blob in files.items()})
+
+    def manifest(self, name: str, near: Snapshot | None = None) -> Manifest:
+        lineage: dict[str, str] = {}
+        base: str | None = name
+        while base is not None and base not in lineage and (near is None or base != near.id):
+            row = self._database.one("SELECT base, changes FROM snapshots WHERE id = ?", (base,))
+            if row is None:
+                raise self._damaged(f"snapshot {base} is missing")
+            lineage[base], base = row[1], row[0]
+        files = {path: blob.id for path, blob in near.blobs().items()} if near and base else {}
+        for changes in reversed(lineage.values()):
+            self._apply(files, changes, name)
+        return self._checked(files, name)
+
+    def verify(self) -> None:
+        """Proves that every snapshot that a row names is there, and is what its name says."""
+        blobs = {self.blob(name).id for (name,) in self._database.rows("SELECT id FROM blobs")}
+        children = defaultdict(list)
+        for name, base in self._database.rows("SELECT id, base FROM snapshots"):
+            children[base].append(name)
+        sound: set[str] = set()
+        pending: list[tuple[str, Manifest]] = [(name, {}) for name in children[None]]
+        while pending:
+            name, inherited = pending.pop()
+            files = dict(inherited)
+            (changes,) = self._database.one("SELECT changes FROM snapshots WHERE id = ?", (name,))
+            self._apply(files, changes, name)
+            if not blobs.issuperset(self._checked(files, name).values()):
+                raise self._damaged(f"a file of snapshot {name} is missing")
+            sound.add(name)
+            pending += [(child, files) for child in children[name]]
+        named = "SELECT snapshot FROM rounds UNION SELECT proposed FROM updates WHERE proposed IS NOT NULL"
+        for (name,) in self._database.rows(named):
+            if name not in sound:
+                raise self._damaged(f"snapshot {name} is missing")
+
+    def _apply(self, files: Manifest, changes: str, name: str) -> None:
+        try:
+            for path, blob in json.loads(changes).items():
+                if blob is None:
+                    del files[path]
+                else:
+                    files[path] = blob
+        except (ValueError, KeyError, AttributeError):
+            raise self._damaged(f"snapshot {name} was altered") from None
+
+    def _checked(self, files: Manifest, name: str) -> Manifest:
+        if snapshot_id(files) != name:
+            raise self._damaged(f"snapshot {name} was altered")
+        return files
+
+    def _damaged(self, what: str) -> InputError:
+        return InputError(f"{self._database.folder}: {what}. Restore the folder from a copy, or start a new one.")

@@ -1,0 +1,168 @@
+"""Writing a run folder. One process at a time holds it."""
+
+import json
+import math
+import time
+import zlib
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from selfgym.core.environment import Briefing
+from selfgym.core.episode import Episode, Step
+from selfgym.core.errors import InputError
+from selfgym.core.model import Reply
+from selfgym.core.snapshot import Blob
+from selfgym.core.text import well_formed
+from selfgym.store.database import Database
+from selfgym.store.reader import REPLY_COLUMNS, Owner, Reader, Transcript
+from selfgym.store.records import Lineage, Round, Update
+from selfgym.store.schema import MARK
+
+_ADD_CALL = {
+    owner: f'INSERT INTO calls ("{owner}", role, name, time, {REPLY_COLUMNS}) VALUES ({", ".join("?" * 15)})'
+    for owner in ("episode", "update")
+}
+_UPDATE_COLUMNS = Update.__struct_fields__
+
+
+class Store(Reader):
+    def __init__(self, folder: Path) -> None:
+        self._lock = FileLock(folder / "run.lock", blocking=False, thread_local=False)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except Timeout:
+            raise InputError(f"Another selfgym process is using {folder}. Wait for it, or stop it.") from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from None
+        try:
+            super().__init__(folder, Database(folder, write=True))
+        except BaseException:
+            self._lock.release()
+            raise
+        self._briefing_ids: dict[Briefing, str] = {}
+
+    def close(self) -> None:
+        super().close()
+        self._lock.release()
+
+    def open_round(self, round: Round, snapshot: str) -> int:
+        lineage = round.lineage
+        key = (lineage.run, lineage.chain, lineage.learner, round.view, round.checkpoint, round.variant)
+        row = self.database.one(
+            "SELECT id, snapshot FROM rounds WHERE run = ? AND chain = ? AND learner = ? AND view = ? "
+            "AND checkpoint = ? AND variant IS ? AND suite = ?",
+            (*key, round.suite),
+        )
+        if row is None:
+            return self.database.insert(
+                "INSERT INTO rounds (run, chain, learner, view, checkpoint, variant, suite, updates, snapshot, "
+                "model) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                (*key, round.suite, round.updates, snapshot, round.model),
+            )
+        if row[1] != snapshot:
+            raise InputError(
+                f"{self.folder}: {round.episode_key('…')} was played by snapshot {row[1]}, not {snapshot}. "
+                "Restore the folder from a copy, or start a new one."
+            )
+        return int(row[0])
+
+    def find_episode(self, round: int, task: str) -> tuple[int, str, float | None] | None:
+        """Its id, status and score."""
+        sql = "SELECT id, status, score FROM episodes WHERE round = ? AND task = ?"
+        return self.database.one(sql, (round, task))  # type: ignore[no-any-return]
+
+    def add_episode(self, round: int, task: str, version: str, seen: bool | None) -> int:
+        sql = "INSERT INTO episodes (round, task, version, seen, note) VALUES (?, ?, ?, ?, 'not finished')"
+        return self.database.insert(sql, (round, task, version, seen))
+
+    def add_call(self, owner: Owner, number: int, role: str, name: str, reply: Reply) -> None:
+        self.database.execute(
+            _ADD_CALL[owner], (number, role, name, time.time(), *msgspec.structs.astuple(reply))
+        )
+
+    def fail_episode(self, number: int, note: str, seconds: float) -> None:
+        sql = "UPDATE episodes SET note = ?, seconds = seconds + ? WHERE id = ?"
+        self.database.execute(sql, (well_formed(note), seconds, number))
+
+    def finish_episode(self, number: int, episode: Episode, seconds: float, *, train: bool) -> None:
+        transcript = Transcript(self._briefing_id(episode.briefing), episode.steps, episode.verifier_output)
+        outcomes = Counter(step.outcome for step in episode.steps)
+        with self.database.transaction():
+            self.database.execute(
+                "UPDATE episodes SET status = ?, score = ?, steps = ?, unreadable = ?, illegal = ?, cut_off = ?, "
+                "refused = ?, tool_calls = ?, seconds = seconds + ?, note = ?, marks = ? WHERE id = ?",
+                (
+                    episode.status,
+                    episode.score,
+                    len(episode.steps),
+                    *(outcomes[name] for name in ("unreadable", "illegal", "cut_off", "refused")),
+                    episode.tool_calls,
+                    seconds,
+                    well_formed(episode.note),
+                    b"".join(map(_mark, episode.steps)) if train else None,
+                    number,
+                ),
+            )
+            data = zlib.compress(_encode(transcript), 4)
+            self.database.execute("INSERT INTO transcripts VALUES (?, ?)", (number, data))
+
+    def _briefing_id(self, briefing: Briefing) -> str:
+        if briefing not in self._briefing_ids:
+            self.snapshots.save_blob(blob := Blob(_encode(briefing)))
+            self._briefing_ids[briefing] = blob.id
+        return self._briefing_ids[briefing]
+
+    def find_update(self, lineage: Lineage, number: int) -> Update | None:
+        row = self.database.one(
+            f"SELECT {', '.join(_UPDATE_COLUMNS)} FROM updates "
+            "WHERE run = ? AND chain = ? AND learner = ? AND number = ?",
+            (lineage.run, lineage.chain, lineage.learner, number),
+        )
+        return None if row is None else Update(*row)
+
+    def add_update(self, lineage: Lineage, number: int, checkpoints: tuple[int, int], parent: str) -> Update:
+        sql = (
+            "INSERT INTO updates (run, chain, learner, number, from_checkpoint, checkpoint, parent) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)"
+        )
+        key = (lineage.run, lineage.chain, lineage.learner, number)
+        return Update(self.database.insert(sql, (*key, *checkpoints, parent)))
+
+    def save_update(self, update: Update) -> None:
+        update.note = well_formed(update.note)
+        assignments = ", ".join(f"{name} = ?" for name in _UPDATE_COLUMNS[1:])
+        values = msgspec.structs.astuple(update)
+        self.database.execute(f"UPDATE updates SET {assignments} WHERE id = ?", (*values[1:], update.id))
+
+    def set_planned(self, rows: Iterable[tuple[int, str, str, str, int, int]]) -> None:
+        with self.database.transaction():
+            self.database.execute("DELETE FROM planned")
+            for row in rows:
+                self.database.execute("INSERT INTO planned VALUES (?, ?, ?, ?, ?, ?)", row)
+
+    def set_best(self, lineage: Lineage, checkpoint: int) -> None:
+        row = (lineage.run, lineage.chain, lineage.learner, checkpoint)
+        self.database.execute("INSERT OR IGNORE INTO best VALUES (?, ?, ?, ?)", row)
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return well_formed(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
+
+
+def _mark(step: Step) -> bytes:
+    action = " ".join((step.action or "").lower().split())
+    return MARK.pack(
+        math.nan if step.self_score is None else step.self_score,
+        math.nan if step.reward is None else step.reward,
+        step.outcome == "legal",
+        zlib.crc32(step.observation.encode(errors="replace")),
+        zlib.crc32(action.encode(errors="replace")),
+    )
