@@ -17,6 +17,7 @@ _ANSWER = re.compile(
     rf"(?<![a-z])(?:final[ _]answer[ ]is\b:?|(?:final[ _]?)?answer{_FILL}(?::|(?P<heading>$)))", re.I | re.M
 )
 _SCORE = re.compile(rf"(?<![a-z])(?:(?:self|predicted|expected)[- ])?(?:score|confidence){_FILL}[:=]", re.I)
+_THINK = re.compile(r"<(/?)think(?:ing)?>", re.I)
 _WORDS = re.compile(r"[^\W\d_]{2,}")
 _FENCE = re.compile(r"(?P<ticks>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)")
 _SHELLS = {"", "bash", "sh", "shell", "zsh", "console"}
@@ -44,11 +45,17 @@ class Reading(NamedTuple):
 
 
 def without_thinking(reply: str) -> str:
-    """What follows the last `</think>`. Thinking that never closes leaves nothing."""
+    """The text outside `<think>` blocks. One that was never opened, or never closed, runs to the edge."""
     if "<" not in reply:
         return reply
-    spoken = re.split(r"(?i)</think(?:ing)?>", reply)[-1]
-    return "" if re.search(r"(?i)<think(?:ing)?>", spoken) else spoken
+    first, *rest = _THINK.split(reply)
+    spoken, thinking = [first], False
+    for slash, text in zip(rest[::2], rest[1::2], strict=True):
+        if slash:
+            spoken = spoken if thinking else []
+            spoken.append(text)
+        thinking = not slash
+    return "\n".join(filter(None, spoken))
 
 
 def read_reply(reply: str, form: Form = "action", *, cut_off: bool = False) -> Reading:

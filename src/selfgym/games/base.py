@@ -94,7 +94,7 @@ class Game(ABC):
         if action is None:
             outcome = self.forfeit()
         elif action.strip().upper() == END:
-            outcome = Outcome(terminated=True)
+            outcome = self._resign()
         else:
             outcome = self.play(action.strip())
         reward = _reward_of(outcome)
@@ -110,6 +110,9 @@ class Game(ABC):
         )
         self.done = outcome.terminated or outcome.truncated
         return outcome
+
+    def _resign(self) -> Outcome:
+        return Outcome(terminated=True)
 
 
 def _reward_of(outcome: object) -> float:

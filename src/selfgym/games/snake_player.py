@@ -3,8 +3,9 @@
 from collections.abc import Set
 from operator import itemgetter
 
-_DISCOUNT = 0.8
-_WIDTH = 60  # paths kept from one step to the next
+_DISCOUNT = 0.9
+_WIDTH = 100  # paths kept from one step to the next
+_LAST_STEPS = 4  # in which an apple is worth more than surviving
 # The worth of the apples eaten, the first move, the last move, the body and the apples left.
 _Path = tuple[float, int, int, tuple[int, ...], frozenset[int]]
 
@@ -23,7 +24,7 @@ def choose(
     paths: list[_Path] = [(0.0, 0, heading, body, apples)]
     richest, worth = paths[0], 1.0
     for _ in range(horizon):
-        best: dict[tuple[int, int, frozenset[int]], _Path] = {}
+        best: dict[tuple[int, int, int, frozenset[int]], _Path] = {}
         for value, first, last, snake, uneaten in paths:
             for move in exits[snake[0]]:
                 if move == -last or (head := snake[0] + move) in snake:
@@ -32,12 +33,11 @@ def choose(
                     path = (value + worth, first or move, move, (head, *snake), uneaten - {head})
                 else:
                     path = (value, first or move, move, (head, *snake[:-1]), uneaten)
-                key = (head, move, path[4])
+                key = (head, move, path[1], path[4])
                 if key not in best or path[0] > best[key][0]:
                     best[key] = path
         if not best:
             break
         paths = sorted(best.values(), key=itemgetter(0), reverse=True)[:_WIDTH]
         richest, worth = max(paths[0], richest, key=itemgetter(0)), worth * _DISCOUNT
-    # At the end of the episode there is nothing left to survive for.
-    return (richest if horizon == steps_left else paths[0])[1] or heading
+    return (richest if steps_left <= _LAST_STEPS else paths[0])[1] or heading

@@ -46,10 +46,10 @@ def write_command(path: str, content: str | Iterable[str]) -> str:
 class Draft:
     """Paths are relative to /app. Any file that is not declared edited or discarded must stay as it is."""
 
-    def __init__(self, house: House, rng: Rng) -> None:
+    def __init__(self, house: House, ticket: str, rng: Rng) -> None:
         self.house = house
         self.rng = rng
-        self.ticket = f"OPS-{rng.between(1000, 9999)}"
+        self.ticket = ticket
         self.request = ""
         self.solution = ""
         self.setup = ""  # shell text that runs in /app when the image is built

@@ -2,8 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from importlib import resources
-from itertools import count
 from pathlib import Path
 
 from selfgym.core.errors import InputError
@@ -12,6 +12,7 @@ from selfgym.tasks.builtin.draft import Draft, Redraw
 from selfgym.tasks.builtin.families import archives, builds, config, data, files, git, logs, scripts
 from selfgym.tasks.builtin.house import House, draw_house, handbook
 from selfgym.tasks.builtin.solution import solve_script
+from selfgym.tasks.builtin.verify import PATH
 from selfgym.tasks.terminal.task import TaskFile, TerminalTask
 
 FAMILIES = {
@@ -27,8 +28,8 @@ FAMILIES = {
 OOD_FAMILIES = ("archives", "builds")
 TASKS_PER_KIND = 10
 
-DOCKERFILE = "FROM python:3.12-bookworm\nWORKDIR /app\nCOPY app/ /app/\n"
-TEST_SCRIPT = b"#!/bin/bash\ncd /\nexec python3 -I -S /tests/verify.py\n"
+DOCKERFILE = "FROM python:3.11-bookworm\nWORKDIR /app\nCOPY app/ /app/\n"
+TEST_SCRIPT = f"#!/bin/bash\ncd /\nPATH={PATH} exec python3 -I -S /tests/verify.py\n"
 TASK_TOML = """\
 [metadata]
 family = "{family}"
@@ -51,7 +52,7 @@ def generate(seed: int) -> list[TerminalTask]:
     house = draw_house(seed)
     shared = handbook(house, seed)
     common = {f"environment/app/{path}": TaskFile(text.encode()) for path, text in shared.items()}
-    common["tests/test.sh"] = TaskFile(TEST_SCRIPT, executable=True)
+    common["tests/test.sh"] = TaskFile(TEST_SCRIPT.encode(), executable=True)
     verifier = resources.files(__package__).joinpath("verify.py").read_text("utf-8")  # any line ends
     common["tests/verify.py"] = TaskFile(verifier.encode())
     return [
@@ -73,24 +74,23 @@ def write_suite(folder: Path, seed: int) -> int:
 def drafts(seed: int) -> Iterator[tuple[str, dict[str, str], Draft]]:
     """Each task's name, metadata and draft."""
     house = draw_house(seed)
+    tickets = (f"OPS-{number}" for number in Rng(seed, "tickets").shuffled(range(1000, 5000)))
     for family, kinds in FAMILIES.items():
         for build, difficulty in kinds.items():
             kind = build.__name__.replace("_", "-")
             metadata = {"family": family, "kind": kind, "difficulty": difficulty}
-            for number in range(TASKS_PER_KIND):
-                name = f"{family}-{kind}-{number:02}"
-                yield name, metadata, _draw(build, house, seed, name)
+            for number, draft in enumerate(_distinct(build, house, tickets, Rng(seed, "task", family, kind))):
+                yield f"{family}-{kind}-{number:02}", metadata, draft
 
 
-def _draw(build: Callable[[Draft], None], house: House, seed: int, name: str) -> Draft:
-    attempts = count()
-    while True:
-        draft = Draft(house, Rng(seed, "task", name, next(attempts)))
-        try:
+def _distinct(build: Callable[[Draft], None], house: House, tickets: Iterator[str], rng: Rng) -> list[Draft]:
+    found: dict[object, Draft] = {}
+    while len(found) < TASKS_PER_KIND:
+        draft = Draft(house, next(tickets), rng)
+        with suppress(Redraw):
             build(draft)
-        except Redraw:
-            continue
-        return draft
+            found.setdefault((draft.request, draft.setup, *draft.files.items()), draft)
+    return list(found.values())
 
 
 def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]) -> dict[str, TaskFile]:

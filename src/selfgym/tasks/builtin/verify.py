@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 APP = "/app"
 LOGS = "/logs/verifier"
-PATH = "/usr/local/bin:/usr/bin:/bin"
+PATH = "/usr/bin:/bin:/usr/local/bin"  # the folder that an agent can write to comes last
 MAX_BYTES = 1 << 20
 PROBE_SECONDS = 20
 SIGKILL = 9

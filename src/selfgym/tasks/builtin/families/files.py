@@ -1,5 +1,6 @@
 """Folders to measure, to tidy and to protect."""
 
+import shlex
 from datetime import timedelta
 
 from selfgym.tasks.builtin.draft import Draft, require
@@ -33,8 +34,8 @@ def permissions(task: Draft) -> None:
     """)
     for complaint, rule in [("Something on hold was changed.", "holds"), ("A mode is wrong.", "")]:
         paths = [path for path in modes if f"{path}/".startswith(f"{held}/") == bool(rule)]
-        script = "cd /app; stat -c %a " + " ".join(f"'{path}'" for path in paths)
-        task.probe(complaint, script, [modes[path] for path in paths], rule=rule)
+        script = f"cd /app; stat -c '%a %n' {shlex.join(paths)}"
+        task.probe(complaint, script, [f"{modes[path]} {path}" for path in paths], rule=rule)
     task.conventions.add("journal")
     task.solve(rf"""
         unheld {top} -type d -exec chmod {runs} {{}} + -o -exec chmod {plain} {{}} +

@@ -1,0 +1,64 @@
+"""`selfgym play`."""
+
+import io
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from selfgym.cli.terminal import say
+from selfgym.core.errors import InputError
+
+
+def play(
+    game: Annotated[str, typer.Argument(help="A game's name, file.py:Class or textarena/<Env-v0>.")],
+    mode: Annotated[Literal["explore", "strict"], typer.Option(help="The rules to play by.")] = "explore",
+    seed: Annotated[int, typer.Option(help="The same seed gives the same episode.")] = 0,
+    player: Annotated[
+        Literal["random", "reference"] | None, typer.Option(help="Watch a scripted player instead.")
+    ] = None,
+) -> None:
+    """Play a game in the terminal, seeing what the agent sees."""
+    from selfgym.core.rng import Rng
+    from selfgym.games.environment import as_fault
+    from selfgym.games.registry import load_game
+
+    factory = load_game(game, Path.cwd(), "selfgym play")
+    if player == "reference" and not factory.has_reference:
+        raise InputError(f"selfgym play: {game} has no reference player. Use --player random.")
+    environment, rng = factory.environment(seed, mode), Rng(seed, "play")
+    episode, who = environment.game, f"the scripted {player} player, which is not a model"
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(errors="replace")
+    say(f"{environment.briefing.rules}\n")
+    say(f"You are watching {who}." if player else "Type one action a line.")
+    try:
+        while not episode.done:
+            say(f"\n{environment.observe().text}")
+            action = environment.scripted(player, rng) if player else _ask()
+            if player or not sys.stdin.isatty():
+                say(f"> {action}")
+            with as_fault(factory.kind):
+                feedback = episode.step(action).feedback
+            if feedback:
+                say(feedback)
+    except (EOFError, KeyboardInterrupt):
+        say("\nStopped before the end.")
+    steps = f"{episode.steps} step{'s' * (episode.steps != 1)}"
+    say(f"\nScore: {episode.score:g} after {steps}{f', by {who}' if player else ''}.")
+
+
+def _ask() -> str:
+    """A bare action, or the one in a whole reply line such as an agent would write."""
+    from selfgym.agents.reading import read_reply
+
+    if sys.stdin is None:
+        raise EOFError
+    if sys.stdin.isatty():
+        with suppress(ImportError):
+            import readline  # noqa: F401  (gives input() line editing and history)
+    line = input("> " if sys.stdin.isatty() else "").removeprefix("\ufeff").strip()
+    action = read_reply(line).action
+    return line if action is None else action

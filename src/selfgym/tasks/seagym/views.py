@@ -1,0 +1,81 @@
+"""SEAGym's evaluation strategy, as our four splits."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from selfgym.tasks.questions.cells import cell_text
+from selfgym.tasks.seagym.keys import Keys
+from selfgym.tasks.task import Task, counted
+
+_SIZE_KEYS = {"train": "train", "val": "val", "test": "test", "ood": "ood_size"}
+
+
+@dataclass(frozen=True)
+class Views:
+    splits: dict[str, list[str]]
+    sizes: dict[str, int]  # keys of [tasks], for the splits of which only a sample is played
+
+
+def convert_views(
+    config: Keys, listed: Mapping[str, list[str]], tasks: Mapping[str, Task], lost: list[str]
+) -> Views:
+    schedule, strategy = config.table("schedule"), config.table("evaluation_strategy")
+    splits = {name: listed.get(name, []) for name in ("train", "val", "test")}
+    sizes = {name: schedule.get(f"{name}_size", int) for name in splits}
+
+    validation = strategy.table("update_validation")
+    validation.expect("source_split", "val")
+    validation.expect("selection", "fixed_subset")
+    validation.skip("allow_empty")
+    if (size := validation.get("val_size", int)) is not None:
+        sizes["val"] = size
+    if not validation.value("enabled", True):
+        sizes["val"] = 0
+
+    for name, (view, size) in _final_views(strategy, sizes["test"], lost).items():
+        if ids := _filtered(listed.get("test", []), view.get("filter", dict) or {}, tasks):
+            splits[name], sizes[name] = ids, size
+        else:
+            lost.append(f"{view.path}.filter matches no test task, so it is not applied.")
+    if shared := set(splits["test"]).intersection(splits.get("ood", ())):
+        splits["test"] = [task_id for task_id in splits["test"] if task_id not in shared]
+        lost.append(f"Views cannot overlap, so test does without the {counted(len(shared), 'task')} of ood.")
+
+    sampled = {
+        name: max(size, 0) for name, size in sizes.items() if size is not None and size < len(splits[name])
+    }
+    if drawn := [name for name, size in sampled.items() if size]:
+        lost.append(f"The sample of {' and '.join(drawn)} has SEAGym's size, but other tasks may be drawn.")
+    return Views(splits, {_SIZE_KEYS[name]: size for name, size in sampled.items()})
+
+
+def _final_views(
+    strategy: Keys, test_size: int | None, lost: list[str]
+) -> dict[str, tuple[Keys, int | None]]:
+    """The views that become test and ood, each with its size."""
+    offered = []
+    for view in strategy.tables("final_test_views"):
+        size = view.get("test_size", int)
+        is_far = "ood" in view.value("name", "").lower().replace("-", "_").split("_")
+        offered.append(("ood" if is_far else "test", view, test_size if size is None else size))
+    probe = strategy.table("negative_transfer_probe")
+    if probe.value("enabled", False):
+        offered.append(("ood", probe, probe.get("probe_size", int)))
+    else:
+        probe.skip(*probe.data)
+    kept: dict[str, tuple[Keys, int | None]] = {}
+    for name, view, size in offered:
+        if name in kept or view.value("source_split", "test") != "test":
+            view.skip(*view.data)
+            lost.append(f"{view.path}: there is one test and one ood view, both from the test split.")
+        else:
+            kept[name] = view, size
+    return kept
+
+
+def _filtered(ids: list[str], wanted: Mapping[str, object], tasks: Mapping[str, Task]) -> list[str]:
+    for key, value in wanted.items():
+        values = set(map(cell_text, value if isinstance(value, list) else [value]))
+        name = key.removeprefix("attributes.")
+        ids = [task_id for task_id in ids if values.intersection(tasks[task_id].attributes.get(name, ()))]
+    return ids
