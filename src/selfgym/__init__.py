@@ -1,1 +1,74 @@
-"""Did this LLM agent really get better from its own experience, and at what cost?"""
+"""Did this LLM agent really get better from its own experience, and at what cost?
+
+The names here are the whole public interface. They are imported on first use, so that the command is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from selfgym.api import Run, load, run
+    from selfgym.core.environment import Actions, Outcome
+    from selfgym.core.errors import InputError, RunStopped, SelfgymError, UnusableReply
+    from selfgym.core.learning import Experience, Lab, Trajectory, Turn
+    from selfgym.core.model import Message, OneOf, Pattern, Reply, Request
+    from selfgym.core.rng import Rng
+    from selfgym.core.snapshot import Snapshot
+    from selfgym.core.text import count_tokens
+    from selfgym.games.base import Game
+    from selfgym.games.check import check_game
+    from selfgym.learners.check import check_learner
+    from selfgym.learners.transcript import transcript
+
+__all__ = [
+    "Actions",
+    "Experience",
+    "Game",
+    "InputError",
+    "Lab",
+    "Message",
+    "OneOf",
+    "Outcome",
+    "Pattern",
+    "Reply",
+    "Request",
+    "Rng",
+    "Run",
+    "RunStopped",
+    "SelfgymError",
+    "Snapshot",
+    "Trajectory",
+    "Turn",
+    "UnusableReply",
+    "check_game",
+    "check_learner",
+    "count_tokens",
+    "load",
+    "run",
+    "transcript",
+]
+_HOMES = {
+    "api": "Run load run",
+    "core.environment": "Actions Outcome",
+    "core.errors": "InputError RunStopped SelfgymError UnusableReply",
+    "core.learning": "Experience Lab Trajectory Turn",
+    "core.model": "Message OneOf Pattern Reply Request",
+    "core.rng": "Rng",
+    "core.snapshot": "Snapshot",
+    "core.text": "count_tokens",
+    "games.base": "Game",
+    "games.check": "check_game",
+    "learners.check": "check_learner",
+    "learners.transcript": "transcript",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"selfgym.{module}"), name)
+        raise AttributeError(f"module 'selfgym' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -58,7 +58,7 @@ class Harness:
             return "That tool call could not be read. Close every quotation."
         if name not in self._tools:
             return f"There is no such tool. The tools are: {', '.join(self._tools)}."
-        done = await self._run(f"tools/{name}", observation.encode(), arguments)
+        done = await run_program(self._snapshot, f"tools/{name}", observation.encode(), arguments)
         # A tool may refuse its arguments with a status of its own; that is no crash.
         if done.timed_out or not 0 <= done.status < 126 or b"Traceback (most recent" in done.stderr:
             raise _crash(f"tools/{name}", done)
@@ -82,17 +82,18 @@ class Harness:
         return output
 
     async def _filter(self, path: str, given: bytes) -> bytes:
-        done = await self._run(path, given, [])
+        done = await run_program(self._snapshot, path, given, [])
         if done.timed_out or done.status:
             raise _crash(path, done)
         return done.stdout
 
-    async def _run(self, path: str, given: bytes, arguments: list[str]) -> "Completed":
-        from selfgym.sandbox import run_once
 
-        code = {**self._snapshot.blobs("tools/"), **self._snapshot.blobs("middleware/")}
-        files = {name: blob.data for name, blob in code.items()}
-        return await run_once(files, [f"/harness/{path}", *arguments], given, SECONDS, MAX_MIDDLEWARE_OUTPUT)
+async def run_program(snapshot: Snapshot, path: str, given: bytes, arguments: list[str]) -> "Completed":
+    from selfgym.sandbox import run_once
+
+    code = {**snapshot.blobs("tools/"), **snapshot.blobs("middleware/")}
+    files = {name: blob.data for name, blob in code.items()}
+    return await run_once(files, [f"/harness/{path}", *arguments], given, SECONDS, MAX_MIDDLEWARE_OUTPUT)
 
 
 def _check(path: str, messages: tuple[Message, ...]) -> None:

@@ -35,7 +35,8 @@ def tip_effects(results: Results) -> pl.DataFrame:
         trials = [_trial({**snapshot, "tip": tip}, without, whole) for (tip,), without in arms.items()]
         rows += _judged(trials, "effect", "helps", "harms")
     columns = {**NAMES, "run": pl.Int32, "checkpoint": pl.Float64, "tip": pl.String}
-    return frame_of(rows, columns | interval_columns("effect") | _JUDGED)
+    effects = frame_of(rows, columns | interval_columns("effect") | _JUDGED)
+    return effects.join(results.tips, on=list(columns), how="left", maintain_order="left")
 
 
 def transfer_matrix(results: Results) -> pl.DataFrame:

@@ -99,6 +99,9 @@ TASKS = pl.Schema({"suite": pl.String, "task": pl.String, "domain": pl.String, "
 # The scripted players' mean scores on a game's held-out seeds.
 LEVELS = pl.Schema({"suite": pl.String, "view": pl.String, "random": pl.Float64, "reference": pl.Float64})
 
+# What the tip test left out: each item's path, and the start of its text.
+TIPS = pl.Schema({**_CURVE, "checkpoint": pl.Float64, "tip": pl.String, "text": pl.String})
+
 
 @dataclass(frozen=True)
 class Results:
@@ -111,5 +114,6 @@ class Results:
     learners: pl.DataFrame = field(default_factory=LEARNERS.to_frame)
     tasks: pl.DataFrame = field(default_factory=TASKS.to_frame)
     levels: pl.DataFrame = field(default_factory=LEVELS.to_frame)
+    tips: pl.DataFrame = field(default_factory=TIPS.to_frame)
     looks: tuple[int, ...] = ()  # the number of runs at the start and after each extension
     model: str = ""

@@ -1,17 +1,35 @@
 """Argument parsing and terminal output. Commands import what they need late, so that --help is quick."""
 
+import io
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
+from typing import Annotated
 
 import typer
 
 from selfgym.cli.terminal import warn
-from selfgym.core.errors import InputError, SelfgymError
+from selfgym.core.errors import InputError, RunStopped, SelfgymError
 
-COMMANDS = ("demo", "run", "plan", "stats", "compare", "report", "view", "export", "play", "check", "tasks")
+COMMANDS = (
+    *("demo", "run", "plan", "stats", "compare", "report", "view", "export"),
+    *("tips", "transfer", "play", "check", "tasks", "schema"),
+)
 GROUPS = {"snapshot": "snapshot", "import": "importing"}
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"selfgym {version('selfgym')}")
+        raise typer.Exit
+
+
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def build_app() -> typer.Typer:
@@ -22,21 +40,21 @@ def build_app() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    app.callback()(lambda: None)
+    app.callback()(_options)
     for name in COMMANDS:
-        if find_spec(f"selfgym.cli.{name}"):
-            app.command(name)(getattr(import_module(f"selfgym.cli.{name}"), name))
+        app.command(name)(getattr(import_module(f"selfgym.cli.{name}"), name))
     for name, module in GROUPS.items():
-        if find_spec(f"selfgym.cli.{module}"):
-            app.add_typer(import_module(f"selfgym.cli.{module}").app, name=name)
+        app.add_typer(import_module(f"selfgym.cli.{module}").app, name=name)
     return app
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         build_app()(prog_name="selfgym")
     except SelfgymError as error:
-        warn(f"Error: {error}")
+        warn(str(error) if isinstance(error, RunStopped) else f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -56,5 +56,6 @@ def _table(title: str, named: Mapping[str, Mapping[str, Any]], figure: str) -> s
     for line, row in zip(table, named.values(), strict=True):
         notes = [REASONS[row["reason"]]] if row["reason"] not in (None, "noise", "no change") else []
         notes += [f"{row['missing']:,} missing"] * bool(row["missing"])
-        lines += [line, *[wrapped("; ".join(notes), " " * 6)] * bool(notes)]
+        said = [wrapped(row["text"], " " * 6)] if row.get("text") else []
+        lines += [line, *said, *[wrapped("; ".join(notes), " " * 6)] * bool(notes)]
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Reading text, TOML and JSON files as people really save them."""
+"""Reading text, TOML and JSON files as people really save them, and writing files whole."""
 
 import codecs
 import json
@@ -6,8 +6,10 @@ import os
 import re
 import tomllib
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from selfgym.core.errors import InputError
 
@@ -58,6 +60,26 @@ def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', error)}.") from None
     raise InputError(f"{path} is larger than the limit of {limit:,} bytes. Use a smaller file.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file to write, which takes the path's place only once it is whole."""
+    in_place = path.exists() and not path.is_file()  # such as /dev/stdout
+    draft = path if in_place else path.with_name(f".{path.name[:100]}.{os.getpid()}")
+    try:
+        draft.parent.mkdir(parents=True, exist_ok=True)
+        file = draft.open("wb")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    try:
+        with file:
+            yield file
+        if not in_place:
+            draft.replace(path)
+    finally:
+        if not in_place:
+            draft.unlink(missing_ok=True)
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:

@@ -12,6 +12,7 @@ from selfgym.core.snapshot import Snapshot
 from selfgym.core.training import Example, Recipe
 
 Feedback = Literal["self", "verifier", "none", "shuffled"]
+TaskName = tuple[str, str | None]  # a suite and a task; None stands for a new train episode of a game
 
 
 class Turn(Struct, frozen=True):
@@ -45,7 +46,10 @@ class Experience(Struct, frozen=True):
 
 
 class Lab(Protocol):
-    """What a learner may do during one update. All of it is stored, costed and resumed."""
+    """What a learner may do during one update. All of it is stored, costed and resumed.
+
+    For an `update` that is not async, `ask`, `rollout` and `train` are plain blocking methods.
+    """
 
     @property
     def rng(self) -> Rng: ...
@@ -65,8 +69,11 @@ class Lab(Protocol):
     async def ask(self, prompt: str | Sequence[Message], *, shape: ReplyShape = (), purpose: str = "") -> str:
         """The learner's model's reply without its thinking. Raises UnusableReply if refused or cut off."""
 
-    async def rollout(self, like: Trajectory | tuple[str, str], snapshot: Snapshot) -> Trajectory | None:
-        """Plays a train task again, named by a trajectory or as (suite, task). None if it has no grade."""
+    def is_train_task(self, name: TaskName) -> bool:
+        """Whether `rollout` would play it. Nothing that is held out ever is."""
+
+    async def rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
+        """Plays a train task again, with any snapshot. None if it has no grade."""
 
     async def train(
         self, snapshot: Snapshot, examples: Sequence[Example], recipe: Recipe

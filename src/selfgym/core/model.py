@@ -47,7 +47,7 @@ class Reply(Struct, frozen=True):
     """A count of None is unknown, not zero. Input includes what the cache read and wrote."""
 
     text: str  # whole, as received, with any <think> block
-    finish: Literal["stop", "length", "refusal"] = "stop"
+    finish: Literal["stop", "length", "refusal", "failed"] = "stop"  # the last is only ever stored
     reasoning: str = ""  # what the provider sent in a field of its own
     input_tokens: int | None = None
     cached_tokens: int | None = None

@@ -1,8 +1,11 @@
 """All that shapes an experiment's results. A run folder takes only the experiment that it was made for."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from pydantic import BaseModel
 
 from selfgym.agents.prompt import PROMPT_VERSION
 from selfgym.core.seeds import digest
@@ -10,9 +13,11 @@ from selfgym.engine.arms import Arm
 from selfgym.engine.plan import Plan
 from selfgym.engine.schedule import eval_every
 from selfgym.engine.settings import GAME_KEYS, TASK_KEYS
+from selfgym.models.address import public_url
 from selfgym.models.config import OPERATIONAL, ModelConfig
 
 _MOST_NAMED = 8
+_SECRET = re.compile(r"(api.?key|access.?key|(^|[_-])token|secret|password|authorization)$", re.I)
 _EXTENSIBLE = ("games", "learners")
 _CLOSED = ("options", "explore", "strict", "train_from", "task")  # here a new key is a change too
 
@@ -38,9 +43,23 @@ def identity(plan: Plan) -> dict[str, Any]:
             for config, game in zip(experiment.games, plan.games, strict=True)
         },
         "learners": {arm.label: _learner(arm) for arm in plan.arms},
-        "tasks": _tasks(plan),
     }
-    return dict(json.loads(json.dumps(described, default=str)))
+    return {**storable(described), "tasks": _tasks(plan)}
+
+
+def storable(value: Any) -> Any:
+    """Settings as JSON data, without whatever is or holds a secret."""
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_unset=True)
+    if isinstance(value, list | tuple):
+        return list(map(storable, value))
+    if not isinstance(value, Mapping):
+        return json.loads(json.dumps(value, default=str))
+    return {
+        str(key): public_url(item) if key == "base_url" and isinstance(item, str) else storable(item)
+        for key, item in value.items()
+        if not (isinstance(item, str) and _SECRET.search(str(key)))
+    }
 
 
 def model_identity(config: ModelConfig | None) -> dict[str, Any] | None:

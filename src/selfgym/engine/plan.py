@@ -38,6 +38,10 @@ class Plan:
         self.games = [self.game(config) for config in self.experiment.games]
         self.task_set = self._task_set()
         self.suites: dict[str, Suite] = {suite.name: suite for suite in (*self.games, self.task_set) if suite}
+        # Games that a learner may ask to play, though the experiment does not evaluate on them.
+        donors = {name: arm for arm in self.arms for name in getattr(arm.sample, "other_games", ())}
+        others = {name: self.game(GameConfig(name=name), arm.place) for name, arm in donors.items()}
+        self.playable: dict[str, Suite] = others | self.suites
         self.start = self._start()
         self._train = {arm.label: self._train_tasks(arm) for arm in self.arms}
         self._check_schedule()
@@ -46,9 +50,9 @@ class Plan:
     def _error(self, message: str) -> InputError:
         return InputError(f"{self.source.place}: {message}")
 
-    def game(self, config: GameConfig) -> GameSuite:
+    def game(self, config: GameConfig, place: str = "") -> GameSuite:
         explore, strict = config.options | config.explore, config.options | config.strict
-        factory = load_game(config.name, self.source.folder, self.source.place, explore, strict)
+        factory = load_game(config.name, self.source.folder, place or self.source.place, explore, strict)
         return GameSuite(config.title, config.name, factory, self.experiment.seed)
 
     def _task_set(self) -> TaskSet | None:

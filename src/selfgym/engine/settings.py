@@ -187,3 +187,13 @@ class Experiment(Settings):
     @property
     def batch_size(self) -> int:
         return self.schedule.batch_size or (1 if self.games else 20)
+
+
+def file_schema() -> dict[str, Any]:
+    schema = Experiment.model_json_schema()
+    del schema["required"]  # a preset or a flag may give the model
+    for name in ("GameConfig", "LearnerConfig", "ModelConfig", "Source"):
+        table = schema["$defs"][name]
+        table.pop("required")
+        table["type"] = ["object", "string"]  # a name alone stands for its table
+    return schema

@@ -11,7 +11,7 @@ from selfgym.core.learning import Experience, Lab
 from selfgym.core.model import Pattern
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import count_tokens
-from selfgym.learners.transcript import SCORE_MEANINGS, transcript
+from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
 
 FOLDERS = {"retain": "memory/1-retain/", "avoid": "memory/2-avoid/", "try": "memory/3-try-next/"}
 PROMPT = """\
@@ -83,7 +83,7 @@ class Summary:
 def _prompt(snapshot: Snapshot, experience: Experience, budget: int, lab: Lab) -> str:
     trajectories = experience.trajectories
     fields = {
-        "rules": "\n\n".join(dict.fromkeys(trajectory.briefing.rules for trajectory in trajectories)),
+        "rules": rules_of(trajectories),
         "previous": snapshot.text or "(empty)",
         "meaning": SCORE_MEANINGS[experience.feedback],
         "words": budget * 6 // 10,

@@ -1,5 +1,7 @@
 """Trajectories as text, for prompts and for memory."""
 
+from collections.abc import Iterable
+
 from selfgym.core.learning import Feedback, Trajectory, Turn
 from selfgym.core.text import clip, count_tokens, first_tokens
 
@@ -14,13 +16,17 @@ SCORE_MEANINGS["shuffled"] = SCORE_MEANINGS["self"]
 _GAP_TOKENS = 12
 
 
-def transcript(trajectory: Trajectory, feedback: Feedback, limit: int, *, reasoning: bool = False) -> str:
+def transcript(trajectory: Trajectory, feedback: Feedback, limit: int = 4_000, *, reasoning: bool = False) -> str:
     """The episode turn by turn, in at most `limit` tokens. Turns are cut from the middle to fit."""
     name = _SCORE_NAMES[feedback]
     turns = [_turn(number, turn, name, reasoning) for number, turn in enumerate(trajectory.turns, 1)]
     ending = _ending(trajectory, name)
     parts = _fit([*turns, ending] if ending else turns, limit)
     return first_tokens("\n\n".join(parts), limit)
+
+
+def rules_of(trajectories: Iterable[Trajectory]) -> str:
+    return "\n\n".join(dict.fromkeys(trajectory.briefing.rules for trajectory in trajectories))
 
 
 def _turn(number: int, turn: Turn, score_name: str, reasoning: bool) -> str:

@@ -1,5 +1,6 @@
 """Where a model is served, and the secrets that must never be shown."""
 
+import os
 import re
 from collections.abc import Iterable
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
@@ -34,6 +35,11 @@ def secrets_in(url: str) -> list[str]:
     login = parts.password or parts.username or ""
     values = [value for name, value in parse_qsl(parts.query) if "version" not in name.lower()]
     return [login, unquote(login), *values, *_TOKEN_IN_PATH.findall(parts.path)]
+
+
+def secrets_in_environment(*named: str | None) -> list[str]:
+    endings = ("_KEY", "_TOKEN", "_SECRET")
+    return [value.strip() for name, value in os.environ.items() if name.endswith(endings) or name in named]
 
 
 class Censor:

@@ -3,7 +3,6 @@
 import asyncio
 import inspect
 import logging
-import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
 from selfgym.core.text import clip, printable, well_formed
 from selfgym.core.training import Example, Recipe
-from selfgym.models.address import Censor, secrets_in
+from selfgym.models.address import Censor, secrets_in, secrets_in_environment
 from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
 
 
@@ -42,9 +41,8 @@ class _Plugin(Model):
         self._slots = asyncio.Semaphore(config.concurrency)
         self._threads = ThreadPoolExecutor(config.concurrency)
         self._stopped = ""
-        keys = [value for name, value in os.environ.items() if name.endswith(("_KEY", "_TOKEN", "_SECRET"))]
-        named = os.environ.get(config.api_key_env or "", "")
-        self._censor = Censor([*keys, named, *secrets_in(config.base_url or "")])
+        keys = secrets_in_environment(config.api_key_env)
+        self._censor = Censor([*keys, *secrets_in(config.base_url or "")])
 
     async def complete(self, request: Request) -> Reply:
         async with self._slots:

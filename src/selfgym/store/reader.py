@@ -10,7 +10,8 @@ from selfgym.core.environment import Briefing
 from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError
 from selfgym.core.model import Reply
-from selfgym.store.database import Database
+from selfgym.store.database import Database, is_run_folder
+from selfgym.store.schema import DATABASE
 from selfgym.store.snapshots import Snapshots
 
 Owner = Literal["episode", "update"]
@@ -43,6 +44,11 @@ class Reader:
 
     def close(self) -> None:
         self.database.close()
+
+    def protect(self, output: Path) -> None:
+        """Refuses a place to write to that is the run's own database."""
+        if output.name.startswith(DATABASE) and is_run_folder(output.parent):
+            raise InputError(f"{output} holds a run. Write to another file.")
 
     def episode(self, episode: int) -> Episode | None:
         """None while it is missing."""

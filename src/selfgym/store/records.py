@@ -59,3 +59,4 @@ class Usage(Struct, frozen=True):
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
     output_tokens: int | None = 0
+    usd: float | None = 0.0

@@ -35,7 +35,7 @@ CREATE TABLE episodes (
     cut_off INTEGER NOT NULL DEFAULT 0, refused INTEGER NOT NULL DEFAULT 0,
     calls INTEGER NOT NULL DEFAULT 0, tool_calls INTEGER NOT NULL DEFAULT 0,
     input_tokens INTEGER DEFAULT 0, cached_tokens INTEGER, cache_write_tokens INTEGER,
-    output_tokens INTEGER DEFAULT 0, seconds REAL NOT NULL DEFAULT 0,
+    output_tokens INTEGER DEFAULT 0, usd REAL DEFAULT 0, seconds REAL NOT NULL DEFAULT 0,
     note TEXT NOT NULL DEFAULT '', marks BLOB,
     UNIQUE (round, task)
 );
@@ -53,13 +53,14 @@ CREATE TABLE updates (
 );
 
 -- A call belongs to an episode (roles agent and judge) or to an update (role learner).
+-- One that was billed and gave no reply has the finish 'failed'. `usd` is at the price of its day.
 CREATE TABLE calls (
     id INTEGER PRIMARY KEY,
     episode INTEGER, "update" INTEGER, name TEXT NOT NULL, role TEXT NOT NULL,
     finish TEXT NOT NULL,
     input_tokens INTEGER, cached_tokens INTEGER, cache_write_tokens INTEGER, output_tokens INTEGER,
     model TEXT NOT NULL, provider TEXT NOT NULL, decoder TEXT NOT NULL, seconds REAL NOT NULL,
-    time REAL NOT NULL, reply TEXT NOT NULL, reasoning TEXT NOT NULL
+    time REAL NOT NULL, usd REAL, reply TEXT NOT NULL, reasoning TEXT NOT NULL
 );
 CREATE UNIQUE INDEX calls_of_episodes ON calls (episode, name) WHERE episode IS NOT NULL;
 CREATE UNIQUE INDEX calls_of_updates ON calls ("update", name) WHERE "update" IS NOT NULL;
@@ -71,6 +72,7 @@ CREATE TRIGGER usage AFTER INSERT ON calls WHEN NEW.role = 'agent' BEGIN
         calls = calls + 1,
         input_tokens = input_tokens + NEW.input_tokens,
         output_tokens = output_tokens + NEW.output_tokens,
+        usd = usd + NEW.usd,
         cached_tokens = coalesce(cached_tokens + NEW.cached_tokens, cached_tokens, NEW.cached_tokens),
         cache_write_tokens = coalesce(
             cache_write_tokens + NEW.cache_write_tokens, cache_write_tokens, NEW.cache_write_tokens)

@@ -17,20 +17,16 @@ class Spending(Struct, frozen=True):
     checkpoint: int
     model: str  # a key of the meta entry `models`
     usage: Usage
-    known_tokens: Usage  # the same without the calls whose counts are unknown
     tool_calls: int
     seconds: float
 
 
 def _sums(table: str, rows: str) -> str:
     def whole(column: str) -> str:
-        return f"CASE WHEN count({column}) = {rows} THEN coalesce(sum({column}), 0) END"
+        return f"CASE WHEN count({table}.{column}) = {rows} THEN coalesce(sum({table}.{column}), 0) END"
 
-    read, written = f"{table}.input_tokens", f"{table}.output_tokens"
-    return (
-        f"{whole(read)}, sum({table}.cached_tokens), sum({table}.cache_write_tokens), {whole(written)}, "
-        f"coalesce(sum({read}), 0), coalesce(sum({written}), 0)"
-    )
+    cache = f"sum({table}.cached_tokens), sum({table}.cache_write_tokens)"
+    return f"{whole('input_tokens')}, {cache}, {whole('output_tokens')}, {whole('usd')}"
 
 
 # A learner's extra episodes are charged to the suite that it learns on, wherever they were played.
@@ -39,11 +35,11 @@ _ROUND = (
 )
 _AGENT = f"""
     SELECT {_ROUND}, r.model, sum(calls), {_sums("e", "count(*)")}, sum(tool_calls), sum(seconds)
-    FROM episodes e JOIN rounds r ON r.id = e.round GROUP BY e.round"""
+    FROM episodes e JOIN rounds r ON r.id = e.round GROUP BY e.round, e.input_tokens IS NULL"""
 _JUDGE = f"""
     SELECT {_ROUND}, '{JUDGE}', count(*), {_sums("c", "count(*)")}, 0, 0.0
     FROM calls c JOIN episodes e ON e.id = c.episode JOIN rounds r ON r.id = e.round
-    WHERE role = 'judge' GROUP BY e.round"""
+    WHERE role = 'judge' GROUP BY e.round, c.input_tokens IS NULL"""
 _LEARNER = f"""
     SELECT run, chain, learner, NULL, NULL, from_checkpoint, NULL, count(c.id), {_sums("c", "count(c.id)")},
         0, u.seconds
@@ -53,12 +49,5 @@ _LEARNER = f"""
 def spending(database: Database) -> Iterator[Spending]:
     for sql in (_AGENT, _JUDGE, _LEARNER):
         for run, suite, learner, view, variant, checkpoint, model, *sums in database.rows(sql):
-            calls, read, cached, cache_write, written, known_read, known_written, tool_calls, seconds = sums
-            yield Spending(
-                *(run, suite, learner, view, variant, checkpoint),
-                model or learner_model(learner),
-                Usage(calls, read, cached, cache_write, written),
-                Usage(calls, known_read, cached, cache_write, known_written),
-                tool_calls,
-                seconds,
-            )
+            key, usage = model or learner_model(learner), Usage(*sums[:-2])
+            yield Spending(run, suite, learner, view, variant, checkpoint, key, usage, *sums[-2:])

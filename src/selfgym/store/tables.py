@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from selfgym.store.reader import Reader
-from selfgym.store.records import Lineage
 
 # The same key as Round.episode_key gives.
 EPISODE_KEY = (
@@ -68,11 +67,6 @@ def _updates(reader: Reader) -> Iterator[Row]:
         replies = reader.replies("update", number).values()
         counts = [[reply.input_tokens for reply in replies], [reply.output_tokens for reply in replies]]
         yield (*row, len(replies), *(None if None in part else sum(filter(None, part)) for part in counts))
-
-
-def lineages(reader: Reader) -> list[Lineage]:
-    sql = "SELECT DISTINCT run, chain, learner FROM rounds ORDER BY run, chain, learner"
-    return [Lineage(*row) for row in reader.database.rows(sql)]
 
 
 def _columns(*lines: str) -> dict[str, type]:

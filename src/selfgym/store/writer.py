@@ -23,7 +23,7 @@ from selfgym.store.records import Lineage, Round, Update
 from selfgym.store.schema import MARK
 
 _ADD_CALL = {
-    owner: f'INSERT INTO calls ("{owner}", role, name, time, {REPLY_COLUMNS}) VALUES ({", ".join("?" * 15)})'
+    owner: f'INSERT INTO calls ("{owner}", role, name, time, usd, {REPLY_COLUMNS}) VALUES (?{", ?" * 15})'
     for owner in ("episode", "update")
 }
 _UPDATE_COLUMNS = Update.__struct_fields__
@@ -80,9 +80,9 @@ class Store(Reader):
         sql = "INSERT INTO episodes (round, task, version, seen, note) VALUES (?, ?, ?, ?, 'not finished')"
         return self.database.insert(sql, (round, task, version, seen))
 
-    def add_call(self, owner: Owner, number: int, role: str, name: str, reply: Reply) -> None:
+    def add_call(self, owner: Owner, number: int, role: str, name: str, reply: Reply, usd: float | None) -> None:
         self.database.execute(
-            _ADD_CALL[owner], (number, role, name, time.time(), *msgspec.structs.astuple(reply))
+            _ADD_CALL[owner], (number, role, name, time.time(), usd, *msgspec.structs.astuple(reply))
         )
 
     def fail_episode(self, number: int, note: str, seconds: float) -> None:

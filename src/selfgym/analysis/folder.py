@@ -1,0 +1,105 @@
+"""A run folder as tables."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from selfgym.analysis import results
+from selfgym.analysis.frames import frame_of
+from selfgym.analysis.results import Results
+from selfgym.engine.models import dollars
+from selfgym.store.database import Database
+from selfgym.store.reader import Reader
+from selfgym.store.records import AGENT
+from selfgym.store.schema import MARK
+from selfgym.store.spending import spending
+
+_ROUNDS = pl.Schema(
+    {"round": pl.Int64}
+    | {name: results.EPISODES[name] for name in ("run", "suite", "learner", "view", "variant")}
+    | {name: results.EPISODES[name] for name in ("checkpoint", "update")}
+)
+_OWN = pl.Schema({"round": pl.Int64} | {k: v for k, v in results.EPISODES.items() if k not in _ROUNDS})
+_TIP_CHARACTERS = 300
+_MARKS = np.dtype(
+    [("self_score", "<f8"), ("reward", "<f8"), ("valid", "?"), ("state", "<u4"), ("action", "<u4")]
+)
+
+
+def read_run(path: Path, steps: bool = True) -> Results:
+    with Reader(path) as reader:
+        return results_of(reader, steps)
+
+
+def results_of(reader: Reader, steps: bool = True) -> Results:
+    database = reader.database
+    sql = "SELECT id, run, suite, learner, view, variant, checkpoint, updates FROM rounds"
+    rounds = _frame(database, sql, _ROUNDS)
+    episodes = _frame(database, f"SELECT {', '.join(_OWN)} FROM episodes", _OWN)
+    suites = database.get("suites", [])
+    levels = database.get("levels", {}).items()
+    updates = "SELECT run, chain, learner, number, checkpoint, status FROM updates WHERE status != 'missing'"
+    return Results(
+        episodes=episodes.join(rounds, on="round", maintain_order="left").select(results.EPISODES.names()),
+        steps=_steps(database) if steps else results.STEPS.to_frame(),
+        updates=_frame(database, updates, results.UPDATES),
+        costs=_costs(database),
+        planned=_frame(database, "SELECT * FROM planned ORDER BY rowid", results.PLANNED),
+        best=_frame(database, "SELECT * FROM best", results.BEST),
+        learners=frame_of(database.get("learners", []), results.LEARNERS),
+        tasks=pl.DataFrame(
+            [(suites[0], *task) for task in database.get("tasks", [])], results.TASKS, orient="row"
+        ),
+        levels=pl.DataFrame(
+            [(*key.rsplit("/", 1), level["random"], level["reference"]) for key, level in levels],
+            results.LEVELS,
+            orient="row",
+        ),
+        tips=_tips(reader),
+        looks=tuple(database.get("looks", ())),
+        model=database.get("models", {}).get(AGENT, {}).get("name", ""),
+    )
+
+
+def _frame(database: Database, sql: str, schema: pl.Schema) -> pl.DataFrame:
+    parts = [
+        pl.DataFrame(dict(zip(schema, map(list, zip(*chunk, strict=True)), strict=True)), schema, strict=False)
+        for chunk in database.chunks(sql)
+    ]
+    return pl.concat([schema.to_frame(), *parts], rechunk=True)
+
+
+def _steps(database: Database) -> pl.DataFrame:
+    parts = [results.STEPS.to_frame()]
+    for chunk in database.chunks("SELECT id, marks FROM episodes WHERE marks IS NOT NULL"):
+        numbers, packed = zip(*chunk, strict=True)
+        marks = np.frombuffer(b"".join(packed), _MARKS)
+        columns = {name: np.ascontiguousarray(marks[name]) for name in _MARKS.names or ()}
+        ids = np.repeat(numbers, [len(data) // MARK.size for data in packed])
+        parts.append(pl.DataFrame({"id": ids, **columns}, results.STEPS, nan_to_null=True))
+    return pl.concat(parts, rechunk=True)
+
+
+def _tips(reader: Reader) -> pl.DataFrame:
+    sql = "SELECT run, suite, learner, checkpoint, snapshot FROM rounds WHERE view = 'tip' AND variant = ''"
+    rows = []
+    for *place, name in reader.database.rows(sql):
+        snapshot = reader.snapshots.load(name)
+        rows += [(*place, path, snapshot.read(path).strip()[:_TIP_CHARACTERS]) for path in snapshot.learned]
+    return pl.DataFrame(rows, results.TIPS, orient="row").unique(results.TIPS.names()[:-1])
+
+
+def _costs(database: Database) -> pl.DataFrame:
+    models, kinds = database.get("models", {}), {None: "update"}
+    kinds |= dict.fromkeys(("train", "rollout", "gate"), "rollout")
+    rows = [
+        (
+            *(spent.run, spent.suite, spent.learner, kinds.get(spent.view, "evaluation"), spent.checkpoint),
+            *(spent.usage.calls, spent.tool_calls),
+            *(spent.usage.input_tokens, spent.usage.cached_tokens, spent.usage.output_tokens),
+            *(spent.seconds, dollars(models[spent.model], spent.usage)),
+        )
+        for spent in spending(database)
+    ]
+    return pl.DataFrame(rows, results.COSTS, orient="row")

@@ -1,0 +1,103 @@
+"""Running an experiment and reading its results from Python."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from selfgym.core.snapshot import Snapshot
+from selfgym.engine.experiment import parse_experiment, read_experiment
+from selfgym.engine.foreground import wait_for
+from selfgym.engine.plan import Plan
+from selfgym.engine.session import run_experiment
+from selfgym.report.export import frame
+from selfgym.store.reader import Reader
+from selfgym.store.tables import TABLES
+from selfgym.store.versions import find_version
+
+if TYPE_CHECKING:
+    import polars as pl
+
+PathLike = str | os.PathLike[str]
+
+
+class Run:
+    """A run folder, finished or not. Each table is a Polars data frame, read when it is first used."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder).absolute()
+        with Reader(self.folder) as reader:
+            self.complete = bool(reader.database.get("complete"))
+
+    def __repr__(self) -> str:
+        return f"<selfgym.Run {str(self.folder)!r}, {'complete' if self.complete else 'incomplete'}>"
+
+    @cached_property
+    def episodes(self) -> "pl.DataFrame":
+        return self._table("episodes")
+
+    @cached_property
+    def steps(self) -> "pl.DataFrame":
+        return self._table("steps")
+
+    @cached_property
+    def calls(self) -> "pl.DataFrame":
+        return self._table("calls")
+
+    @cached_property
+    def updates(self) -> "pl.DataFrame":
+        return self._table("updates")
+
+    @cached_property
+    def stats(self) -> "pl.DataFrame":
+        """The rows of `selfgym stats --json`."""
+        import polars as pl
+
+        from selfgym.analysis.folder import read_run
+        from selfgym.analysis.summary import summarize
+
+        return pl.DataFrame(summarize(read_run(self.folder, steps=False)), infer_schema_length=None)
+
+    def snapshot(self, name: str) -> Snapshot:
+        """By its id, or as LEARNER[/SUITE[/RUN]][@CHECKPOINT|@first|@last|@best]."""
+        with Reader(self.folder) as reader:
+            return reader.snapshots.load(find_version(reader, name).snapshot)
+
+    def _table(self, name: str) -> "pl.DataFrame":
+        with Reader(self.folder) as reader:
+            return frame(reader, TABLES[name])
+
+
+def load(folder: PathLike) -> Run:
+    return Run(folder)
+
+
+def run(
+    experiment: PathLike | Mapping[str, Any], out: PathLike, *, ray: str | None = None, report: bool = True
+) -> Run:
+    """Runs or resumes an experiment, given as a TOML file or as a dict of the same shape.
+
+    Raises InputError before any model call, or RunStopped if the run is incomplete and can be resumed.
+    """
+    from selfgym.report.page import ending_with_report
+
+    if isinstance(experiment, Mapping):
+        source = parse_experiment(_with_names(experiment), Path.cwd(), "the experiment")
+    else:
+        source = read_experiment(Path(experiment))
+    plan, folder = Plan(source), Path(out)
+    with ending_with_report(folder, report):
+        wait_for(partial(run_experiment, plan, folder, ray=ray))
+    return Run(folder)
+
+
+def _with_names(value: Any) -> Any:
+    """A class may stand for its `module:Class`, and a path for its text."""
+    if isinstance(value, type):
+        return f"{value.__module__}:{value.__qualname__}"
+    if isinstance(value, Mapping):
+        return {key: _with_names(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_names, value))
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,29 @@
+"""selfgym demo"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from selfgym.cli import flags
+from selfgym.cli.run import run_plan
+from selfgym.cli.terminal import say
+
+INTRODUCTION = """\
+{model} plays Forage, scores its own moves, and is trained on them.
+  frozen        learns nothing, and shows what noise looks like
+  sft-self      trains on the moves that it scored highly itself
+  sft-verifier  trains on the moves that really earned a reward
+This takes a few minutes on a laptop. Ctrl-C stops it, and the same command resumes.
+"""
+
+
+def demo(
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default runs/demo-SEED.")] = None,
+    seed: Annotated[int, typer.Option(help="Another seed is another experiment.")] = 0,
+    model: Annotated[str | None, typer.Option(help="Another local/… model.")] = None,
+) -> None:
+    """Run a small real experiment on the embedded model."""
+    plan = flags.plan_of(None, None, preset="demo", seed=seed, model=model)
+    say(INTRODUCTION.format(model=plan.experiment.model.name.rpartition("/")[2]))
+    run_plan(plan, out or Path("runs", f"demo-{seed}"))

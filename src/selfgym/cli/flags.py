@@ -1,0 +1,77 @@
+"""The flags that stand in for an experiment file, or override it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from selfgym.core.errors import InputError
+
+if TYPE_CHECKING:
+    from selfgym.engine.plan import Plan
+
+File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An experiment file, in TOML.")]
+Preset = Annotated[str | None, typer.Option(help="s3gym, s3gym-sft, seagym or demo.")]
+Games = Annotated[list[str] | None, typer.Option("--game", help="A game. Repeat it for more.")]
+Tasks = Annotated[
+    list[str] | None, typer.Option("--tasks", help='A question file, a folder of tasks, or "builtin".')
+]
+Learners = Annotated[list[str] | None, typer.Option("--learner", help="A learner. Repeat it for more.")]
+Model = Annotated[str | None, typer.Option(help="Such as openai/gpt-4.1, local/<hub id> or scripted/random.")]
+BaseUrl = Annotated[str | None, typer.Option(help="The server's address, such as http://127.0.0.1:8000/v1.")]
+Runs = Annotated[int | None, typer.Option(help="Independent repeats of everything.")]
+Seed = Annotated[int | None, typer.Option(help="Decides all seeds and splits.")]
+Concurrency = Annotated[int | None, typer.Option(help="The most model calls at once.")]
+Sets = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Any key of the file, such as schedule.eval_every=5."),
+]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
+
+
+def plan_of(file: Path | None, sets: Sequence[str] | None, **flags: Any) -> "Plan":
+    from selfgym.engine.experiment import parse_experiment, read_experiment
+    from selfgym.engine.plan import Plan
+
+    if sources := flags.get("tasks"):  # relative to this folder, not to the file
+        flags["tasks"] = [name if name == "builtin" else str(Path(name).absolute()) for name in sources]
+    changes = overrides(sets, **flags)
+    if file is not None:
+        return Plan(read_experiment(file, changes))
+    if not changes:
+        raise InputError("Give an experiment file, or flags such as --game trust --learner history --model ….")
+    return Plan(parse_experiment(changes, Path.cwd(), "the command line"))
+
+
+_KEYS = {
+    "model": "model.name",
+    "base_url": "model.base_url",
+    "concurrency": "model.concurrency",
+    "tasks": "tasks.sources",
+}
+
+
+def overrides(sets: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
+    from selfgym.engine.experiment import merged
+
+    pairs = [(_KEYS.get(name, name), value) for name, value in flags.items() if value is not None]
+    changes: dict[str, Any] = {}
+    for key, value in [*pairs, *map(_assignment, sets or ())]:
+        for part in reversed(key.split(".")):
+            value = {part.strip(): value}
+        changes = merged(changes, value)
+    return changes
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    """A value that is no TOML is text, so that it needs no quotes."""
+    import tomllib
+
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip() or key.count(".") > 20:
+        raise InputError(f'--set "{text:.80}": write KEY=VALUE, such as schedule.eval_every=5.')
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError):
+        return key, value

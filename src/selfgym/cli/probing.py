@@ -1,0 +1,49 @@
+"""What the commands that play stored snapshots have in common."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from selfgym.cli import flags
+from selfgym.cli.terminal import warn
+
+if TYPE_CHECKING:
+    from selfgym.engine.probes import Probe, Trial
+
+NAME_HELP = "A snapshot's id, or LEARNER[/SUITE[/RUN]][@CHECKPOINT|@first|@last|@best]."
+Name = Annotated[str, typer.Argument(metavar="SNAPSHOT", help=NAME_HELP)]
+Episodes = Annotated[
+    int | None,
+    typer.Option(min=1, max=100_000, help="Held-out episodes. By default 20 of a game, and all of a task set."),
+]
+OtherGames = Annotated[list[str] | None, typer.Option("--game", help="Play this game. Repeat it for more.")]
+OtherModel = Annotated[str | None, typer.Option("--model", help="Play with this model instead.")]
+
+
+def probe_of(
+    folder: Path,
+    episodes: int | None,
+    base_url: str | None,
+    sets: Sequence[str] | None,
+    games: Sequence[str] | None = None,
+    model: str | None = None,
+) -> "Probe":
+    """With another model, the address and the settings under `model` are that model's."""
+    from selfgym.core.settings import validate
+    from selfgym.engine.probes import Probe
+    from selfgym.engine.record import stored_plan
+    from selfgym.models.config import ModelConfig
+
+    changes = flags.overrides(sets, model=model, base_url=base_url)
+    other = validate(ModelConfig, changes.pop("model"), "--model") if model else None
+    return Probe(stored_plan(folder, changes), episodes, games or (), other)
+
+
+def play(folder: Path, probe: "Probe", trials: Sequence["Trial"]) -> None:
+    from selfgym.cli.progress import with_progress
+
+    warn(f"Playing {sum(len(trial.tasks) for trial in trials):,} episodes, less those that are stored.")
+    with_progress(partial(probe.play, folder, trials))

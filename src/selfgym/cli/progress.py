@@ -1,0 +1,56 @@
+"""Live progress on standard error: one line that is redrawn on a terminal, and a few lines elsewhere."""
+
+import shutil
+import sys
+import time
+from collections.abc import Awaitable, Callable
+
+from selfgym.engine.foreground import wait_for
+from selfgym.engine.meter import Meter
+
+_FIRST_LINE_SECONDS = 2
+_LINE_SECONDS = 30
+
+
+def with_progress(work: Callable[[Meter], Awaitable[None]]) -> None:
+    progress = _Progress()
+    try:
+        wait_for(work, progress.show)
+    finally:
+        if progress.drawn:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self.drawn = False
+        self._due = time.monotonic() + _FIRST_LINE_SECONDS
+        self._stopping = False
+
+    def show(self, meter: Meter) -> None:
+        if sys.stderr.isatty():
+            self.drawn = True
+            line = _line(meter)[: shutil.get_terminal_size().columns - 1]
+            print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
+        elif time.monotonic() >= self._due or bool(meter.stopped) != self._stopping:
+            self._due, self._stopping = time.monotonic() + _LINE_SECONDS, bool(meter.stopped)
+            print(_line(meter), file=sys.stderr, flush=True)
+
+
+def _line(meter: Meter) -> str:
+    if meter.stopped:
+        return f"Stopping once {meter.in_flight} paid calls are stored. Ctrl-C drops them."
+    if meter.started is None:
+        return "Checking the model and the tasks"
+    parts = [f"{meter.finished:,}/{meter.planned:,} episodes", f"{meter.tokens:,} tokens"]
+    parts += [f"${meter.usd:,.2f}"] * bool(meter.usd)
+    parts += [f"{meter.missing:,} missing"] * bool(meter.missing)
+    if (seconds := meter.seconds_left) is not None:
+        parts.append(f"about {_duration(seconds)} left")
+    return ", ".join(parts)
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6_000 else f"{seconds / 3600:.1f} h"

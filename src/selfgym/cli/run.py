@@ -1,0 +1,61 @@
+"""selfgym run"""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from selfgym.cli import flags
+from selfgym.cli.terminal import say, warn
+from selfgym.core.errors import RunStopped
+
+if TYPE_CHECKING:
+    from selfgym.engine.plan import Plan
+
+
+def run(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder. If it holds this run, it resumes.")],
+    file: flags.File = None,
+    preset: flags.Preset = None,
+    games: flags.Games = None,
+    tasks: flags.Tasks = None,
+    learners: flags.Learners = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    runs: flags.Runs = None,
+    seed: flags.Seed = None,
+    concurrency: flags.Concurrency = None,
+    sets: flags.Sets = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, as HOST:PORT.")] = None,
+    report: Annotated[bool, typer.Option(help="Write report.html at the end.")] = True,
+) -> None:
+    """Run an experiment, or resume it."""
+    chosen = {"preset": preset, "games": games, "tasks": tasks, "learners": learners, "runs": runs}
+    reach = {"model": model, "base_url": base_url, "concurrency": concurrency}
+    run_plan(flags.plan_of(file, sets, seed=seed, **chosen, **reach), out, ray, report)
+
+
+def run_plan(plan: "Plan", out: Path, ray: str | None = None, report: bool = True) -> None:
+    from selfgym.cli.progress import with_progress
+    from selfgym.engine.session import run_experiment
+    from selfgym.report.page import ending_with_report
+
+    for note in plan.task_set.tasks.notes if plan.task_set else ():
+        warn(note)
+    with ending_with_report(out, report) as written:
+        try:
+            with_progress(partial(run_experiment, plan, out, ray=ray))
+        except RunStopped:
+            warn(f"`selfgym stats {out}` shows what there is so far.")
+            raise
+        _print_results(out)
+    if written:
+        say(f"\nReport: {written}")
+
+
+def _print_results(out: Path) -> None:
+    from selfgym.analysis.folder import read_run
+    from selfgym.cli.stats import print_results
+
+    print_results(read_run(out, steps=False))

@@ -1,0 +1,10 @@
+"""selfgym schema"""
+
+
+def schema() -> None:
+    """Print the JSON schema of experiment files, for editors."""
+    import json
+
+    from selfgym.engine.settings import file_schema
+
+    print(json.dumps(file_schema(), indent=2))

@@ -1,0 +1,73 @@
+"""Waiting for a run from plain code. Its event loop has a thread, so the caller may have a loop too."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+
+from selfgym.core.errors import RunStopped
+from selfgym.engine.meter import Meter
+from selfgym.engine.session import RESUME
+
+Watcher = Callable[[Meter], None]
+_TICK_SECONDS = 0.2
+_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
+
+
+def wait_for(work: Callable[[Meter], Awaitable[None]], watch: Watcher | None = None) -> None:
+    """The first Ctrl-C or SIGTERM waits for the calls in flight, which are paid for. The second does not."""
+    meter, done = Meter(), Future[None]()
+    started = Future[asyncio.Task[None] | None]()
+
+    async def main() -> None:
+        started.set_result(asyncio.current_task())
+        await work(meter)
+
+    def serve() -> None:
+        try:
+            asyncio.run(main())
+        except asyncio.CancelledError:
+            done.set_exception(RunStopped(f"{meter.stopped} {RESUME}"))
+        except BaseException as error:
+            done.set_exception(error)
+        else:
+            done.set_result(None)
+
+    def interrupt(name: str) -> None:
+        assert task is not None
+        if meter.stopped or meter.started is None:
+            task.cancel()
+        meter.stop(f"Stopped by {'Ctrl-C' if name == 'SIGINT' else name}.")
+
+    threading.Thread(target=serve, name="selfgym", daemon=True).start()
+    task = started.result()
+    assert task is not None
+    loop = task.get_loop()
+
+    def on_signal(name: str) -> None:
+        with suppress(RuntimeError):  # the loop has just closed
+            loop.call_soon_threadsafe(interrupt, name)
+
+    with _catching_signals(on_signal):
+        while not wait([done], _TICK_SECONDS).done:
+            if watch is not None:
+                with suppress(OSError):  # a terminal that has gone must not end the run
+                    watch(meter)
+    done.result()
+
+
+@contextmanager
+def _catching_signals(handle: Callable[[str], None]) -> Iterator[None]:
+    earlier = {}
+    if threading.current_thread() is threading.main_thread():
+        for name in _SIGNALS:
+            number = getattr(signal, name, None)
+            if number is not None and (name == "SIGINT" or signal.getsignal(number) != signal.SIG_IGN):
+                earlier[number] = signal.signal(number, lambda caught, _: handle(signal.Signals(caught).name))
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,96 @@
+"""How far a run is, what it has spent, and whether it must stop."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from selfgym.core.errors import RunStopped
+from selfgym.core.model import Reply
+from selfgym.engine.settings import Budget
+
+_MOST_PROBLEMS = 50
+
+
+class Meter:
+    """Another thread may read the counts."""
+
+    def __init__(self) -> None:
+        self.budget = Budget()
+        self.planned = 0  # episodes
+        self.finished = 0
+        self.resumed = 0  # of those, the ones that an earlier start had finished
+        self.tokens = 0
+        self.usd = 0.0  # as far as it is known
+        self.in_flight = 0
+        self.missing = 0
+        self.problems = Counter[str]()
+        self.stopped = ""
+        self.started: float | None = None
+        self.on_stop: Callable[[], None] = lambda: None
+        self.drained = asyncio.Event()  # set once the run has stopped and no call is in flight
+
+    def start(self, budget: Budget, planned: int) -> None:
+        self.budget, self.planned, self.started = budget, planned, time.monotonic()
+        if budget.minutes:
+            reason = f"The budget of {budget.minutes:g} minutes is spent."
+            asyncio.get_running_loop().call_later(60 * budget.minutes, self.stop, reason)
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.started is None or self.finished <= self.resumed:
+            return None
+        each = (time.monotonic() - self.started) / (self.finished - self.resumed)
+        return each * max(0, self.planned - self.finished)
+
+    def stop(self, reason: str) -> None:
+        if not self.stopped:
+            self.stopped = reason
+            self.on_stop()
+        if not self.in_flight:
+            self.drained.set()
+
+    def proceed(self) -> None:
+        if self.stopped:
+            raise RunStopped(self.stopped)
+
+    def enter(self) -> None:
+        """Before a model call."""
+        if reason := self._overspent():
+            self.stop(reason)
+        self.proceed()
+        self.in_flight += 1
+
+    def leave(self) -> None:
+        self.in_flight -= 1
+        if self.stopped and not self.in_flight:
+            self.drained.set()
+
+    def add(self, tokens: int, usd: float | None) -> None:
+        self.tokens += tokens
+        self.usd += usd or 0.0
+
+    def charge(self, reply: Reply, usd: float | None) -> None:
+        self.add((reply.input_tokens or 0) + (reply.output_tokens or 0), usd)
+        uncounted = reply.input_tokens is None or reply.output_tokens is None
+        if (self.budget.tokens and uncounted) or (self.budget.usd and usd is None):
+            self.stop(
+                f"{reply.model or 'The model'} does not report the tokens that it uses, so the budget cannot "
+                "be kept. Remove budget.tokens and budget.usd, or use budget.minutes."
+            )
+        elif self.in_flight > 1 and (reason := self._overspent()):
+            self.stop(reason)  # or calls that wait for their turn would still be sent
+
+    def problem(self, message: str) -> None:
+        """Something is missing, which a rerun tries again."""
+        self.missing += 1
+        known = message in self.problems or len(self.problems) < _MOST_PROBLEMS
+        self.problems[message if known else "other causes"] += 1
+
+    def _overspent(self) -> str:
+        tokens, usd = self.budget.tokens, self.budget.usd
+        if tokens and self.tokens >= tokens:
+            return f"The budget of {tokens:,} tokens is spent ({self.tokens:,} used). Raise budget.tokens."
+        if usd and self.usd >= usd:
+            return f"The budget of ${usd:g} is spent (${self.usd:.4g} used). Raise budget.usd."
+        return ""

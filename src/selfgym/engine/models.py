@@ -1,0 +1,143 @@
+"""The models of an experiment: the agent's, the judge and the learners' own."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from selfgym.agents.episode import Agent
+from selfgym.core.errors import InputError
+from selfgym.core.model import Model, Reply
+from selfgym.core.training import Trainable
+from selfgym.engine.plan import Plan
+from selfgym.engine.suites import Suite
+from selfgym.models.config import ModelConfig, Price
+from selfgym.models.prices import cost, price_of
+from selfgym.models.registry import open_model
+from selfgym.store.records import AGENT, JUDGE, Usage, learner_model
+
+# Tokens are estimated without the model's tokeniser, so a known window is not filled to the brim.
+_SHARE_OF_WINDOW = 0.75
+_SHARE_FOR_TURNS = 0.2
+_LEAST_ROOM = 100
+
+
+@dataclass
+class Seat:
+    """A model in one role."""
+
+    config: ModelConfig
+    model: Model
+    place: str
+    max_input_tokens: int
+
+    @cached_property
+    def price(self) -> Price | None:
+        return price_of(self.config)
+
+    @property
+    def shaped(self) -> bool:
+        return self.config.name.startswith("local/") and self.config.decoder != "free"
+
+
+class Models:
+    """Roles with the same settings share a model, and so its limits and its memory."""
+
+    def __init__(self, plan: Plan, extra: Mapping[str, ModelConfig] | None = None) -> None:
+        self._plan = plan
+        self.seats: dict[str, Seat] = {}
+        source, experiment = plan.source, plan.experiment
+        self._seat(AGENT, experiment.model, f"{source.place}, [model]")
+        if experiment.judge:
+            self._seat(JUDGE, experiment.judge, f"{source.place}, [judge]")
+        for arm in plan.arms:
+            self._seat(learner_model(arm.label), arm.config.model or experiment.model, f"{arm.place}, model")
+        for key, config in (extra or {}).items():
+            self._seat(key, config, "--model")
+        self._check_roles()
+
+    def _seat(self, key: str, config: ModelConfig, place: str) -> None:
+        twin = next((seat for seat in self.seats.values() if seat.config == config), None)
+        model = twin.model if twin else open_model(config, self._plan.source.folder, place)
+        self.seats[key] = Seat(config, model, twin.place if twin else place, config.max_input_tokens)
+
+    def _check_roles(self) -> None:
+        plan, agent = self._plan, self.seats[AGENT]
+        trainers = [arm.place for arm in plan.arms if arm.declares("trains")]
+        trainers += [f"{plan.source.place}, start"] * bool(plan.start.adapter)
+        if trainers and not isinstance(agent.model, Trainable):
+            raise InputError(
+                f"{trainers[0]}: {agent.config.name} cannot be trained, or play an adapter. Use a local/… "
+                'model, or a vLLM server with "weights".'
+            )
+        for seat in self.seats.values() if plan.experiment.budget.usd else ():
+            if seat.price is None:
+                raise InputError(
+                    f"{seat.place}: budget.usd needs the price of {seat.config.name}, which is not known. "
+                    "Add price = { input = …, output = … }, in US dollars per million tokens."
+                )
+        if JUDGE in self.seats and self.seats[JUDGE].config.name.startswith("scripted/"):
+            raise InputError(f"{self.seats[JUDGE].place}: a scripted player cannot judge. Name a model.")
+
+    @property
+    def _distinct(self) -> list[Model]:
+        return list({id(seat.model): seat.model for seat in self.seats.values()}.values())
+
+    async def check(self, stored: Mapping[str, Any]) -> None:
+        """Reaches each model at no cost. A prompt limit that is `stored` stays, since it shapes results."""
+        windows = {id(model): await model.check() for model in self._distinct}
+        for key, seat in self.seats.items():
+            if key in stored:
+                seat.max_input_tokens = stored[key]["max_input_tokens"]
+            elif window := windows[id(seat.model)]:
+                free = window - min(seat.config.max_output_tokens, window // 4)
+                seat.max_input_tokens = min(seat.config.max_input_tokens, int(free * _SHARE_OF_WINDOW))
+        self.check_room()
+
+    def check_room(self) -> None:
+        seat = self.seats[AGENT]
+        for suite in self._plan.playable.values():
+            if (lacking := self._plan.start.tokens + _LEAST_ROOM - self.room(suite)) > 0:
+                fix = "Raise max_input_tokens"
+                if seat.max_input_tokens < seat.config.max_input_tokens:
+                    fix = "Use a model with a larger context window"
+                raise InputError(
+                    f"{seat.place}: a prompt of {suite.name} needs about "
+                    f"{seat.max_input_tokens + lacking:,} tokens, and {seat.max_input_tokens:,} fit. {fix}."
+                )
+
+    def room(self, suite: Suite) -> int:
+        """The tokens that are left for a snapshot's text."""
+        limit, needs = self.seats[AGENT].max_input_tokens, suite.needs
+        return limit - needs.rules - int(max(_SHARE_FOR_TURNS * limit, 1.5 * needs.observation))
+
+    def agent(self, key: str) -> Agent:
+        seat, experiment = self.seats[key], self._plan.experiment
+        return Agent(seat.max_input_tokens, experiment.agent.past_turns, seat.shaped, JUDGE in self.seats)
+
+    def described(self) -> dict[str, Any]:
+        """The meta entry `models`."""
+        return {
+            key: {
+                "name": seat.config.name,
+                "max_input_tokens": seat.max_input_tokens,
+                "price": seat.config.price and seat.config.price.model_dump(),
+            }
+            for key, seat in self.seats.items()
+        }
+
+    def halt(self) -> None:
+        for model in self._distinct:
+            model.halt()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(model.close() for model in self._distinct))
+
+
+def dollars(described: Mapping[str, Any], usage: Usage) -> float | None:
+    """A price in the experiment file also holds for calls that were made before it was put there."""
+    if not usage.calls or described["price"] is None:
+        return usage.usd
+    counts = {name: getattr(usage, name) for name in Usage.__struct_fields__ if name.endswith("_tokens")}
+    return cost(Price(**described["price"]), Reply("", **counts))

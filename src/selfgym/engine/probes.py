@@ -1,0 +1,125 @@
+"""Experiments on stored snapshots: the tip test, the transfer matrix, and later evaluations."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from selfgym.core.errors import InputError, suggestion
+from selfgym.core.snapshot import Snapshot
+from selfgym.engine.meter import Meter
+from selfgym.engine.models import Models
+from selfgym.engine.plan import MAX_EPISODES, Plan
+from selfgym.engine.record import admit
+from selfgym.engine.rig import Rig
+from selfgym.engine.rounds import play_round
+from selfgym.engine.session import drive, prepare
+from selfgym.engine.settings import GameConfig
+from selfgym.engine.suites import Suite, TaskSet
+from selfgym.models.config import ModelConfig
+from selfgym.store.reader import Reader
+from selfgym.store.records import AGENT, Lineage, Round
+from selfgym.store.versions import Version
+from selfgym.store.writer import Store
+
+GAME_EPISODES = 20
+_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Trial:
+    round: Round
+    suite: Suite
+    tasks: Sequence[str]
+    snapshot: Snapshot
+    without: str = ""  # an item that is left out
+
+
+@dataclass(frozen=True)
+class Probe:
+    plan: Plan
+    episodes: int | None = None  # by default GAME_EPISODES of a game, and all the tasks of a view
+    games: Sequence[str] = ()  # to play in place of the experiment's own
+    model: ModelConfig | None = None  # to play with, in place of the experiment's own
+
+    def tip_test(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Trial]:
+        for version in versions:
+            snapshot = reader.snapshots.load(version.snapshot)
+            for suite in self._own_suites(version) if snapshot.learned else ():
+                tasks = self._tasks(suite, "test", version)
+                for path in ("", *snapshot.learned):
+                    yield Trial(self._round(version, suite, "tip", path), suite, tasks, snapshot, path)
+
+    def transfer(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Trial]:
+        targets, baselines = self._named_games() or list(self.plan.suites.values()), set()
+        for version in versions:
+            snapshot, lineage = self._playable(reader, version), version.lineage
+            for suite in targets:
+                tasks = self._tasks(suite, "test", version)
+                yield Trial(self._round(version, suite, "transfer", lineage.chain), suite, tasks, snapshot)
+                first = Version(Lineage(lineage.run, suite.name, lineage.learner), 0, 0, "", "start")
+                if first not in baselines:
+                    baselines.add(first)
+                    yield Trial(self._round(first, suite, "transfer", ""), suite, tasks, self.plan.start)
+
+    def evaluation(self, reader: Reader, versions: Sequence[Version], view: str) -> Iterator[Trial]:
+        games = self._named_games()
+        for version in versions:
+            snapshot = self._playable(reader, version)
+            for suite in games or self._own_suites(version):
+                round = self._round(version, suite, view, f"eval.{snapshot.id[:12]}")
+                yield Trial(round, suite, self._tasks(suite, view, version), snapshot)
+
+    async def play(self, folder: Path, trials: Sequence[Trial], meter: Meter) -> None:
+        episodes = sum(len(trial.tasks) for trial in trials)
+        if episodes > MAX_EPISODES:
+            raise InputError(f"That is more than {MAX_EPISODES:,} episodes. Lower --episodes.")
+        async with AsyncExitStack() as stack:
+            admit(store := stack.enter_context(Store(folder)), self.plan)
+            models = Models(self.plan, {self._model_key: self.model} if self.model else None)
+            stack.push_async_callback(models.close)
+            executor = await prepare(stack, self.plan, models, store, folder, None)
+            rig = Rig(self.plan, store, models, meter, executor)
+            await drive(rig, episodes, (partial(_play, rig, trial) for trial in trials), _AT_ONCE)
+
+    @property
+    def _model_key(self) -> str:
+        return f"other/{self.model.name}" if self.model else AGENT
+
+    def _round(self, version: Version, suite: Suite, view: str, variant: str) -> Round:
+        variant += f"@{self.model.name}" if self.model else ""
+        place = (suite.name, view, version.checkpoint, version.updates, variant)
+        return Round(version.lineage, *place, self._model_key)
+
+    def _playable(self, reader: Reader, version: Version) -> Snapshot:
+        snapshot = reader.snapshots.load(version.snapshot)
+        if self.model and (snapshot.adapter or self.plan.start.adapter):
+            raise InputError(f"{version.name} holds weights, which fit no other model. Leave --model out.")
+        return snapshot
+
+    def _own_suites(self, version: Version) -> list[Suite]:
+        chain, suites = version.lineage.chain, self.plan.suites
+        return [suites[name] for name in ([chain] if chain in suites else chain.split("+"))]
+
+    def _named_games(self) -> list[Suite]:
+        suites = self.plan.suites
+        return [suites.get(name) or self.plan.game(GameConfig(name=name), "--game") for name in self.games]
+
+    def _tasks(self, suite: Suite, view: str, version: Version) -> Sequence[str]:
+        views: dict[str, Sequence[str]]
+        if isinstance(suite, TaskSet):
+            splits = {**suite.tasks.splits, "replay": suite.tasks.splits["train"]}
+            views = {name: splits[name] for name in ("test", "val", "ood", "replay") if splits[name]}
+        else:
+            seeds = suite.held_out(version.lineage.run, self.episodes or GAME_EPISODES)
+            views = dict.fromkeys(("test", "lenient"), seeds)
+        if view not in views:
+            raise InputError(f'{suite.name} has no view "{view}". {suggestion(view, views)}')
+        return views[view][: self.episodes]
+
+
+async def _play(rig: Rig, trial: Trial) -> None:
+    snapshot = trial.snapshot.edit({trial.without: None} if trial.without else {})
+    rig.store.snapshots.save(snapshot, trial.snapshot)
+    await play_round(rig, trial.round, trial.suite, trial.tasks, snapshot)

@@ -1,0 +1,83 @@
+"""What all the work on a run folder shares: its store, models, meter and slots."""
+
+import os
+import time
+import traceback
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from selfgym.core.errors import Fault, SelfgymError
+from selfgym.core.model import Reply, Request
+from selfgym.core.text import clip
+from selfgym.engine.executor import Executor
+from selfgym.engine.meter import Meter
+from selfgym.engine.models import Models
+from selfgym.engine.plan import Plan
+from selfgym.engine.slots import Slots
+from selfgym.models.address import Censor, secrets_in, secrets_in_environment
+from selfgym.models.prices import cost
+from selfgym.store.reader import Owner
+from selfgym.store.records import AGENT
+from selfgym.store.writer import Store
+
+ERRORS = "errors.log"
+_SANDBOXES_A_CORE = 4
+_MOST_TRACEBACKS = 100
+
+
+class Rig:
+    def __init__(self, plan: Plan, store: Store, models: Models, meter: Meter, executor: Executor) -> None:
+        self.plan, self.store, self.models, self.meter, self.executor = plan, store, models, meter, executor
+        configs = [seat.config for seat in models.seats.values()]
+        keys = secrets_in_environment(*(config.api_key_env for config in configs))
+        self.censor = Censor([*keys, *(part for c in configs for part in secrets_in(c.base_url or ""))])
+        concurrency, tasks = models.seats[AGENT].config.concurrency, plan.experiment.tasks
+        cores = executor.cores or os.cpu_count() or 1
+        self.slots = Slots(concurrency)
+        self.sandboxes = Slots((tasks and tasks.concurrency) or min(concurrency, _SANDBOXES_A_CORE * cores))
+        self._tracebacks = 0
+
+    def blame(self, error: BaseException, what: str) -> str | None:
+        """Says why `what` is missing. None if it is because the whole run stops."""
+        if isinstance(error, Fault):
+            return self.censor(str(error))
+        if isinstance(error, SelfgymError):
+            self.meter.stop(self.censor(str(error)))
+            return None
+        self._tracebacks += 1
+        if self._tracebacks <= _MOST_TRACEBACKS:
+            with suppress(OSError), (self.store.folder / ERRORS).open("a", errors="replace") as log:
+                log.write(self.censor(f"{what}\n{''.join(traceback.format_exception(error))}\n"))
+        return f"{type(error).__name__}: {clip(self.censor(str(error)), 500)} (see {ERRORS})"
+
+
+class Journal:
+    """The model calls of one episode or update. A reply is stored before it is handed on."""
+
+    def __init__(self, rig: Rig, owner: Owner, number: int, *, is_new: bool = False) -> None:
+        self._rig, self._owner, self._number = rig, owner, number
+        self.replies = {} if is_new else rig.store.replies(owner, number)
+
+    async def call(self, model: str, role: str, name: str, request: Request) -> Reply:
+        if name in self.replies:
+            return self.replies[name]
+        meter = self._rig.meter
+        meter.enter()
+        try:
+            reply = await self._rig.models.seats[model].model.complete(request)
+        except SelfgymError as error:
+            if error.spent is not None:
+                self.keep(model, role, f"{name}!{time.time_ns()}", replace(error.spent, finish="failed"))
+            raise
+        else:
+            self.keep(model, role, name, reply)
+        finally:
+            meter.leave()
+        return reply
+
+    def keep(self, model: str, role: str, name: str, reply: Reply) -> None:
+        usd = cost(self._rig.models.seats[model].price, reply)
+        self._rig.store.add_call(self._owner, self._number, role, name, reply, usd)
+        self.replies[name] = reply
+        self._rig.meter.charge(reply, usd)

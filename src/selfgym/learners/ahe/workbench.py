@@ -1,0 +1,88 @@
+"""The editor's copy of the harness, and the tools that it works on it with."""
+
+import re
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from selfgym.agents.harness import MAX_TOOL_OUTPUT, SECONDS, Harness, run_program
+from selfgym.core.errors import UnusableReply
+from selfgym.core.snapshot import Snapshot
+from selfgym.core.text import clip, count_tokens
+from selfgym.learners.ahe.ledger import EARLIER
+
+_NAME = "[A-Za-z0-9][A-Za-z0-9_.-]{0,60}"
+TEXT_PATH = rf"system\.md|(?:memory|skills)/{_NAME}"
+CODE_PATH = rf"(?:tools|middleware/before_model|middleware/after_tool)/{_NAME}"
+_PATH = re.compile(rf"{TEXT_PATH}|(?:memory|skills)(?:/{_NAME}){{2,3}}|{CODE_PATH}")
+MAX_PROGRAMS = 20
+MAX_PROGRAM_CHARACTERS = 40_000
+
+
+class Call(Struct):
+    tool: str
+    path: str = ""
+    content: str = ""
+    arguments: list[str] = []
+
+
+class Refusal(Exception):
+    """The editor is told, and may try again."""
+
+
+def harness_files(snapshot: Snapshot) -> list[str]:
+    return [path for path in snapshot if _PATH.fullmatch(path)]
+
+
+class Workbench:
+    def __init__(self, snapshot: Snapshot, revertible: Collection[str], budget: int) -> None:
+        self.snapshot = self._start = snapshot
+        self._revertible, self._budget = revertible, budget
+
+    @property
+    def changed(self) -> list[str]:
+        paths = {*harness_files(self._start), *harness_files(self.snapshot)}
+        return sorted(path for path in paths if self._start.get(path) != self.snapshot.get(path))
+
+    async def call(self, call: Call) -> str:
+        path = call.path
+        if not _PATH.fullmatch(path):
+            raise Refusal("That is not one of the paths that a harness has.")
+        if call.tool == "write":
+            return self._put(path, call.content.encode())
+        if call.tool == "revert":
+            if path not in self._revertible:
+                raise Refusal("The last changes did not touch that file.")
+            return self._put(path, self._start.get(EARLIER + path))
+        if call.tool not in ("read", "delete", "run"):
+            raise Refusal("The tools are read, write, delete, revert and run.")
+        if path not in self.snapshot:
+            raise Refusal("There is no such file.")
+        if call.tool == "run":
+            return await self._run(call)
+        return self.snapshot.read(path) if call.tool == "read" else self._put(path, None)
+
+    def _put(self, path: str, content: bytes | None) -> str:
+        is_code = re.fullmatch(CODE_PATH, path)
+        if content is not None and is_code and not content.startswith(b"#!"):
+            raise Refusal("A program must start with a #! line.")
+        try:
+            edited = self.snapshot.edit({path: content})
+        except UnusableReply as error:
+            raise Refusal(str(error)) from None
+        if content is not None:
+            programs = len(edited.blobs("tools/")) + len(edited.blobs("middleware/"))
+            if is_code and (programs > MAX_PROGRAMS or len(content) > MAX_PROGRAM_CHARACTERS):
+                raise Refusal(f"The limit is {MAX_PROGRAMS} programs of {MAX_PROGRAM_CHARACTERS:,} characters.")
+            tokens = edited.tokens + count_tokens(Harness(edited, "action").describe_tools())
+            if tokens > self._budget:
+                raise Refusal(f"The text would take {tokens:,} of {self._budget:,} tokens. Make room first.")
+        self.snapshot = edited
+        return "Done."
+
+    async def _run(self, call: Call) -> str:
+        if not re.fullmatch(CODE_PATH, call.path) or any("\0" in word for word in call.arguments):
+            raise Refusal("Only a tool or a middleware can be run, with plain arguments.")
+        done = await run_program(self.snapshot, call.path, call.content.encode(), call.arguments)
+        ending = f"It ran for more than {SECONDS} s." if done.timed_out else f"Exit status {done.status}."
+        return f"{clip((done.stdout + done.stderr).decode(errors='replace'), MAX_TOOL_OUTPUT)}\n{ending}"

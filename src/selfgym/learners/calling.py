@@ -1,0 +1,54 @@
+"""Calling a learner's `update`, async or not."""
+
+import asyncio
+import inspect
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from selfgym.core.learning import Experience, Lab, Learner
+from selfgym.core.snapshot import Snapshot
+
+
+async def call_update(learner: Learner, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+    """A plain `update` runs in a thread, so that it holds up nothing else."""
+    if inspect.iscoroutinefunction(learner.update):
+        made = await learner.update(snapshot, experience, lab)
+    else:
+        blocking: Any = _BlockingLab(lab, asyncio.get_running_loop())
+        made = await _in_thread(lambda: learner.update(snapshot, experience, blocking))
+    if not isinstance(made, Snapshot):
+        raise TypeError(f"update() must return a Snapshot, such as snapshot.edit(…), not {made!r:.80}")
+    return made
+
+
+class _BlockingLab:
+    def __init__(self, lab: Lab, loop: asyncio.AbstractEventLoop) -> None:
+        self._lab, self._loop = lab, loop
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._lab, name)
+        if not inspect.iscoroutinefunction(found):
+            return found
+        return lambda *given, **named: asyncio.run_coroutine_threadsafe(
+            found(*given, **named), self._loop
+        ).result()
+
+
+async def _in_thread(work: Callable[[], Any]) -> Any:
+    """Not `asyncio.to_thread`, whose threads keep a stopped run from ending."""
+    done: Future[tuple[Any, BaseException | None]] = Future()
+    done.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            done.set_result((work(), None))
+        except BaseException as error:
+            done.set_result((None, error))
+
+    threading.Thread(target=run, daemon=True).start()
+    result, error = await asyncio.wrap_future(done)
+    if error is not None:
+        raise error
+    return result

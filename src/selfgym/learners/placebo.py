@@ -1,0 +1,85 @@
+"""The control for having more text in the prompt: as much as a learner would write, about something else."""
+
+import asyncio
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from selfgym.core.errors import InputError, UnusableReply
+from selfgym.core.learning import Experience, Lab
+from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot_folder import read_folder
+from selfgym.core.text import count_tokens, first_tokens
+from selfgym.learners.calling import call_update
+from selfgym.learners.registry import build_learner
+
+_REAL, _DONOR = "state/real/", "state/donor/"
+_SPARE_DONORS = ("snake", "tetris", "minesweeper", "forage")
+
+
+class Placebo:
+    """The wrapped learner learns twice: on the real episodes to set the amount, and on a donor for the text."""
+
+    control = True
+
+    def __init__(
+        self,
+        experiment_folder: Path,
+        learner: str = "history",
+        options: Mapping[str, Any] | None = None,
+        donor: str | None = None,
+        donor_snapshot: str | None = None,
+    ) -> None:
+        self._learner = build_learner(learner, options or {}, experiment_folder, f'"{learner}"')
+        if any(getattr(self._learner, trait, False) for trait in ("trains", "control", "needs_sandbox")):
+            raise InputError(f'"{learner}" does not learn text alone. Wrap history, summary, ace or tfgrpo.')
+        if donor and donor_snapshot:
+            raise InputError('give "donor" or "donor_snapshot", not both.')
+        self._given = read_folder(experiment_folder / donor_snapshot) if donor_snapshot else None
+        if self._given is not None and not self._given.learned:
+            raise InputError(f'"{donor_snapshot}" holds no learned text. Name an exported snapshot\'s folder.')
+        self.other_games = () if donor_snapshot else tuple(dict.fromkeys(filter(None, (donor, *_SPARE_DONORS))))
+
+    async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+        real, donor = await asyncio.gather(
+            call_update(self._learner, _unpack(snapshot, _REAL), experience, lab),
+            self._learn_elsewhere(_unpack(snapshot, _DONOR), experience, lab),
+        )
+        if real.learned and not donor.learned:
+            raise UnusableReply("Nothing has been learned on the donor yet.")
+        nested = {_REAL + path: blob for path, blob in real.blobs().items()}
+        nested |= {_DONOR + path: blob for path, blob in donor.blobs().items()}
+        return _as_much(donor, real.tokens).edit(nested)
+
+    async def _learn_elsewhere(self, donor: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+        if self._given is not None:
+            return self._given
+        played = {item.suite for item in experience.trajectories}
+        played |= {item.briefing.version.rpartition("-v")[0] for item in experience.trajectories}
+        game = next((name for name in self.other_games if name not in played), None)
+        if game is None:
+            raise UnusableReply('Every donor is a game that it learns on. Name another as "donor".')
+        episodes = await asyncio.gather(*(lab.rollout((game, None), donor) for _ in experience.trajectories))
+        elsewhere = Experience(tuple(filter(None, episodes)), experience.feedback, experience.update)
+        return await call_update(self._learner, donor, elsewhere, lab)
+
+
+def _unpack(snapshot: Snapshot, folder: str) -> Snapshot:
+    return Snapshot({path.removeprefix(folder): blob for path, blob in snapshot.blobs(folder).items()})
+
+
+def _as_much(donor: Snapshot, tokens: int) -> Snapshot:
+    """The donor's items up to that size: the last one cut, and all repeated if they are too few."""
+    shown = Snapshot()
+    for lap in count() if tokens else ():
+        for path in donor.learned:
+            folder, _, name = path.rpartition("/")
+            copy = f"{folder or 'memory'}/{lap:04}-{name}"
+            text = donor.read(path).strip() or "…"
+            longer = shown.remember(copy, text, donor.sources(path))
+            if (excess := longer.tokens - tokens) > 0:
+                cut = first_tokens(text, count_tokens(text) - excess)
+                return shown.remember(copy, cut, donor.sources(path)) if cut else shown
+            shown = longer
+    return shown

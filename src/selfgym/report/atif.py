@@ -1,0 +1,74 @@
+"""An episode in the Agent Trajectory Interchange Format, which Harbor reads and writes."""
+
+from collections.abc import Iterator, Mapping
+from importlib.metadata import version
+from typing import Any
+
+from selfgym.agents.contract import CONTRACTS
+from selfgym.core.environment import END
+from selfgym.core.episode import Episode, Step
+from selfgym.core.model import Reply
+from selfgym.store.reader import Reader
+from selfgym.store.tables import EPISODE_KEY, EPISODES_IN_ORDER
+
+_COUNTS = {
+    "prompt_tokens": "input_tokens",
+    "completion_tokens": "output_tokens",
+    "cached_tokens": "cached_tokens",
+}
+_PLACE = ("run", "suite", "learner", "view", "checkpoint", "task", "snapshot")
+
+
+def trajectories(reader: Reader) -> Iterator[dict[str, Any]]:
+    sql = f"SELECT e.id, {EPISODE_KEY}, {', '.join(_PLACE)} {EPISODES_IN_ORDER}"
+    for number, key, *place in reader.database.rows(sql):
+        if episode := reader.episode(number):
+            extra = dict(zip(_PLACE, place, strict=True))
+            yield _trajectory(key, episode, reader.replies("episode", number), extra)
+
+
+def _trajectory(key: str, episode: Episode, replies: Mapping[str, Reply], extra: Mapping[str, Any]) -> dict[str, Any]:
+    """The system message leaves out the snapshot's text, which would repeat in every episode."""
+    briefing = episode.briefing
+    steps: list[dict[str, Any]] = [
+        {"source": "system", "message": f"{briefing.rules}\n\n{CONTRACTS[briefing.form]}"}
+    ]
+    for index, step in enumerate(episode.steps):
+        if index == 0 or briefing.form != "command":
+            steps.append({"source": "user", "message": step.observation})
+        following = episode.steps[index + 1].observation if index + 1 < len(episode.steps) else ""
+        result = (briefing.form == "command" and following) or step.feedback
+        steps.append(_turn(step, replies[step.call], result, briefing.form == "command"))
+    own = [reply for name, reply in replies.items() if not name.startswith("judge.")]
+    totals = {f"total_{theirs}": _total(own, ours) for theirs, ours in _COUNTS.items()}
+    return {
+        "schema_version": "ATIF-v1.6",
+        "session_id": key,
+        "agent": {"name": "selfgym", "version": version("selfgym"), "model_name": own[0].model if own else None},
+        "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
+        "final_metrics": {**totals, "total_steps": len(steps)},
+        "extra": {"score": episode.score, "status": episode.status, **extra},
+    }
+
+
+def _turn(step: Step, reply: Reply, result: str, in_shell: bool) -> dict[str, Any]:
+    turn: dict[str, Any] = {
+        "source": "agent",
+        "message": reply.text,
+        "reasoning_content": reply.reasoning or None,
+        "metrics": {theirs: getattr(reply, ours) for theirs, ours in _COUNTS.items()},
+        "extra": {"action": step.action, "self_score": step.self_score, "reward": step.reward},
+    }
+    call = f"call-{step.call}" if in_shell and step.action not in (None, END) else None
+    if call:
+        turn["tool_calls"] = [
+            {"tool_call_id": call, "function_name": "bash", "arguments": {"command": step.action}}
+        ]
+    if result:
+        turn["observation"] = {"results": [{"source_call_id": call, "content": result}]}
+    return turn
+
+
+def _total(replies: list[Reply], name: str) -> int | None:
+    counts = [getattr(reply, name) for reply in replies]
+    return None if None in counts else sum(counts)

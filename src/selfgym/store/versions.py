@@ -1,0 +1,101 @@
+"""The snapshots of a run, and the names by which users ask for them."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from selfgym.core.errors import InputError, suggestion
+from selfgym.store.reader import Reader
+from selfgym.store.records import Lineage
+
+_CHECKPOINT = re.compile(r"@(first|last|best|\d{1,18})$")
+_FORM = "LEARNER[/SUITE[/RUN]][@CHECKPOINT|@first|@last|@best]"
+_FEWEST_DIGITS = 6
+
+
+class Version(NamedTuple):
+    """A snapshot at one place of its chain."""
+
+    lineage: Lineage
+    updates: int
+    checkpoint: int
+    snapshot: str
+    status: str  # "start", or that of the update that led here
+    rejected: str | None = None  # the snapshot that a gate turned down in its place
+
+    @property
+    def name(self) -> str:
+        return f"{self.lineage.learner}/{self.lineage.chain}/{self.lineage.run}@{self.checkpoint}"
+
+
+def chains(reader: Reader) -> dict[Lineage, list[Version]]:
+    starts = """SELECT DISTINCT run, chain, learner, snapshot FROM rounds
+        WHERE updates = 0 AND variant IS NULL ORDER BY chain, learner, run"""
+    found = {}
+    for *names, snapshot in reader.database.rows(starts):
+        found[Lineage(*names)] = [Version(Lineage(*names), 0, 0, snapshot, "start")]
+    for *names, number, checkpoint, snapshot, status, proposed in reader.database.rows(
+        "SELECT run, chain, learner, number, checkpoint, snapshot, status, proposed FROM updates "
+        "WHERE snapshot IS NOT NULL ORDER BY number"
+    ):
+        lineage, rejected = Lineage(*names), proposed if status == "rejected" else None
+        found[lineage].append(Version(lineage, number + 1, checkpoint, snapshot, status, rejected))
+    return found
+
+
+def find_chains(reader: Reader, name: str) -> list[list[Version]]:
+    """Those that LEARNER[/SUITE[/RUN]] stands for. An empty name stands for all."""
+    matching = list(chains(reader).items())
+    parts = name.split("/") if name else []
+    if len(parts) > 3:
+        raise InputError(f'"{name}" is no snapshot\'s name. Write {_FORM}.')
+    for part, field, noun in zip(parts, ("learner", "chain", "run"), ("learner", "suite", "run"), strict=False):
+        known = {str(getattr(lineage, field)) for lineage, _ in matching}
+        if part not in known:
+            raise InputError(f'{reader.folder} has no {noun} "{part}". {suggestion(part, known)}')
+        matching = [item for item in matching if str(getattr(item[0], field)) == part]
+    return [versions for _, versions in matching]
+
+
+def find_versions(reader: Reader, name: str) -> list[Version]:
+    """One of each chain that the name matches: by default its latest."""
+    if re.fullmatch(f"[0-9a-f]{{{_FEWEST_DIGITS},}}", name) and (found := _by_id(reader, name)):
+        return [found]
+    suffix = _CHECKPOINT.search(name)
+    which, prefix = (suffix[1], name[: suffix.start()]) if suffix else ("last", name)
+    return [_at(reader, versions, which) for versions in find_chains(reader, prefix)]
+
+
+def find_version(reader: Reader, name: str) -> Version:
+    found = find_versions(reader, name)
+    if not found:
+        raise InputError(f"{reader.folder} holds no snapshot yet.")
+    if len(found) > 1:
+        raise InputError(f'"{name}" names {len(found)} snapshots. Name one, such as "{found[0].name}".')
+    return found[0]
+
+
+def _by_id(reader: Reader, start: str) -> Version | None:
+    found: dict[str, Version] = {}
+    for version in (version for versions in chains(reader).values() for version in versions):
+        for snapshot in (version.snapshot, version.rejected):
+            if snapshot and snapshot.startswith(start):
+                found.setdefault(snapshot, version._replace(snapshot=snapshot))
+    if len(found) > 1:
+        raise InputError(f'{len(found)} snapshots start with "{start}". Give more of the id.')
+    return next(iter(found.values()), None)
+
+
+def _at(reader: Reader, versions: Sequence[Version], which: str) -> Version:
+    lineage = versions[0].lineage
+    if which in ("first", "last"):
+        return versions[0 if which == "first" else -1]
+    if which == "best":
+        sql = "SELECT checkpoint FROM best WHERE run = ? AND suite = ? AND learner = ?"
+        if not (row := reader.database.one(sql, (lineage.run, lineage.chain, lineage.learner))):
+            raise InputError(f'"{lineage.learner}" has no best snapshot. That needs a finished run with `val`.')
+        which = str(row[0])
+    for version in versions:
+        if version.checkpoint == int(which):
+            return version
+    raise InputError(f'"{lineage.learner}" has no checkpoint {which}. `selfgym snapshot list` shows them all.')
