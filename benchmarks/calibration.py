@@ -33,7 +33,9 @@ class Setting:
     varied: bool  # whether runs truly differ
 
 
-SETTINGS = [Setting(*values) for values in itertools.product(RUNS, TASKS, KINDS, (False, True), (False, True))]
+SETTINGS = [
+    Setting(*values) for values in itertools.product(RUNS, TASKS, KINDS, (False, True), (False, True))
+]
 
 
 def scores(generator, kind, means):

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from selfgym.core.errors import RunStopped
 from selfgym.core.snapshot import Snapshot
 from selfgym.engine.experiment import parse_experiment, read_experiment
 from selfgym.engine.foreground import wait_for
@@ -80,16 +81,25 @@ def run(
 
     Raises InputError before any model call, or RunStopped if the run is incomplete and can be resumed.
     """
-    from selfgym.report.page import ending_with_report
-
     if isinstance(experiment, Mapping):
         source = parse_experiment(_with_names(experiment), Path.cwd(), "the experiment")
     else:
         source = read_experiment(Path(experiment))
     plan, folder = Plan(source), Path(out)
-    with ending_with_report(folder, report):
+    try:
         wait_for(partial(run_experiment, plan, folder, ray=ray))
+    except RunStopped:
+        _write_report(folder, report)
+        raise
+    _write_report(folder, report)
     return Run(folder)
+
+
+def _write_report(folder: Path, wanted: bool) -> None:
+    if wanted:
+        from selfgym.report.page import refresh_report
+
+        refresh_report(folder)
 
 
 def _with_names(value: Any) -> Any:

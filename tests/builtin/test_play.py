@@ -1,7 +1,6 @@
 """The built-in tasks, played in the real sandbox."""
 
 import asyncio
-import json
 import re
 
 import pytest
@@ -34,7 +33,9 @@ def play(task, *commands):
         try:
             await environment.start(Snapshot())
             for command in commands:
-                await environment.step(environment.scripted("reference", Rng()) if command is SOLVE else command)
+                await environment.step(
+                    environment.scripted("reference", Rng()) if command is SOLVE else command
+                )
                 assert "[exit status" not in environment.observe().text, environment.observe().text
             return await environment.grade(None)
         finally:
@@ -62,4 +63,7 @@ def test_each_convention_is_needed_and_the_verifier_names_it(tasks, sources, kin
         script = solve_script(draft, draft.house.but(rule, Rng(kind, rule)))
         grade = play(with_file(task, "solution/solve.sh", f"#!/bin/bash\n(\n{script})\ntrue\n"), SOLVE)
         assert grade.score == 0, rule
-        assert re.search(f'House convention "{rule}"|bear on it: .*{rule}', grade.output), (rule, grade.output)
+        assert re.search(f'House convention "{rule}"|bear on it: .*{rule}', grade.output), (
+            rule,
+            grade.output,
+        )

@@ -153,7 +153,11 @@ def _completion(body, pieces, read, written):
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     if not body.get("stream"):
         message = {"role": "assistant", "content": "".join(pieces)}
-        return {**head, "choices": [{"index": 0, "message": message, "finish_reason": "stop"}], "usage": usage}
+        return {
+            **head,
+            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "usage": usage,
+        }
     choices = [{"delta": {"content": piece}, "finish_reason": None} for piece in pieces]
     choices.append({"delta": {}, "finish_reason": "stop"})
     events = [{**head, "choices": [{"index": 0, **choice}]} for choice in choices]

@@ -64,7 +64,9 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
 
 def _frame(database: Database, sql: str, schema: pl.Schema) -> pl.DataFrame:
     parts = [
-        pl.DataFrame(dict(zip(schema, map(list, zip(*chunk, strict=True)), strict=True)), schema, strict=False)
+        pl.DataFrame(
+            dict(zip(schema, map(list, zip(*chunk, strict=True)), strict=True)), schema, strict=False
+        )
         for chunk in database.chunks(sql)
     ]
     return pl.concat([schema.to_frame(), *parts], rechunk=True)

@@ -1,9 +1,12 @@
 """Figures and verdicts in plain words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
 from selfgym.analysis.power import MOST_RUNS
+from selfgym.analysis.results import Results
 from selfgym.analysis.summary import Summary
 
 SCRIPTED = "A scripted player produced these results, not a language model."
@@ -37,6 +40,36 @@ def with_interval(value: float | None, low: float | None, high: float | None, si
     if low is None or high is None:
         return number(value, signed)
     return f"{number(value, signed)} [{number(low, signed)}, {number(high, signed)}]"
+
+
+def short(value: float | None, signed: bool = False) -> str:
+    """About three digits."""
+    if value is None:
+        return UNKNOWN
+    size = abs(value)
+    if size < 1e-12:
+        return "0"
+    style = ".3f" if size < 1 else ".2f" if size < 10 else ".1f" if size < 100 else ".0f"
+    return format(value, "+" * signed + (style if 0.0005 <= size < 1e6 else ".0e"))
+
+
+def interval(low: float | None, high: float | None) -> str:
+    return "none" if low is None else f"{short(low, True)} to {short(high, True)}"
+
+
+def amount(count: float | None) -> str:
+    if count is None:
+        return UNKNOWN
+    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= 10 * size:
+            return f"{count / size:,.1f}{unit}"
+    return f"{count:,.0f}"
+
+
+def dollars(price: float | None, partly: bool = False) -> str:
+    if price is None:
+        return "unknown"
+    return "over " * partly + (f"${price:,.4f}" if 0 < price < 0.1 else f"${price:,.2f}")
 
 
 def counted(count: int, noun: str) -> str:
@@ -73,6 +106,18 @@ def explanation(row: Mapping[str, Any] | Summary) -> str:
     return " ".join(part for part in parts if part)
 
 
+def tally(summaries: Sequence[Summary]) -> Iterator[str]:
+    """A line for each learner, where there are too many verdicts for a sentence each."""
+    for learner in dict.fromkeys(summary.learner for summary in summaries):
+        own, parts = [summary for summary in summaries if summary.learner == learner], []
+        for verdict in ("improved", "harmed"):
+            names = [s.suite + f" ({s.view})" * (s.view != "test") for s in own if s.verdict == verdict]
+            parts += [f"{verdict} on {', '.join(names)}"] * bool(names)
+        if unclear := sum(summary.verdict == "inconclusive" for summary in own):
+            parts.append(f"inconclusive on {unclear} of {len(own)}")
+        yield f"{learner_name(own[0])}: {'; '.join(parts)}."
+
+
 def caveats(rows: Sequence[Mapping[str, Any] | Summary], one_run: bool = True) -> list[str]:
     """What holds for the verdicts as a whole. Turn `one_run` off beside sentences, which say it."""
     summaries = [_summary(row) for row in rows]
@@ -90,6 +135,24 @@ def caveats(rows: Sequence[Mapping[str, Any] | Summary], one_run: bool = True) -
     if any(summary.unfinished_runs for summary in summaries):
         notes.append("Some runs lack the last checkpoint. Avg, Max and AUC⁺ cover what was played.")
     return notes
+
+
+def problems(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:
+    if missing := sum(summary.missing for summary in summaries):
+        yield f"Missing: {counted(missing, 'held-out episode')}, failed or not yet played. None counts as 0."
+    if lost := results.episodes.filter(pl.col("score").is_null(), view="train").height:
+        yield f"{counted(lost, 'train episode')} got no score."
+    for status, what in (
+        ("failed", "failed, leaving the snapshot as it was"),
+        ("rejected", "rolled back by a gate"),
+    ):
+        counts = (
+            results.updates.filter(status=status)["learner"].value_counts(sort=False).sort("learner").rows()
+        )
+        if counts:
+            yield f"Updates {what}: {', '.join(f'{count:,} of {name}' for name, count in counts)}."
+    if crashed := results.episodes.filter(status="crashed").height:
+        yield f"Code that a learner wrote crashed in {counted(crashed, 'episode')}, which counts against it."
 
 
 def _summary(row: Mapping[str, Any] | Summary) -> Summary:

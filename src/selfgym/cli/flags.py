@@ -40,7 +40,9 @@ def plan_of(file: Path | None, sets: Sequence[str] | None, **flags: Any) -> "Pla
     if file is not None:
         return Plan(read_experiment(file, changes))
     if not changes:
-        raise InputError("Give an experiment file, or flags such as --game trust --learner history --model ….")
+        raise InputError(
+            "Give an experiment file, or flags such as --game trust --learner history --model …."
+        )
     return Plan(parse_experiment(changes, Path.cwd(), "the command line"))
 
 

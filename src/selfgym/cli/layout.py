@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from rich.cells import cell_len
 
 from selfgym.analysis.markup import one_line
-from selfgym.analysis.wording import UNKNOWN
 from selfgym.cli.terminal import say
 
 WIDTH = 79
@@ -34,30 +33,6 @@ def wrapped(text: str, first: str = "", rest: str | None = None) -> str:
     return textwrap.fill(
         one_line(text), WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False
     )
-
-
-def short(value: float | None, signed: bool = False) -> str:
-    """About three digits."""
-    if value is None:
-        return UNKNOWN
-    size = abs(value)
-    if size < 1e-12:
-        return "0"
-    style = ".3f" if size < 1 else ".2f" if size < 10 else ".1f" if size < 100 else ".0f"
-    return format(value, "+" * signed + (style if 0.0005 <= size < 1e6 else ".0e"))
-
-
-def interval(low: float | None, high: float | None) -> str:
-    return "none" if low is None else f"{short(low, True)} to {short(high, True)}"
-
-
-def amount(count: float | None) -> str:
-    if count is None:
-        return UNKNOWN
-    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= 10 * size:
-            return f"{count / size:,.1f}{unit}"
-    return f"{count:,.0f}"
 
 
 def aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:

@@ -5,8 +5,8 @@ from typing import Any
 
 from selfgym.analysis.probes import tip_effects, transfer_matrix
 from selfgym.analysis.results import Results
-from selfgym.analysis.wording import ONE_RUN, REASONS, checkpoint_name, counted
-from selfgym.cli.layout import aligned, interval, short, wrapped
+from selfgym.analysis.wording import ONE_RUN, REASONS, checkpoint_name, counted, interval, short
+from selfgym.cli.layout import aligned, wrapped
 
 
 def tip_blocks(results: Results) -> Iterator[str]:

@@ -17,7 +17,9 @@ NAME_HELP = "A snapshot's id, or LEARNER[/SUITE[/RUN]][@CHECKPOINT|@first|@last|
 Name = Annotated[str, typer.Argument(metavar="SNAPSHOT", help=NAME_HELP)]
 Episodes = Annotated[
     int | None,
-    typer.Option(min=1, max=100_000, help="Held-out episodes. By default 20 of a game, and all of a task set."),
+    typer.Option(
+        min=1, max=100_000, help="Held-out episodes. By default 20 of a game, and all of a task set."
+    ),
 ]
 OtherGames = Annotated[list[str] | None, typer.Option("--game", help="Play this game. Repeat it for more.")]
 OtherModel = Annotated[str | None, typer.Option("--model", help="Play with this model instead.")]

@@ -11,9 +11,20 @@ from selfgym.analysis.scale import scaled_averages
 from selfgym.analysis.series import SERIES, Key
 from selfgym.analysis.summary import Summary, summaries_of
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import REASONS, caveats, counted, learner_name, model_notes, verdict_sentence
+from selfgym.analysis.wording import (
+    REASONS,
+    amount,
+    caveats,
+    dollars,
+    interval,
+    model_notes,
+    problems,
+    short,
+    tally,
+    verdict_sentence,
+)
 from selfgym.cli.charts import MARKS, Points, chart, sparkline
-from selfgym.cli.layout import aligned, amount, interval, short, wrapped
+from selfgym.cli.layout import aligned, wrapped
 
 _MOST_SENTENCES = 6
 _MOST_CHARTS = 2
@@ -42,8 +53,8 @@ def results_blocks(results: Results, wanted_gain: float | None = None) -> Iterat
     yield _costs(results)
     yield from (wrapped(verdict_sentence(summary), "", "  ") for summary in in_words)
     if summaries and not in_words:
-        yield _tally(headline)
-    notes = [*_problems(results, summaries), *caveats(summaries, one_run=not in_words)]
+        yield "\n".join(wrapped(line, "", "  ") for line in tally(headline))
+    notes = [*problems(results, summaries), *caveats(summaries, one_run=not in_words)]
     yield "\n".join(wrapped(note, "- ", "  ") for note in notes)
 
 
@@ -116,19 +127,6 @@ def _detail(summary: Summary) -> str:
     return "; ".join(parts)
 
 
-def _tally(summaries: list[Summary]) -> str:
-    lines = []
-    for learner in dict.fromkeys(summary.learner for summary in summaries):
-        own, parts = [summary for summary in summaries if summary.learner == learner], []
-        for verdict in ("improved", "harmed"):
-            names = [s.suite + f" ({s.view})" * (s.view != "test") for s in own if s.verdict == verdict]
-            parts += [f"{verdict} on {', '.join(names)}"] * bool(names)
-        if unclear := sum(summary.verdict == "inconclusive" for summary in own):
-            parts.append(f"inconclusive on {unclear} of {len(own)}")
-        lines.append(wrapped(f"{learner_name(own[0])}: {'; '.join(parts)}.", "", "  "))
-    return "\n".join(lines)
-
-
 def _scaled(results: Results) -> str:
     averages = scaled_averages(results).filter(pl.col("games") > 1).to_dicts()
     rows = [
@@ -181,31 +179,7 @@ def _costs(results: Results) -> str:
                 *kinds,
                 cached,
                 amount(row["calls"]),
-                _price(row["price"], row["partly_priced"]),
+                dollars(row["price"], row["partly_priced"]),
             ]
         )
     return "\n".join(aligned(rows, "lrrrrrr"))
-
-
-def _price(price: float | None, partly: bool) -> str:
-    if price is None:
-        return "unknown"
-    return "over " * partly + (f"${price:,.4f}" if 0 < price < 0.1 else f"${price:,.2f}")
-
-
-def _problems(results: Results, summaries: list[Summary]) -> Iterator[str]:
-    if missing := sum(summary.missing for summary in summaries):
-        yield f"Missing: {counted(missing, 'held-out episode')}, failed or not yet played. None counts as 0."
-    if lost := results.episodes.filter(pl.col("score").is_null(), view="train").height:
-        yield f"{counted(lost, 'train episode')} got no score."
-    for status, what in (
-        ("failed", "failed, leaving the snapshot as it was"),
-        ("rejected", "rolled back by a gate"),
-    ):
-        counts = (
-            results.updates.filter(status=status)["learner"].value_counts(sort=False).sort("learner").rows()
-        )
-        if counts:
-            yield f"Updates {what}: {', '.join(f'{count:,} of {name}' for name, count in counts)}."
-    if crashed := results.episodes.filter(status="crashed").height:
-        yield f"Code that a learner wrote crashed in {counted(crashed, 'episode')}, which counts against it."

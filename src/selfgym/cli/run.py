@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 
 def run(
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The run folder. If it holds this run, it resumes.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The run folder. If it holds this run, it resumes.")
+    ],
     file: flags.File = None,
     preset: flags.Preset = None,
     games: flags.Games = None,
@@ -39,19 +41,16 @@ def run(
 def run_plan(plan: "Plan", out: Path, ray: str | None = None, report: bool = True) -> None:
     from selfgym.cli.progress import with_progress
     from selfgym.engine.session import run_experiment
-    from selfgym.report.page import ending_with_report
 
     for note in plan.task_set.tasks.notes if plan.task_set else ():
         warn(note)
-    with ending_with_report(out, report) as written:
-        try:
-            with_progress(partial(run_experiment, plan, out, ray=ray))
-        except RunStopped:
-            warn(f"`selfgym stats {out}` shows what there is so far.")
-            raise
-        _print_results(out)
-    if written:
-        say(f"\nReport: {written}")
+    try:
+        with_progress(partial(run_experiment, plan, out, ray=ray))
+    except RunStopped:
+        _write_report(out, report)
+        raise
+    _print_results(out)
+    _write_report(out, report)
 
 
 def _print_results(out: Path) -> None:
@@ -59,3 +58,12 @@ def _print_results(out: Path) -> None:
     from selfgym.cli.stats import print_results
 
     print_results(read_run(out, steps=False))
+    say()
+
+
+def _write_report(out: Path, wanted: bool) -> None:
+    if wanted:
+        from selfgym.report.page import refresh_report
+
+        if written := refresh_report(out):
+            say(f"Report: {written}")

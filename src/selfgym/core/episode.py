@@ -1,10 +1,14 @@
 """The full record of an episode, hidden rewards included. Learners never get these types."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Literal
 
 from msgspec import Struct
 
 from selfgym.core.environment import Briefing
+from selfgym.core.model import Reply
+from selfgym.core.snapshot import Snapshot
 
 StepOutcome = Literal["legal", "illegal", "unreadable", "cut_off", "refused"]
 # The first three are scored. `ungraded` is final; `missing` is retried.
@@ -29,3 +33,15 @@ class Episode(Struct, frozen=True):
     verifier_output: str = ""
     note: str = ""
     tool_calls: int = 0
+
+
+Keep = Callable[[str, Reply], None]  # stores a reply under a name
+
+
+class Guest(ABC):
+    """A task that someone else's agent plays whole, making its own calls. It stands in for an Environment."""
+
+    briefing: Briefing
+
+    @abstractmethod
+    async def play(self, snapshot: Snapshot, model: str, base_url: str | None, keep: Keep) -> Episode: ...

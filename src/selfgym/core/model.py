@@ -66,6 +66,10 @@ class Model(ABC):
     async def complete(self, request: Request) -> Reply:
         """Answers, after its own retries. Raises Fault for this call, or RunStopped for all of them."""
 
+    def lacks(self) -> str:
+        """What this machine lacks for it, such as a key, as far as that shows without reaching it."""
+        return ""
+
     async def check(self) -> int | None:
         """Raises InputError if no call could work, at no cost. Returns the context window, if known."""
         return None

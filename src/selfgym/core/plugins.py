@@ -12,6 +12,8 @@ from typing import Any
 from selfgym.core.errors import InputError, SelfgymError, suggestion
 from selfgym.core.seeds import digest
 
+MODULE_PREFIX = "selfgym_plugin_"
+
 
 def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path, place: str) -> Any:
     """The class that a name stands for. A file is looked for in `folder`."""
@@ -43,7 +45,7 @@ def short_name(name: str) -> str:
 def _load_file(path: Path, place: str) -> ModuleType:
     if not path.is_file():
         raise InputError(f"{place}: there is no file {path}. Paths are relative to the experiment file.")
-    name = f"selfgym_plugin_{digest(bytes(path.resolve()) + path.read_bytes())}"
+    name = f"{MODULE_PREFIX}{digest(bytes(path.resolve()) + path.read_bytes())}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None

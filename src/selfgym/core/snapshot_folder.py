@@ -32,7 +32,9 @@ def read_folder(folder: Path) -> Snapshot:
             if stat.S_ISDIR(status.st_mode):
                 continue
             if not stat.S_ISREG(status.st_mode):
-                raise UnusableReply(f"{path.relative_to(folder)} is a link or a special file. Use a plain file.")
+                raise UnusableReply(
+                    f"{path.relative_to(folder)} is a link or a special file. Use a plain file."
+                )
             size += status.st_size
             if size > MAX_BYTES or len(files) == MAX_FILES:
                 raise UnusableReply(f"A snapshot holds at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes.")

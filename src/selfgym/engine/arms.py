@@ -41,6 +41,8 @@ class Arm:
 
 def make_arm(source: Source, config: LearnerConfig) -> Arm:
     place = f'{source.place}, learner "{config.title}"'
-    build = partial(build_learner, config.name, config.options, source.folder, place, LearnerConfig.model_fields)
+    build = partial(
+        build_learner, config.name, config.options, source.folder, place, LearnerConfig.model_fields
+    )
     feedback = config.feedback or ("self" if source.experiment.games else "verifier")
     return Arm(config, place, feedback, build, build())

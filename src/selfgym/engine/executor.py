@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from selfgym.agents.episode import Agent, Role, play
 from selfgym.core.environment import Environment
-from selfgym.core.episode import Episode
+from selfgym.core.episode import Episode, Guest
 from selfgym.core.model import Adapter, Reply, Request
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.training import Example, Recipe, Trainable
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Job:
     """One episode, ready to be played on any machine."""
 
-    environment: Environment
+    environment: Environment | Guest
     snapshot: Snapshot
     agent: Agent
     model: str  # the key of the agent's model
@@ -35,6 +35,9 @@ class Executor:
     cores = 0  # of other machines
 
     async def play(self, job: Job, journal: "Journal") -> Episode:
+        if isinstance(job.environment, Guest):
+            return await journal.host(job.environment, job.snapshot, job.model)
+
         async def call(role: Role, name: str, request: Request) -> Reply:
             return await journal.call(job.model_for(role), role, name, request)
 

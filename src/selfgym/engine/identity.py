@@ -88,6 +88,8 @@ def _tasks(plan: Plan) -> dict[str, Any] | None:
     return {
         "name": suite.name,
         "max_steps": config.max_steps,
+        "harbor": config.harbor
+        and storable(config.harbor.model_dump(exclude={"trials", "environment_options"})),
         "task": {
             task: f"in {split}, content {suite.version(task)}, threshold {suite.threshold(task):g}"
             for split, tasks in splits.items()

@@ -114,7 +114,9 @@ class UpdateLab:
         suite = self._rig.plan.playable[name]
         if task is None:
             assert isinstance(suite, GameSuite)
-            task = suite.task("train", "extra", self._chain.lineage.run, self._stage.updates, self._use(suite))
+            task = suite.task(
+                "train", "extra", self._chain.lineage.run, self._stage.updates, self._use(suite)
+            )
         return suite, task
 
     @contextmanager

@@ -54,11 +54,14 @@ class Meter:
         if self.stopped:
             raise RunStopped(self.stopped)
 
-    def enter(self) -> None:
-        """Before a model call."""
+    def permit(self) -> None:
+        """Raises RunStopped unless another call may be made."""
         if reason := self._overspent():
             self.stop(reason)
         self.proceed()
+
+    def enter(self) -> None:
+        self.permit()
         self.in_flight += 1
 
     def leave(self) -> None:

@@ -13,7 +13,7 @@ from selfgym.core.training import Trainable
 from selfgym.engine.plan import Plan
 from selfgym.engine.suites import Suite
 from selfgym.models.config import ModelConfig, Price
-from selfgym.models.prices import cost, price_of
+from selfgym.models.prices import cost, listed_window, price_of
 from selfgym.models.registry import open_model
 from selfgym.store.records import AGENT, JUDGE, Usage, learner_model
 
@@ -39,6 +39,11 @@ class Seat:
     @property
     def shaped(self) -> bool:
         return self.config.name.startswith("local/") and self.config.decoder != "free"
+
+    def fit(self, window: int | None) -> None:
+        if window:
+            free = window - min(self.config.max_output_tokens, window // 4)
+            self.max_input_tokens = min(self.config.max_input_tokens, int(free * _SHARE_OF_WINDOW))
 
 
 class Models:
@@ -90,9 +95,16 @@ class Models:
         for key, seat in self.seats.items():
             if key in stored:
                 seat.max_input_tokens = stored[key]["max_input_tokens"]
-            elif window := windows[id(seat.model)]:
-                free = window - min(seat.config.max_output_tokens, window // 4)
-                seat.max_input_tokens = min(seat.config.max_input_tokens, int(free * _SHARE_OF_WINDOW))
+            else:
+                seat.fit(windows[id(seat.model)])
+        self.check_room()
+
+    def fit_windows(self, pilot: Mapping[str, Any]) -> None:
+        """As `check` would, from what is known without reaching a model."""
+        for key, seat in self.seats.items():
+            seat.fit(listed_window(seat.config))
+            if key in pilot and pilot[key]["name"] == seat.config.name and pilot[key]["fitted"]:
+                seat.max_input_tokens = min(seat.max_input_tokens, pilot[key]["max_input_tokens"])
         self.check_room()
 
     def check_room(self) -> None:
@@ -122,6 +134,7 @@ class Models:
             key: {
                 "name": seat.config.name,
                 "max_input_tokens": seat.max_input_tokens,
+                "fitted": seat.max_input_tokens < seat.config.max_input_tokens,
                 "price": seat.config.price and seat.config.price.model_dump(),
             }
             for key, seat in self.seats.items()

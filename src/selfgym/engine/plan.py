@@ -80,7 +80,9 @@ class Plan:
     def _train_tasks(self, arm: Arm) -> tuple[str, ...]:
         for name in arm.config.train_on or ():
             if name not in self.suites:
-                raise InputError(f'{arm.place}: train_on: "{name}" is not in games. {suggestion(name, self.suites)}')
+                raise InputError(
+                    f'{arm.place}: train_on: "{name}" is not in games. {suggestion(name, self.suites)}'
+                )
         if self.task_set is None:
             return ()
         tasks = self.task_set.tasks
@@ -115,6 +117,15 @@ class Plan:
         for name in sorted(set(schedule.stratify_by) - attributes):
             fix = suggestion(name, attributes)
             raise self._error(f'schedule.stratify_by: no train task has the attribute "{name}". {fix}')
+        harbor = self.experiment.tasks and self.experiment.tasks.harbor
+        if (
+            harbor
+            and harbor.agent
+            and any(arm.declares("trains") or arm.declares("needs_sandbox") for arm in self.arms)
+        ):
+            raise self._error(
+                "Harbor's own agents take only text, not weights, tools or middleware. Remove tasks.harbor.agent."
+            )
         if self.experiment.judge and all(map(self.task_set.is_terminal, self.task_set.used())):
             raise self._error("[judge] grades questions, and there are none. Remove it.")
 
@@ -127,7 +138,9 @@ class Plan:
         tests = schedule.eval_episodes * (schedule.explore_episodes // eval_every(self.experiment) + 1)
         tests = max(tests, schedule.verdict_episodes or 0) * len(self.games) * len(self.arms)
         if (train + tests) * self.experiment.runs > MAX_EPISODES or self.episodes > MAX_EPISODES:
-            raise self._error(f"the plan has more than {MAX_EPISODES:,} episodes. Lower runs, or the schedule.")
+            raise self._error(
+                f"the plan has more than {MAX_EPISODES:,} episodes. Lower runs, or the schedule."
+            )
 
     def chains(self, runs: int | None = None) -> Iterator[Chain]:
         for run in range(runs or self.experiment.runs):
@@ -146,7 +159,9 @@ class Plan:
             groups = [(sorted(together, key=lambda game: game.name), self.games)]
         for learns_on, plays in groups:
             lineage = Lineage(run, "+".join(game.name for game in learns_on), arm.label)
-            yield Chain(lineage, arm, learns_on, plays, partial(game_stages, self.experiment, run, learns_on, plays))
+            yield Chain(
+                lineage, arm, learns_on, plays, partial(game_stages, self.experiment, run, learns_on, plays)
+            )
 
     @cached_property
     def one_run(self) -> Counter[tuple[str, str, str, int]]:

@@ -29,7 +29,9 @@ def admit(store: Reader, plan: Plan) -> bool:
             )
         )
     store.snapshots.verify()
-    return old["runs"] == new["runs"] and all(old[key].keys() == new[key].keys() for key in ("games", "learners"))
+    return old["runs"] == new["runs"] and all(
+        old[key].keys() == new[key].keys() for key in ("games", "learners")
+    )
 
 
 def record_plan(store: Store, plan: Plan) -> None:
@@ -47,7 +49,8 @@ def record_plan(store: Store, plan: Plan) -> None:
             "method": arm.config.name,
             "feedback": arm.feedback,
             "control": arm.declares("control"),
-            "uses_verifier": arm.feedback == "verifier" or arm.config.gate > 0,
+            "uses_verifier": arm.config.name != "frozen"
+            and (arm.feedback == "verifier" or arm.config.gate > 0),
         }
         for arm in plan.arms
     ]

@@ -4,11 +4,14 @@ import os
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 
 from msgspec.structs import replace
 
+from selfgym.core.episode import Episode, Guest
 from selfgym.core.errors import Fault, SelfgymError
 from selfgym.core.model import Reply, Request
+from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip
 from selfgym.engine.executor import Executor
 from selfgym.engine.meter import Meter
@@ -75,6 +78,22 @@ class Journal:
         finally:
             meter.leave()
         return reply
+
+    async def host(self, guest: Guest, snapshot: Snapshot, model: str) -> Episode:
+        """A guest's whole episode counts as one call in flight."""
+        config, meter = self._rig.models.seats[model].config, self._rig.meter
+        meter.enter()
+        try:
+            return await guest.play(
+                snapshot, config.name, config.base_url, partial(self.keep, model, "agent")
+            )
+        finally:
+            meter.leave()
+
+    def accept(self, model: str, role: str, name: str, reply: Reply) -> None:
+        """Stores a reply that another machine got. Raises RunStopped if there must be no more."""
+        self.keep(model, role, name, reply)
+        self._rig.meter.permit()
 
     def keep(self, model: str, role: str, name: str, reply: Reply) -> None:
         usd = cost(self._rig.models.seats[model].price, reply)

@@ -83,7 +83,9 @@ def task_stages(experiment: Experiment, run: int, suite: TaskSet, train: Sequenc
     for epoch in range(schedule.epochs):
         for batch in epoch_batches(experiment, run, epoch, suite, train):
             for _ in range(schedule.updates_per_batch):
-                yield Stage(checkpoint, updates, evaluations(updates, latest), (Assignment(suite, "train", batch),))
+                yield Stage(
+                    checkpoint, updates, evaluations(updates, latest), (Assignment(suite, "train", batch),)
+                )
                 checkpoint, updates, latest = checkpoint + len(batch), updates + 1, batch
     yield Stage(checkpoint, updates, evaluations(updates, latest), ())
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from selfgym.engine.models import Models, dollars
 from selfgym.engine.plan import Plan
 from selfgym.engine.record import admit, record_plan
 from selfgym.engine.rig import Rig
+from selfgym.sandbox import hide, remove_leftovers, require_sandbox
 from selfgym.store.database import is_run_folder
 from selfgym.store.spending import spending
 from selfgym.store.writer import Store
@@ -55,8 +56,6 @@ async def prepare(
     """Proves that the tasks, the models and the machines are there."""
     if plan.task_set:
         plan.task_set.tasks.require_contents()
-    from selfgym.sandbox import hide, remove_leftovers, require_sandbox
-
     hide(out)
     remove_leftovers()
     if plan.needs_sandbox and ray is None:
@@ -71,6 +70,18 @@ async def prepare(
     return executor
 
 
+def obstacles(plan: Plan) -> Iterator[str]:
+    """What this machine lacks for the plan, as far as that shows without reaching a model."""
+    checks = [plan.task_set.tasks.require_contents] if plan.task_set else []
+    checks += [require_sandbox] * plan.needs_sandbox
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            yield str(error)
+    yield from dict.fromkeys(filter(None, (seat.model.lacks() for seat in Models(plan).seats.values())))
+
+
 async def drive(rig: Rig, episodes: int, work: Iterable[Work], most: int) -> None:
     """Does the work within the budget. After a stop, calls in flight are still waited for and stored."""
     meter, database = rig.meter, rig.store.database
@@ -81,7 +92,10 @@ async def drive(rig: Rig, episodes: int, work: Iterable[Work], most: int) -> Non
         meter.add(tokens, dollars(described[spent.model], spent.usage))
     meter.on_stop = rig.models.halt
     meter.start(rig.plan.experiment.budget, episodes)
-    tasks = [asyncio.ensure_future(side_by_side(rig, work, most)), asyncio.ensure_future(meter.drained.wait())]
+    tasks = [
+        asyncio.ensure_future(side_by_side(rig, work, most)),
+        asyncio.ensure_future(meter.drained.wait()),
+    ]
     try:
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:

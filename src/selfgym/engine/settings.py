@@ -141,7 +141,9 @@ class Experiment(Settings):
     seed: int = Field(0, strict=True)
     runs: int = Field(1, ge=1, le=10_000, strict=True)
     """Independent repeats of everything."""
-    games: Annotated[tuple[Annotated[GameConfig, BeforeValidator(_named)], ...], BeforeValidator(_listed)] = ()
+    games: Annotated[
+        tuple[Annotated[GameConfig, BeforeValidator(_named)], ...], BeforeValidator(_listed)
+    ] = ()
     tasks: TasksConfig | None = None
     learners: Annotated[
         tuple[Annotated[LearnerConfig, BeforeValidator(_named)], ...], BeforeValidator(_listed)

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from selfgym.agents.contract import CONTRACTS
 from selfgym.core.environment import Environment
+from selfgym.core.episode import Guest
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
 from selfgym.core.text import count_tokens
 from selfgym.games.base import MODES
+from selfgym.games.environment import GameEnvironment
 from selfgym.games.registry import GameFactory
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
 
 # A seed's lowest bits say what it is for, so that no train seed can ever be a held-out one.
 _PURPOSES = ("train", "test", "gate")
-_EXPLORE_VIEWS = ("train", "rollout", "lenient")
+EXPLORE_VIEWS = ("train", "rollout", "lenient")
 
 
 class Needs(NamedTuple):
@@ -32,7 +34,7 @@ class Suite(ABC):
     name: str
 
     @abstractmethod
-    def environment(self, task: str, view: str) -> Environment: ...
+    def environment(self, task: str, view: str) -> Environment | Guest: ...
 
     @abstractmethod
     def version(self, task: str) -> str: ...
@@ -55,7 +57,7 @@ class Suite(ABC):
         return False
 
 
-def _rules_tokens(environment: Environment) -> int:
+def _rules_tokens(environment: Environment | Guest) -> int:
     briefing = environment.briefing
     return count_tokens(briefing.rules) + count_tokens(CONTRACTS[briefing.form])
 
@@ -73,9 +75,9 @@ class GameSuite(Suite):
         name, _, seed = task.rpartition(":")
         return name == self.name and seed.isdecimal() and len(seed) < 20 and int(seed) & 3 == 0
 
-    def environment(self, task: str, view: str) -> Environment:
+    def environment(self, task: str, view: str) -> GameEnvironment:
         seed = int(task.rpartition(":")[2])
-        return self.factory.environment(seed, "explore" if view in _EXPLORE_VIEWS else "strict")
+        return self.factory.environment(seed, "explore" if view in EXPLORE_VIEWS else "strict")
 
     def version(self, task: str) -> str:
         return self.factory.version
@@ -96,7 +98,7 @@ class TaskSet(Suite):
     def __init__(self, tasks: "TaskSuite", seed: int) -> None:
         self.name, self.tasks, self._seed = tasks.name, tasks, seed
 
-    def environment(self, task: str, view: str) -> Environment:
+    def environment(self, task: str, view: str) -> Environment | Guest:
         return self.tasks.environment(task)
 
     def version(self, task: str) -> str:

@@ -21,7 +21,9 @@ _MOST_TRIES = 20
 _SLACK = 20  # tokens, since pieces of text count slightly differently once joined
 
 
-def about_episode(template: str, trajectory: Trajectory, feedback: Feedback, lab: Lab, **fields: object) -> str:
+def about_episode(
+    template: str, trajectory: Trajectory, feedback: Feedback, lab: Lab, **fields: object
+) -> str:
     """Fills in {rules}, {meaning} and the fields, then as much of the {episode} as fits."""
     fields |= {"rules": trajectory.briefing.rules, "meaning": SCORE_MEANINGS[feedback]}
     room = lab.prompt_room - count_tokens(template.format(episode="", **fields)) - _SLACK

@@ -21,7 +21,9 @@ _GAME = Briefing("Walk to the food with up, down, left or right. Food earns 1.",
 _QUESTION = Briefing("Answer the question.", "answer", "sample-v1")
 
 
-def check_learner(cls: Callable[..., Learner], *, reply: str = "Look before you act.", **options: Any) -> None:
+def check_learner(
+    cls: Callable[..., Learner], *, reply: str = "Look before you act.", **options: Any
+) -> None:
     """Runs some updates on made-up episodes, and raises InputError listing each mistake with its fix.
 
     No model is called: `lab.ask` always gives `reply`.
@@ -33,18 +35,24 @@ def check_learner(cls: Callable[..., Learner], *, reply: str = "Look before you 
     if not callable(getattr(sample, "update", None)):
         raise InputError("check_learner: it needs a method update(self, snapshot, experience, lab).")
     state = random.getstate()
-    found = [item for feedback in get_args(Feedback) for item in _mistakes(lambda: cls(**options), feedback, reply)]
+    found = [
+        item for feedback in get_args(Feedback) for item in _mistakes(lambda: cls(**options), feedback, reply)
+    ]
     if random.getstate() != state:
         found.append("It draws from the global random generator. Use lab.rng.")
     if found:
         name = getattr(cls, "__name__", "The learner")
-        raise InputError("\n".join([f"{name} has mistakes:", *(f"- {item}" for item in dict.fromkeys(found))]))
+        raise InputError(
+            "\n".join([f"{name} has mistakes:", *(f"- {item}" for item in dict.fromkeys(found))])
+        )
 
 
 def _mistakes(build: Callable[[], Learner], feedback: Feedback, reply: str) -> Iterator[str]:
     learner, snapshot, failed = build(), Snapshot(), False
     for number in range(_UPDATES):
-        experience = Experience(tuple(_trajectory(number, feedback, kind) for kind in range(3)), feedback, number)
+        experience = Experience(
+            tuple(_trajectory(number, feedback, kind) for kind in range(3)), feedback, number
+        )
         try:
             made, resumed = (_update(one, snapshot, experience, reply) for one in (learner, build()))
         except UnusableReply:
@@ -86,7 +94,9 @@ def _trajectory(number: int, feedback: Feedback, kind: int) -> Trajectory:
     if kind == 1:
         turn = Turn(f"What is {number} × 7?", str(number * 7), "", score, "I multiplied.")
         return Trajectory(*name, _QUESTION, (turn,), score, bool(score) if verified else None)
-    return Trajectory(*name, _GAME, (), 0.0 if verified else None, crash="tools/sample exited with status 127")
+    return Trajectory(
+        *name, _GAME, (), 0.0 if verified else None, crash="tools/sample exited with status 127"
+    )
 
 
 class _Lab:
@@ -105,7 +115,9 @@ class _Lab:
     async def rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         return like if isinstance(like, Trajectory) else self._experience.trajectories[0]
 
-    async def train(self, snapshot: Snapshot, examples: Sequence[Example], recipe: Recipe) -> Mapping[str, bytes]:
+    async def train(
+        self, snapshot: Snapshot, examples: Sequence[Example], recipe: Recipe
+    ) -> Mapping[str, bytes]:
         return {"adapter_model.safetensors": b""}
 
     def note(self, text: str) -> None:

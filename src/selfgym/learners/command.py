@@ -24,14 +24,22 @@ _KEPT_OUTPUT = 2_000
 class Command:
     """Runs `COMMAND SNAPSHOT_FOLDER EXPERIENCE_FILE` in the experiment's folder, without a shell."""
 
-    def __init__(self, experiment_folder: Path, command: str | list[str], timeout: PositiveFloat = 3_600) -> None:
+    def __init__(
+        self, experiment_folder: Path, command: str | list[str], timeout: PositiveFloat = 3_600
+    ) -> None:
         words = shlex.split(command) if isinstance(command, str) else command
         if not words:
             raise InputError('"command" is empty. Name a program, such as ["python3", "learner.py"].')
         program = shutil.which(experiment_folder / words[0] if os.path.dirname(words[0]) else words[0])
         if program is None:
-            raise InputError(f'there is no program "{words[0]}" that can be run. Check its path and its mode.')
-        self._words, self._folder, self._timeout = [os.path.abspath(program), *words[1:]], experiment_folder, timeout
+            raise InputError(
+                f'there is no program "{words[0]}" that can be run. Check its path and its mode.'
+            )
+        self._words, self._folder, self._timeout = (
+            [os.path.abspath(program), *words[1:]],
+            experiment_folder,
+            timeout,
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         settings = {"ROOM": lab.room, "FEEDBACK": experience.feedback, "UPDATE": experience.update}
@@ -46,7 +54,11 @@ class Command:
                 file.seek(max(0, log.stat().st_size - _KEPT_OUTPUT))
                 output = file.read().decode(errors="replace").strip()
             if status != 0:
-                ending = f"ran for more than {self._timeout:g} s" if status is None else f"ended with status {status}"
+                ending = (
+                    f"ran for more than {self._timeout:g} s"
+                    if status is None
+                    else f"ended with status {status}"
+                )
                 raise Fault("learner", f"The command {ending}. {output}".strip())
             if output:
                 lab.note(output)

@@ -19,7 +19,7 @@ _SPARE_DONORS = ("snake", "tetris", "minesweeper", "forage")
 
 
 class Placebo:
-    """The wrapped learner learns twice: on the real episodes to set the amount, and on a donor for the text."""
+    """The wrapped learner learns twice: on the real episodes for the amount, and on a donor for the text."""
 
     control = True
 
@@ -31,19 +31,23 @@ class Placebo:
         donor: str | None = None,
         donor_snapshot: str | None = None,
     ) -> None:
-        self._learner = build_learner(learner, options or {}, experiment_folder, f'"{learner}"')
-        if any(getattr(self._learner, trait, False) for trait in ("trains", "control", "needs_sandbox")):
+        self.wrapped = build_learner(learner, options or {}, experiment_folder, f'"{learner}"')
+        if any(getattr(self.wrapped, trait, False) for trait in ("trains", "control", "needs_sandbox")):
             raise InputError(f'"{learner}" does not learn text alone. Wrap history, summary, ace or tfgrpo.')
         if donor and donor_snapshot:
             raise InputError('give "donor" or "donor_snapshot", not both.')
         self._given = read_folder(experiment_folder / donor_snapshot) if donor_snapshot else None
         if self._given is not None and not self._given.learned:
-            raise InputError(f'"{donor_snapshot}" holds no learned text. Name an exported snapshot\'s folder.')
-        self.other_games = () if donor_snapshot else tuple(dict.fromkeys(filter(None, (donor, *_SPARE_DONORS))))
+            raise InputError(
+                f'"{donor_snapshot}" holds no learned text. Name an exported snapshot\'s folder.'
+            )
+        self.other_games = (
+            () if donor_snapshot else tuple(dict.fromkeys(filter(None, (donor, *_SPARE_DONORS))))
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         real, donor = await asyncio.gather(
-            call_update(self._learner, _unpack(snapshot, _REAL), experience, lab),
+            call_update(self.wrapped, _unpack(snapshot, _REAL), experience, lab),
             self._learn_elsewhere(_unpack(snapshot, _DONOR), experience, lab),
         )
         if real.learned and not donor.learned:
@@ -62,7 +66,7 @@ class Placebo:
             raise UnusableReply('Every donor is a game that it learns on. Name another as "donor".')
         episodes = await asyncio.gather(*(lab.rollout((game, None), donor) for _ in experience.trajectories))
         elsewhere = Experience(tuple(filter(None, episodes)), experience.feedback, experience.update)
-        return await call_update(self._learner, donor, elsewhere, lab)
+        return await call_update(self.wrapped, donor, elsewhere, lab)
 
 
 def _unpack(snapshot: Snapshot, folder: str) -> Snapshot:

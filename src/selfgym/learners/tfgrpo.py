@@ -111,10 +111,14 @@ class TfGrpo:
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         feedback, lessons = experience.feedback, _Lessons(snapshot)
-        groups = await asyncio.gather(*(self._group(first, snapshot, lab) for first in experience.trajectories))
+        groups = await asyncio.gather(
+            *(self._group(first, snapshot, lab) for first in experience.trajectories)
+        )
         telling = [group for group in groups if _can_teach(group, feedback)]
         lab.note(f"{len(telling)} of {len(groups)} groups had rollouts to contrast.")
-        proposals = await asking.usable((_contrast(group, feedback, lessons, lab) for group in telling), lab, "groups")
+        proposals = await asking.usable(
+            (_contrast(group, feedback, lessons, lab) for group in telling), lab, "groups"
+        )
         rewordings, sources = [], []
         for episodes, operations in proposals:
             for operation in operations[:1]:
@@ -128,7 +132,9 @@ class TfGrpo:
         budget = min(self.max_tokens, lab.room, lab.prompt_room // 3)
         fields = {"lessons": lessons, "most": budget // _TOKENS_A_LESSON, "words": MAX_WORDS}
         prompt = asking.with_items(CONSOLIDATE, rewordings or ["(none)"], lab.prompt_room, **fields)
-        reply = await lab.ask(prompt, shape=_shape(lessons, ("modify", "merge", "delete"), 4), purpose="consolidate")
+        reply = await lab.ask(
+            prompt, shape=_shape(lessons, ("modify", "merge", "delete"), 4), purpose="consolidate"
+        )
         for operation in asking.read_json(reply, Operations).operations:
             lessons.apply(operation, sources, lab)
         return lessons.within(budget, lab)
@@ -196,7 +202,9 @@ class _Lessons:
         kind, numbers = operation.op.strip().lower(), self.find(operation)
         if kind in ("modify", "merge") and numbers:
             earlier = [episode for number in numbers for episode in self.snapshot.sources(_path(number))]
-            if self._write(numbers[0], operation.text, [*earlier, *(sources if kind == "modify" else ())], lab):
+            if self._write(
+                numbers[0], operation.text, [*earlier, *(sources if kind == "modify" else ())], lab
+            ):
                 self.snapshot = self.snapshot.edit(dict.fromkeys(map(_path, numbers[1:])))
         elif kind in ("delete", "remove"):
             self.snapshot = self.snapshot.edit(dict.fromkeys(map(_path, numbers)))

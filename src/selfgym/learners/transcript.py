@@ -16,7 +16,9 @@ SCORE_MEANINGS["shuffled"] = SCORE_MEANINGS["self"]
 _GAP_TOKENS = 12
 
 
-def transcript(trajectory: Trajectory, feedback: Feedback, limit: int = 4_000, *, reasoning: bool = False) -> str:
+def transcript(
+    trajectory: Trajectory, feedback: Feedback, limit: int = 4_000, *, reasoning: bool = False
+) -> str:
     """The episode turn by turn, in at most `limit` tokens. Turns are cut from the middle to fit."""
     name = _SCORE_NAMES[feedback]
     turns = [_turn(number, turn, name, reasoning) for number, turn in enumerate(trajectory.turns, 1)]

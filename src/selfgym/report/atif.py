@@ -27,7 +27,9 @@ def trajectories(reader: Reader) -> Iterator[dict[str, Any]]:
             yield _trajectory(key, episode, reader.replies("episode", number), extra)
 
 
-def _trajectory(key: str, episode: Episode, replies: Mapping[str, Reply], extra: Mapping[str, Any]) -> dict[str, Any]:
+def _trajectory(
+    key: str, episode: Episode, replies: Mapping[str, Reply], extra: Mapping[str, Any]
+) -> dict[str, Any]:
     """The system message leaves out the snapshot's text, which would repeat in every episode."""
     briefing = episode.briefing
     steps: list[dict[str, Any]] = [
@@ -44,7 +46,11 @@ def _trajectory(key: str, episode: Episode, replies: Mapping[str, Reply], extra:
     return {
         "schema_version": "ATIF-v1.6",
         "session_id": key,
-        "agent": {"name": "selfgym", "version": version("selfgym"), "model_name": own[0].model if own else None},
+        "agent": {
+            "name": "selfgym",
+            "version": version("selfgym"),
+            "model_name": own[0].model if own else None,
+        },
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
         "final_metrics": {**totals, "total_steps": len(steps)},
         "extra": {"score": episode.score, "status": episode.status, **extra},

@@ -43,7 +43,9 @@ class Database:
 
     def _connect_to_read(self) -> sqlite3.Connection:
         if not is_run_folder(self.folder):
-            raise InputError(f"{self.folder} is not a run folder: it has no {DATABASE}. Give the --out of a run.")
+            raise InputError(
+                f"{self.folder} is not a run folder: it has no {DATABASE}. Give the --out of a run."
+            )
         try:
             return self._read_only("mode=ro")
         except sqlite3.OperationalError:

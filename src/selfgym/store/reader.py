@@ -63,9 +63,13 @@ class Reader:
         try:
             transcript = msgspec.json.decode(zlib.decompress(data), type=Transcript)
         except (zlib.error, msgspec.DecodeError):
-            raise InputError(f"{self.folder}: a transcript is damaged. Restore the folder from a copy.") from None
+            raise InputError(
+                f"{self.folder}: a transcript is damaged. Restore the folder from a copy."
+            ) from None
         briefing = self._briefing(transcript.briefing)
-        return Episode(briefing, transcript.steps, score, status, transcript.verifier_output, note, tool_calls)
+        return Episode(
+            briefing, transcript.steps, score, status, transcript.verifier_output, note, tool_calls
+        )
 
     def _briefing(self, name: str) -> Briefing:
         if name not in self._briefings:

@@ -23,7 +23,9 @@ class Snapshots:
             return
         old, new = base.blobs() if base else {}, snapshot.blobs()
         written = {path: blob for path, blob in new.items() if path not in old or old[path].id != blob.id}
-        changes = {path: None for path in old if path not in new} | {p: blob.id for p, blob in written.items()}
+        changes = {path: None for path in old if path not in new} | {
+            p: blob.id for p, blob in written.items()
+        }
         with self._database.transaction():
             for blob in written.values():
                 self.save_blob(blob)
@@ -106,4 +108,6 @@ class Snapshots:
         return files
 
     def _damaged(self, what: str) -> InputError:
-        return InputError(f"{self._database.folder}: {what}. Restore the folder from a copy, or start a new one.")
+        return InputError(
+            f"{self._database.folder}: {what}. Restore the folder from a copy, or start a new one."
+        )

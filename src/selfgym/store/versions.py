@@ -49,7 +49,9 @@ def find_chains(reader: Reader, name: str) -> list[list[Version]]:
     parts = name.split("/") if name else []
     if len(parts) > 3:
         raise InputError(f'"{name}" is no snapshot\'s name. Write {_FORM}.')
-    for part, field, noun in zip(parts, ("learner", "chain", "run"), ("learner", "suite", "run"), strict=False):
+    for part, field, noun in zip(
+        parts, ("learner", "chain", "run"), ("learner", "suite", "run"), strict=False
+    ):
         known = {str(getattr(lineage, field)) for lineage, _ in matching}
         if part not in known:
             raise InputError(f'{reader.folder} has no {noun} "{part}". {suggestion(part, known)}')
@@ -93,9 +95,13 @@ def _at(reader: Reader, versions: Sequence[Version], which: str) -> Version:
     if which == "best":
         sql = "SELECT checkpoint FROM best WHERE run = ? AND suite = ? AND learner = ?"
         if not (row := reader.database.one(sql, (lineage.run, lineage.chain, lineage.learner))):
-            raise InputError(f'"{lineage.learner}" has no best snapshot. That needs a finished run with `val`.')
+            raise InputError(
+                f'"{lineage.learner}" has no best snapshot. That needs a finished run with `val`.'
+            )
         which = str(row[0])
     for version in versions:
         if version.checkpoint == int(which):
             return version
-    raise InputError(f'"{lineage.learner}" has no checkpoint {which}. `selfgym snapshot list` shows them all.')
+    raise InputError(
+        f'"{lineage.learner}" has no checkpoint {which}. `selfgym snapshot list` shows them all.'
+    )

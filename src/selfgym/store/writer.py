@@ -80,7 +80,9 @@ class Store(Reader):
         sql = "INSERT INTO episodes (round, task, version, seen, note) VALUES (?, ?, ?, ?, 'not finished')"
         return self.database.insert(sql, (round, task, version, seen))
 
-    def add_call(self, owner: Owner, number: int, role: str, name: str, reply: Reply, usd: float | None) -> None:
+    def add_call(
+        self, owner: Owner, number: int, role: str, name: str, reply: Reply, usd: float | None
+    ) -> None:
         self.database.execute(
             _ADD_CALL[owner], (number, role, name, time.time(), usd, *msgspec.structs.astuple(reply))
         )

@@ -58,6 +58,23 @@ class Source(Settings):
         return {"path": value} if isinstance(value, str) else value
 
 
+class HarborConfig(Settings):
+    environment: str = "docker"
+    """One of Harbor's environments, its import path, or "sandbox" for the built-in one."""
+    environment_options: dict[str, Any] = {}
+    agent: str | None = None
+    """One of Harbor's own agents, or its import path. By default selfgym's agent plays."""
+    agent_options: dict[str, Any] = {}
+    trials: str | None = None
+    """A folder in which to keep Harbor's records. By default they are removed."""
+
+    @model_validator(mode="after")
+    def _has_no_idle_key(self) -> Self:
+        if self.agent_options and not self.agent:
+            raise ValueError('"agent_options" has no effect without "agent". Add that, or remove it')
+        return self
+
+
 class TasksConfig(Settings):
     name: str | None = Field(None, min_length=1, max_length=200)
     """The suite's name in results. By default, the names of its sources."""
@@ -82,8 +99,12 @@ class TasksConfig(Settings):
     """Whether questions with an image are sent to the model, or left out and counted."""
     max_steps: int = Field(30, ge=1, le=10_000)
     """The most commands in one terminal task."""
+    reward: str = "reward"
+    """Which entry of a task folder's reward.json is the score. A task index names its own."""
     concurrency: int | None = Field(None, ge=1)
     """The most terminal tasks that run at once."""
+    harbor: HarborConfig | None = None
+    """Runs terminal tasks through Harbor, in place of the built-in sandbox."""
 
     @field_validator("sources", mode="before")
     @classmethod

@@ -6,12 +6,17 @@ from functools import cached_property
 from typing import Literal
 
 from selfgym.core.environment import Environment, Form
+from selfgym.core.episode import Guest
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
 from selfgym.core.settings import Settings
 from selfgym.core.text import count_tokens
 from selfgym.tasks.config import TasksConfig
+from selfgym.tasks.harbor.guest import HarborGuest
+from selfgym.tasks.harbor.session import HarborSession
 from selfgym.tasks.task import Attributes
+from selfgym.tasks.terminal import reward
+from selfgym.tasks.terminal.environment import TerminalEnvironment
 from selfgym.tasks.terminal.task import TerminalTask
 
 UNKNOWN_TOKENS = 400  # for a task whose folder is not on this machine
@@ -70,19 +75,27 @@ class FolderTask:
         return UNKNOWN_TOKENS if isinstance(self._contents, str) else count_tokens(self._contents.instruction)
 
     def problem(self) -> str | None:
-        return self._contents if isinstance(self._contents, str) else self._contents.unsupported
+        if isinstance(self._contents, str):
+            return self._contents
+        if self.config.harbor is None or self.config.harbor.environment == "sandbox":
+            return self._contents.unsupported
+        if self._contents.config.steps or not self._contents.instruction:
+            return f"The task {self.id} has several steps or is not for Linux. Leave it out."
+        return None
 
-    def environment(self) -> Environment:
-        from selfgym.tasks.terminal.environment import TerminalEnvironment
-
+    def environment(self) -> Environment | Guest:
         if isinstance(self._contents, str):
             raise InputError(self._contents)
-        return TerminalEnvironment(
-            self._contents, self.config.max_steps, self.scoring.main_reward_key, self.scoring.binary_threshold
-        )
+        scoring = reward.Scoring(self.scoring.main_reward_key, self.scoring.binary_threshold)
+        harbor = self.config.harbor
+        if harbor is None:
+            return TerminalEnvironment(self._contents, self.config.max_steps, scoring)
+        if harbor.agent:
+            return HarborGuest(self._contents, scoring, harbor)
+        return HarborSession(self._contents, self.config.max_steps, scoring, harbor)
 
 
 def folder_task(task: TerminalTask, source: str, config: TasksConfig) -> FolderTask:
     own = {name: (value,) if isinstance(value, str) else value for name, value in task.attributes.items()}
     attributes = own | {"source": tuple(dict.fromkeys((source, *own.get("source", ()))))}
-    return FolderTask(task.id, attributes, lambda: task, config, Scoring())
+    return FolderTask(task.id, attributes, lambda: task, config, Scoring(main_reward_key=config.reward))

@@ -6,11 +6,13 @@ from pathlib import Path
 from types import MappingProxyType
 
 from selfgym.core.environment import Environment
+from selfgym.core.episode import Guest
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.text import printable
 from selfgym.tasks import filters
 from selfgym.tasks.config import Filter, TasksConfig
+from selfgym.tasks.harbor import check_harbor
 from selfgym.tasks.listed import SPLITS, read_batches
 from selfgym.tasks.pool import Pool, read_pool
 from selfgym.tasks.splits import Dealer
@@ -30,6 +32,9 @@ def load_tasks(
     default_sizes: Mapping[str, int] = MappingProxyType({}),
 ) -> "TaskSuite":
     """Paths are relative to `folder`. `default_sizes` are a preset's, for the sizes that are left out."""
+    if config.harbor and config.harbor.trials:
+        harbor = config.harbor.model_copy(update={"trials": str(folder / config.harbor.trials)})
+        config = config.model_copy(update={"harbor": harbor})
     pool = read_pool(config, folder, seed, place)
     split_file = find_path(folder, config.split) if config.split else None
     splits = Dealer(pool, config, seed, place, default_sizes).deal(split_file)
@@ -63,9 +68,11 @@ class TaskSuite:
         self.splits = {name: tuple(splits[name]) for name in SPLITS}
         self._unplayable = [i for ids in self.splits.values() for i in ids if self._tasks[i].problem()]
         self.splits["spare"] = self._usable(splits["spare"], listed=bool(config.split))
-        self.needs_sandbox = any(
-            self._tasks[i].form == "command" for ids in self.splits.values() for i in ids
-        )
+        has_terminal = any(self._tasks[i].form == "command" for ids in self.splits.values() for i in ids)
+        self._harbor = config.harbor
+        self.needs_sandbox = has_terminal and not config.harbor
+        if config.harbor and not has_terminal:
+            raise InputError(f"{place}: [tasks.harbor] runs terminal tasks, and there are none. Remove it.")
 
     def info(self, task_id: str) -> TaskInfo:
         task = self._tasks[task_id]
@@ -77,7 +84,7 @@ class TaskSuite:
     def matching(self, filter: Filter, ids: Sequence[str], place: str) -> tuple[str, ...]:
         return filters.matching(self._tasks, filter, ids, place)
 
-    def environment(self, task_id: str) -> Environment:
+    def environment(self, task_id: str) -> Environment | Guest:
         return self._tasks[task_id].environment()
 
     def require_contents(self) -> None:
@@ -86,6 +93,8 @@ class TaskSuite:
             first, count = self._unplayable[0], len(self._unplayable)
             which = f'the task "{first}"' if count == 1 else f'{count:,} tasks, such as "{first}",'
             raise InputError(f"{self._place}: {which} cannot be played. {self._tasks[first].problem()}")
+        if self._harbor:
+            check_harbor(self._harbor, self._place)
 
     def _domain(self, task_id: str) -> str:
         attributes = self._tasks[task_id].attributes

@@ -70,11 +70,17 @@ async def _reflect(
 ) -> tuple[str, Reflection]:
     prompt = asking.about_episode(REFLECT, trajectory, feedback, lab, playbook=playbook)
     bullets = some(one_of(*playbook.bullets), 5)
-    form = asking.shape(went_wrong=text(200), cause=text(200), lesson=text(200), helpful=bullets, harmful=bullets)
-    return trajectory.episode, asking.read_json(await lab.ask(prompt, shape=form, purpose="reflect"), Reflection)
+    form = asking.shape(
+        went_wrong=text(200), cause=text(200), lesson=text(200), helpful=bullets, harmful=bullets
+    )
+    return trajectory.episode, asking.read_json(
+        await lab.ask(prompt, shape=form, purpose="reflect"), Reflection
+    )
 
 
-async def _curate(reviews: Sequence[Reflection], playbook: Playbook, budget: int, lab: Lab) -> list[Operation]:
+async def _curate(
+    reviews: Sequence[Reflection], playbook: Playbook, budget: int, lab: Lab
+) -> list[Operation]:
     items = [
         f"Review {number}\nLesson: {review.lesson}\nWhat happened: {review.went_wrong}\nWhy: {review.cause}"
         for number, review in enumerate(reviews, 1)
@@ -89,7 +95,10 @@ def _curation_shape(playbook: Playbook) -> ReplyShape:
     kinds = [table(op=one_of("add"), section=one_of(*SECTIONS), text=text(240))]
     if playbook.bullets:
         ids = some(one_of(*playbook.bullets), 3, fewest=1)
-        kinds += [table(op=one_of("update", "merge"), ids=ids, text=text(240)), table(op=one_of("remove"), ids=ids)]
+        kinds += [
+            table(op=one_of("update", "merge"), ids=ids, text=text(240)),
+            table(op=one_of("remove"), ids=ids),
+        ]
     return asking.shape(operations=some({"anyOf": kinds}, 4))
 
 

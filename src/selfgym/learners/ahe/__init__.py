@@ -71,11 +71,15 @@ class Ahe:
         return {item.task: item for item in again if item}
 
 
-def _review(manifest: ledger.Manifest, played: Mapping[str, Trajectory], names: Mapping[str, str], lab: Lab) -> str:
+def _review(
+    manifest: ledger.Manifest, played: Mapping[str, Trajectory], names: Mapping[str, str], lab: Lab
+) -> str:
     moved, crashes = ledger.movements(manifest, played), [item.crash for item in played.values()]
 
     def shown(tasks: Sequence[str]) -> str:
-        return ", ".join(f"{names[task]} {moved[task]:+g}" for task in tasks if task in moved) or "none played"
+        return (
+            ", ".join(f"{names[task]} {moved[task]:+g}" for task in tasks if task in moved) or "none played"
+        )
 
     lines = []
     for change in manifest.changes:
@@ -85,7 +89,9 @@ def _review(manifest: ledger.Manifest, played: Mapping[str, Trajectory], names: 
         lines.append(f"- {verdict}. It was meant for: {clip(change.failure, 300)} {predictions}")
     if not lines:
         return "(none)"
-    return "\n".join([*lines, f"The change in score on all tasks played before and after: {shown(list(moved))}."])
+    return "\n".join(
+        [*lines, f"The change in score on all tasks played before and after: {shown(list(moved))}."]
+    )
 
 
 def _has_failed(trajectory: Trajectory) -> bool:

@@ -25,7 +25,9 @@ class Move(Struct):
             raise ValueError('It has neither "calls" nor "manifest"')
 
 
-async def edit(bench: Workbench, opening: Sequence[Message], tasks: Sequence[str], turns: int, lab: Lab) -> list[Change]:
+async def edit(
+    bench: Workbench, opening: Sequence[Message], tasks: Sequence[str], turns: int, lab: Lab
+) -> list[Change]:
     """Raises UnusableReply unless the editor finishes with a manifest of all that it changed."""
     room = lab.prompt_room - sum(count_tokens(message.content) for message in opening)
     talk: list[Message] = []

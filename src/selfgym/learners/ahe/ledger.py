@@ -37,7 +37,9 @@ def read_manifest(snapshot: Snapshot) -> Manifest:
         raise UnusableReply(f"The snapshot's {MANIFEST} cannot be read: {error}") from None
 
 
-def with_manifest(new: Snapshot, old: Snapshot, changes: list[Change], played: Sequence[Trajectory]) -> Snapshot:
+def with_manifest(
+    new: Snapshot, old: Snapshot, changes: list[Change], played: Sequence[Trajectory]
+) -> Snapshot:
     before = {item.task: Outcome(item.suite, item.score) for item in played}
     touched = {path for change in changes for path in change.files}
     files: dict[str, bytes | None] = dict.fromkeys(new.blobs(EARLIER))
@@ -48,15 +50,21 @@ def with_manifest(new: Snapshot, old: Snapshot, changes: list[Change], played: S
 def worth_replaying(manifest: Manifest) -> list[str]:
     """The tasks that a change should fix or may break come first, taken from each change in turn."""
     lists = [tasks for change in manifest.changes for tasks in (change.fixes, change.risks)]
-    named = [tasks[rank] for rank in range(max(map(len, lists), default=0)) for tasks in lists if rank < len(tasks)]
+    named = [
+        tasks[rank] for rank in range(max(map(len, lists), default=0)) for tasks in lists if rank < len(tasks)
+    ]
     tasks = dict.fromkeys([*named, *manifest.before]) if manifest.changes else {}
     return [task for task in tasks if task in manifest.before and manifest.before[task].score is not None]
 
 
 def movements(manifest: Manifest, now: Mapping[str, Trajectory]) -> dict[str, float]:
     """The change in score of each task that both harnesses played."""
-    pairs = {task: (outcome.score, now[task].score) for task, outcome in manifest.before.items() if task in now}
-    return {task: round(new - old, 9) for task, (old, new) in pairs.items() if old is not None and new is not None}
+    pairs = {
+        task: (outcome.score, now[task].score) for task, outcome in manifest.before.items() if task in now
+    }
+    return {
+        task: round(new - old, 9) for task, (old, new) in pairs.items() if old is not None and new is not None
+    }
 
 
 def grade(change: Change, moved: Mapping[str, float], crashes: Sequence[str]) -> str:

@@ -73,7 +73,9 @@ class Workbench:
         if content is not None:
             programs = len(edited.blobs("tools/")) + len(edited.blobs("middleware/"))
             if is_code and (programs > MAX_PROGRAMS or len(content) > MAX_PROGRAM_CHARACTERS):
-                raise Refusal(f"The limit is {MAX_PROGRAMS} programs of {MAX_PROGRAM_CHARACTERS:,} characters.")
+                raise Refusal(
+                    f"The limit is {MAX_PROGRAMS} programs of {MAX_PROGRAM_CHARACTERS:,} characters."
+                )
             tokens = edited.tokens + count_tokens(Harness(edited, "action").describe_tools())
             if tokens > self._budget:
                 raise Refusal(f"The text would take {tokens:,} of {self._budget:,} tokens. Make room first.")

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from selfgym.core.errors import Fault, missing_extra
+from selfgym.core.errors import Fault, InputError, missing_extra
 from selfgym.core.model import Adapter, Model, Reply, Request
 from selfgym.core.settings import validate
 from selfgym.core.training import Example, Recipe
@@ -27,6 +27,13 @@ class LocalModel(Model):
         self._config, self._folder = config, folder
         self._options = validate(LocalOptions, config.options, f"the options of {config.name}")
         self._worker = Worker(self._load)
+
+    def lacks(self) -> str:
+        return (
+            ""
+            if all(map(find_spec, _PACKAGES))
+            else str(missing_extra("local", f"The model {self._config.name}"))
+        )
 
     async def check(self) -> int:
         return await asyncio.wrap_future(self._worker.run(lambda runtime, _: runtime.window))
@@ -55,8 +62,8 @@ class LocalModel(Model):
         await asyncio.to_thread(self._worker.join)
 
     def _load(self) -> "Runtime":
-        if not all(map(find_spec, _PACKAGES)):
-            raise missing_extra("local", f"The model {self._config.name}")
+        if problem := self.lacks():
+            raise InputError(problem)
         from selfgym.models.local.runtime import Runtime
 
         return Runtime(self._config, self._options, self._folder)

@@ -52,6 +52,9 @@ class RemoteModel(Model):
         self._suspect_ratio = _SUSPECT_CHARACTERS_PER_TOKEN
         self._usage_missed = 0
 
+    def lacks(self) -> str:
+        return self._policy.key_problem()
+
     async def check(self) -> int | None:
         if problem := self._policy.key_problem():
             raise InputError(f"{self.place}: {problem}")

@@ -33,7 +33,8 @@ class Scoring:
         else:
             names = ", ".join(rewards)[:200] or "none"
             return Grade(
-                None, note=f'The tests gave no reward named "{self.reward_key}". They gave: {names}.'
+                None,
+                note=f'The tests gave no reward named "{self.reward_key}". Set tasks.reward to one of: {names}.',
             )
         return Grade(score if self.binary_threshold is None else float(score >= self.binary_threshold))
 

@@ -37,16 +37,10 @@ class Session(Environment):
 
     briefing = Briefing(RULES, "command", "terminal-v1")
 
-    def __init__(
-        self,
-        task: TerminalTask,
-        max_steps: int,
-        reward_key: str = "reward",
-        binary_threshold: float | None = None,
-    ) -> None:
+    def __init__(self, task: TerminalTask, max_steps: int, scoring: Scoring | None = None) -> None:
         self.task = task
         self.max_steps = max_steps
-        self.scoring = Scoring(reward_key, binary_threshold)
+        self.scoring = scoring or Scoring()
         self.seconds = task.config.agent.timeout_sec or DEFAULT_SECONDS
         self.notes: list[str] = []
         self._spent = 0.0

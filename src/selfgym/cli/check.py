@@ -1,0 +1,113 @@
+"""selfgym check"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from selfgym.cli.terminal import say, show_table
+from selfgym.core.errors import InputError
+
+if TYPE_CHECKING:
+    from selfgym.engine.proof import Proof
+    from selfgym.tasks.config import TasksConfig
+    from selfgym.tasks.task import Task
+
+_EXTRAS = {
+    "local": ("local/… models, sft and the demo", ("torch", "transformers", "peft", "llguidance")),
+    "harbor": ("Docker and clouds (Python 3.12+)", ("harbor",)),
+    "ray": ("--ray", ("ray",)),
+    "gym": ("Gymnasium environments", ("gymnasium",)),
+    "textarena": ("textarena/… games", ("textarena",)),
+}
+_BUILTIN_TOOLS = ("git", "make", "gzip")
+
+
+def check(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="[TASKS]", help='A folder of tasks, "builtin", or an experiment file.'),
+    ] = None,
+    harbor: Annotated[
+        str | None, typer.Option(metavar="ENVIRONMENT", help="Prove them through Harbor, such as on docker.")
+    ] = None,
+) -> None:
+    """Say what this machine lacks, or prove tasks by their solution and by doing nothing."""
+    if source is None:
+        show_table(("needed for", "state"), _machine())
+    elif _prove(*_terminal_tasks(source, harbor)):
+        raise typer.Exit(1)
+
+
+def _machine() -> Iterator[tuple[str, str]]:
+    import shutil
+    from importlib.util import find_spec
+
+    from selfgym.sandbox import require_sandbox
+    from selfgym.sandbox.layout import SYSTEM_PATH
+
+    try:
+        require_sandbox()
+        yield "terminal tasks and ahe", "ready"
+    except InputError as error:
+        yield "terminal tasks and ahe", f"missing. {error}"
+    lacking = [tool for tool in _BUILTIN_TOOLS if not shutil.which(tool, path=SYSTEM_PATH)]
+    yield "the built-in tasks", f"missing. Install: {' '.join(lacking)}" if lacking else "ready"
+    for extra, (purpose, packages) in _EXTRAS.items():
+        yield purpose, "ready" if all(map(find_spec, packages)) else f'missing. pip install ".[{extra}]"'
+
+
+def _terminal_tasks(source: str, environment: str | None) -> tuple[list["Task"], "TasksConfig"]:
+    from selfgym.core.settings import validate
+    from selfgym.engine.experiment import read_experiment
+    from selfgym.tasks.config import HarborConfig, TasksConfig
+    from selfgym.tasks.pool import read_pool
+    from selfgym.tasks.suite import load_tasks
+
+    used, folder, seed = None, Path.cwd(), 0
+    if source.lower().endswith(".toml"):
+        read = read_experiment(Path(source))
+        config, folder, seed = read.experiment.tasks, read.folder, read.experiment.seed
+        if config is None:
+            raise InputError(f"{source} has no [tasks] table. `selfgym plan` checks an experiment on games.")
+        splits = load_tasks(config, folder, seed, source, read.default_sizes).splits
+        gated = any(learner.gate for learner in read.experiment.learners)
+        used = {task for split, tasks in splits.items() if gated or split != "spare" for task in tasks}
+    else:
+        config = validate(TasksConfig, {"sources": [source]}, "TASKS")
+    if harbor := HarborConfig(environment=environment) if environment else config.harbor:
+        config = config.model_copy(
+            update={"harbor": harbor.model_copy(update={"agent": None, "trials": None})}
+        )
+    pool = read_pool(config, folder, seed, source).tasks.values()
+    tasks = [task for task in pool if task.form == "command" and (used is None or task.id in used)]
+    if not tasks:
+        raise InputError(f"{source} holds no terminal task. `selfgym plan` checks questions.")
+    return tasks, config
+
+
+def _prove(tasks: list["Task"], config: "TasksConfig") -> int:
+    import asyncio
+    import os
+    from textwrap import indent
+
+    from selfgym.engine.proof import prove_all
+    from selfgym.sandbox import require_sandbox
+    from selfgym.tasks.harbor import check_harbor
+
+    check_harbor(config.harbor, "selfgym check") if config.harbor else require_sandbox()
+    failed = []
+
+    def tell(proof: "Proof") -> None:
+        if proof.problem:
+            failed.append(proof.task)
+            say(
+                f"FAILED {proof.task}: {proof.problem}\n{indent(proof.output[-600:].strip(), '    ')}".strip()
+            )
+        elif proof.remark:
+            say(f"unsure {proof.task}: {proof.remark}")
+
+    asyncio.run(prove_all(tasks, config.concurrency or 2 * (os.cpu_count() or 1), tell))
+    say(f"{len(tasks) - len(failed):,} of {len(tasks):,} tasks passed.")
+    return len(failed)

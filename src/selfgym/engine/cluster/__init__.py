@@ -1,0 +1,37 @@
+"""Episodes and training on a Ray cluster. The store, the keys and all HTTP calls stay on this machine."""
+
+import asyncio
+import os
+import re
+from importlib.util import find_spec
+
+from selfgym.core.errors import InputError, missing_extra
+from selfgym.engine.executor import Executor
+from selfgym.engine.models import Models
+from selfgym.engine.plan import Plan
+
+_ADDRESS = re.compile(r"(?:ray://)?\[?([\w.:-]+?)\]?:(\d{1,5})")
+_CONNECT_SECONDS = 10
+
+
+async def join_cluster(address: str, plan: Plan, models: Models) -> Executor:
+    """Never starts a cluster: Ray would then contact cloud metadata addresses."""
+    if not (parts := _ADDRESS.fullmatch(address)):
+        raise InputError(f'--ray "{address:.80}": give the HOST:PORT that `ray start --head` printed.')
+    if find_spec("ray") is None:
+        raise missing_extra("ray", "--ray")
+    try:
+        _, writer = await asyncio.wait_for(asyncio.open_connection(*parts.groups()), _CONNECT_SECONDS)
+        writer.close()
+    except (OSError, OverflowError, UnicodeError):
+        raise InputError(f"--ray: nothing answers at {address}. Start the cluster first.") from None
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    from selfgym.engine.cluster.driver import Cluster
+
+    cluster = Cluster(plan, models)
+    try:
+        await cluster.join(address)
+    except BaseException:
+        await cluster.close()
+        raise
+    return cluster

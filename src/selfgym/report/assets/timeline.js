@@ -1,0 +1,48 @@
+function listChains() {
+  offer($("chain"), data.chains.map((name) => {
+    const [run, suite, learner] = name.split("/");
+    return [name, `${learner} on ${suite}, run ${run}`];
+  }));
+}
+
+async function showTimeline() {
+  const name = $("chain").value;
+  if (!name) return $("updates").replaceChildren(element("li", "faint", "There is no update yet."));
+  const timeline = await record("timeline", name);
+  if (name !== $("chain").value) return;
+  const earlier = timeline.earlier ? [element("li", "faint", `${timeline.earlier} earlier updates are left out.`)] : [];
+  $("updates").replaceChildren(...earlier, ...timeline.updates.map(updateItem));
+}
+
+function updateItem(update) {
+  const [parent, candidate] = update.gate;
+  const gate = parent === null ? "" : ` · gate ${figure(parent)} → ${figure(candidate)}`;
+  return element("li", "",
+    element("b", "", `Update ${update.number} `),
+    element("span", `pill ${update.status}`, update.status),
+    element("span", "faint", ` checkpoint ${update.checkpoint} · ${update.tokens} tokens${gate} · ${update.id}`),
+    update.note ? element("p", "faint", update.note) : null,
+    ...update.changes.map(changeItem),
+    update.moreChanges ? element("p", "faint", `and ${update.moreChanges} more files`) : null);
+}
+
+function changeItem(change) {
+  const lines = change.diff.split("\n");
+  const gist = lines.find((line) => line.startsWith("+")) ?? lines.find((line) => line.startsWith("-")) ?? "";
+  const title = element("summary", "", `${change.kind} `, element("code", "", change.path), " ",
+    element("span", "faint", gist.slice(1, 110)));
+  const details = element("details", "", title);
+  details.addEventListener("toggle", () => details.append(
+    scrolling(...lines.map((line) => element("span", { "+": "added", "-": "removed" }[line[0]], line))),
+    change.sources.length ? element("p", "", "From ", ...change.sources.map(episodeLink)) : "",
+  ), { once: true });
+  return details;
+}
+
+function episodeLink(key) {
+  const episode = episodeByKey(key);
+  if (!episode) return element("span", "faint", `${key} `);
+  const button = element("button", "link", `${episode.task} at ${episode.checkpoint}`);
+  button.addEventListener("click", () => jumpTo(episode));
+  return button;
+}

@@ -1,0 +1,145 @@
+"""Episodes and timelines as the page's viewer reads them."""
+
+import base64
+import zlib
+from collections.abc import Iterable, Sequence
+from itertools import islice, pairwise
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from selfgym.analysis.curves import FAILURES
+from selfgym.analysis.results import Results
+from selfgym.core.text import clip
+from selfgym.report.changes import changes
+from selfgym.store.reader import Reader
+from selfgym.store.versions import Version
+
+MOST_EPISODES = 8_000
+EPISODE_BYTES = 10_000_000
+TIMELINE_BYTES = 3_000_000
+MOST_UPDATES = 200  # of one chain
+LONGEST_TEXT = 8_000
+_MOST_CHANGES, _MOST_SOURCES = 40, 30
+_COLUMNS = "id run chain suite learner view variant checkpoint task score status steps failed misjudged"
+
+
+def episode_index(reader: Reader, results: Results) -> pl.DataFrame:
+    """`misjudged` is a train episode's largest gap between a self-score and its reward."""
+    sql = "SELECT DISTINCT learner, chain FROM rounds WHERE chain != suite AND variant IS NULL"
+    together = dict(reader.database.rows(sql))
+    gap = (pl.col("self_score") - pl.col("reward")).abs().max()
+    misjudged = results.steps.group_by("id").agg(misjudged=gap)
+    failed = (
+        (pl.col("status") != "ok")
+        | (pl.sum_horizontal(FAILURES) > 0)
+        | (pl.col("score") < pl.col("threshold"))
+    )
+    return (
+        results.episodes.join(misjudged, on="id", how="left")
+        .join(results.tasks.unique(["suite", "task"]), on=["suite", "task"], how="left")
+        .with_columns(
+            failed=failed.fill_null(False),
+            chain=pl.col("learner").replace_strict(together, default=pl.col("suite"), return_dtype=pl.String),
+        )
+        .select(_COLUMNS.split())
+        .sort("suite", "learner", "run", "view", "checkpoint", "task", "id")
+    )
+
+
+def listed(index: pl.DataFrame) -> dict[str, Any]:
+    return {"columns": index.columns, "rows": index.rows()}
+
+
+def by_interest(index: pl.DataFrame) -> list[int]:
+    """Each suite and learner gets its turn: tasks before and after learning, failures, misjudgments, the rest."""
+    x, line = pl.col("checkpoint"), ("suite", "learner")
+    at_an_end = (pl.col("view") != "train") & (
+        (x == x.min().over(*line, "view")) | (x == x.max().over(*line, "view"))
+    )
+    position = pl.int_range(pl.len())
+    kind = (
+        pl.when(at_an_end).then(0).when("failed").then(1).when(pl.col("misjudged") > 0).then(2).otherwise(3)
+    )
+    ranked = (
+        index.with_columns(
+            kind=kind, pair=pl.when(at_an_end).then(pl.struct("run", "task").rank("dense").over(line))
+        )
+        .sort("pair", "misjudged", "run", "id", descending=[False, True, False, False], nulls_last=True)
+        .with_columns(turn=position.over(*line, "kind"))
+        .with_columns(
+            turn=pl.when(at_an_end)
+            .then(pl.col("turn") // 2)
+            .otherwise(pl.col("turn") * (1 + (pl.col("kind") == 3)))
+        )
+    )
+    return ranked.sort("turn", "kind", *line, maintain_order=True)["id"].head(MOST_EPISODES).to_list()
+
+
+def episode_record(reader: Reader, number: int, whole: bool) -> dict[str, Any] | None:
+    row = reader.database.one("SELECT note FROM episodes WHERE id = ?", (number,))
+    if row is None:
+        return None
+    if (episode := reader.episode(number)) is None:
+        return {"note": row[0], "rules": "", "verifier": "", "steps": []}
+
+    def text(content: str) -> str:
+        return content if whole else clip(content, LONGEST_TEXT)
+
+    replies = reader.replies("episode", number)
+    steps = [
+        {
+            "observation": text(step.observation),
+            "reply": text(replies[step.call].text),
+            "thinking": text(replies[step.call].reasoning),
+            "action": step.action and text(step.action),
+            "selfScore": step.self_score,
+            "reward": step.reward,
+            "feedback": text(step.feedback),
+            "outcome": step.outcome,
+        }
+        for step in episode.steps
+    ]
+    rules, verifier = text(episode.briefing.rules), episode.verifier_output
+    return {"note": episode.note, "rules": rules, "verifier": verifier, "steps": steps}
+
+
+def timeline_record(reader: Reader, versions: Sequence[Version], whole: bool) -> dict[str, Any]:
+    lineage, shown = versions[0].lineage, versions if whole else versions[-MOST_UPDATES - 1 :]
+    sql = "SELECT number, note, gate_parent, gate_candidate FROM updates WHERE run = ? AND chain = ? AND learner = ?"
+    notes = {
+        number: rest
+        for number, *rest in reader.database.rows(sql, (lineage.run, lineage.chain, lineage.learner))
+    }
+    updates, old = [], reader.snapshots.load(shown[0].snapshot)
+    for _, version in pairwise(shown):
+        new = reader.snapshots.load(version.rejected or version.snapshot, old)
+        found = list(changes(old, new))
+        note, parent, candidate = notes[version.updates - 1]
+        edits = [
+            {
+                "path": change.path,
+                "kind": change.kind,
+                "diff": "\n".join(change.lines) if whole else clip("\n".join(change.lines), LONGEST_TEXT),
+                "sources": change.sources[-_MOST_SOURCES:],
+            }
+            for change in islice(found, None if whole else _MOST_CHANGES)
+        ]
+        place = {"number": version.updates, "checkpoint": version.checkpoint, "id": new.id[:12]}
+        result = {"status": version.status, "note": note, "gate": [parent, candidate], "tokens": new.tokens}
+        updates.append({**place, **result, "changes": edits, "moreChanges": len(found) - len(edits)})
+        old = old if version.rejected else new
+    return {"updates": updates, "earlier": len(versions) - len(shown)}
+
+
+def packed_within(records: Iterable[tuple[Any, object]], budget: int) -> dict[Any, str]:
+    """Each record is packed alone, so that the page opens without unpacking any."""
+    kept, refused = {}, 0
+    for key, record in records:
+        packed = base64.b64encode(zlib.compress(msgspec.json.encode(record))).decode()
+        if len(packed) <= budget:
+            kept[key], budget = packed, budget - len(packed)
+        elif (refused := refused + 1) >= 10:
+            break
+    return kept

@@ -1,0 +1,101 @@
+"""One Harbor trial: setting it up, and reading what it leaves."""
+
+import asyncio
+import json
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from selfgym.core.environment import Grade
+from selfgym.core.errors import Fault
+from selfgym.core.text import clip
+from selfgym.sandbox.scratch import scratch_folder
+from selfgym.tasks.config import HarborConfig
+from selfgym.tasks.harbor import environment_fields, require_harbor
+from selfgym.tasks.terminal.reward import Scoring
+from selfgym.tasks.terminal.session import MAX_VERIFIER_OUTPUT
+from selfgym.tasks.terminal.task import TerminalTask
+
+_UNGRADABLE = (
+    "VerifierTimeoutError",
+    "RewardFileNotFoundError",
+    "RewardFileEmptyError",
+    "VerifierOutputParseError",
+)
+# What Harbor counts as the agent's own failure. Any other exception is the infrastructure's.
+_AGENTS_OWN = (
+    *(
+        "AgentTimeoutError",
+        "NonZeroAgentExitCodeError",
+        "AgentSafetyRefusalError",
+        "ContentPolicyViolationError",
+    ),
+    *("ContextWindowExceededError", "ContextLengthExceededError"),
+    *("OutputTokenExceededError", "OutputLengthExceededError"),
+)
+
+
+class Trial:
+    def __init__(self, task: TerminalTask, config: HarborConfig) -> None:
+        self._task, self._config = task, config
+        self._stack = ExitStack()
+        self.scratch = self._stack.enter_context(scratch_folder())
+        self.running: asyncio.Task[Any] | None = None
+
+    async def start(self, agent: dict[str, Any], instructions: str = "") -> Any:
+        """Returns Harbor's agent."""
+        require_harbor()
+        from harbor.models.trial.config import TrialConfig
+        from harbor.trial.trial import Trial as HarborTrial
+
+        self.task_folder = self.scratch / "task" / self._task.name
+        self._task.write(self.task_folder)
+        fields = {
+            "task": {"path": self.task_folder},
+            "trials_dir": Path(self._config.trials or self.scratch / "trials").absolute(),
+            "agent": agent,
+            "environment": environment_fields(self._config),
+            "extra_instructions": [instructions] if instructions else [],
+        }
+        try:
+            trial = await HarborTrial.create(TrialConfig.model_validate(fields))
+        except Exception as error:
+            raise Fault("environment", f"Harbor refused the trial: {clip(str(error), 1_000)}") from None
+        self.folder: Path = trial.paths.trial_dir
+        self.running = asyncio.create_task(trial.run())
+        return trial.agent
+
+    async def result(self) -> dict[str, Any]:
+        assert self.running is not None
+        await asyncio.shield(self.running)
+        return dict(json.loads((self.folder / "result.json").read_bytes()))
+
+    def verifier_output(self) -> str:
+        path = self.folder / "verifier" / "test-stdout.txt"
+        if not path.is_file() or path.is_symlink():
+            return ""
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - MAX_VERIFIER_OUTPUT))
+            return file.read().decode(errors="replace")
+
+    async def close(self) -> None:
+        with self._stack:
+            if self.running is not None:
+                self.running.cancel()
+                await asyncio.wait([self.running])
+
+
+def grade_of(result: dict[str, Any], scoring: Scoring, retried: bool) -> Grade:
+    """Raises Fault for a failure of the infrastructure. It is `retried` at once only if that costs no calls."""
+    failure = result.get("exception_info") or {}
+    kind = failure.get("exception_type")
+    said = f"Harbor: {kind}: {clip(failure.get('exception_message') or '', 1_000)}"
+    if kind in _UNGRADABLE:
+        return Grade(None, note=said)
+    if kind and kind not in _AGENTS_OWN:
+        raise Fault("sandbox" if retried else "provider", said)
+    rewards = (result.get("verifier_result") or {}).get("rewards")
+    grade = scoring.of_file("reward.json", json.dumps(rewards)) if rewards else Grade(None, note="No reward.")
+    return Grade(
+        grade.score, note=grade.note or (said if kind else ""), timed_out=kind == "AgentTimeoutError"
+    )
