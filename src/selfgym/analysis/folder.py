@@ -22,6 +22,7 @@ _ROUNDS = pl.Schema(
 )
 _OWN = pl.Schema({"round": pl.Int64} | {k: v for k, v in results.EPISODES.items() if k not in _ROUNDS})
 _TIP_CHARACTERS = 300
+_KINDS = {None: "update", "train": "rollout", "rollout": "rollout", "gate": "rollout"}
 _MARKS = np.dtype(
     [("self_score", "<f8"), ("reward", "<f8"), ("valid", "?"), ("state", "<u4"), ("action", "<u4")]
 )
@@ -93,11 +94,10 @@ def _tips(reader: Reader) -> pl.DataFrame:
 
 
 def _costs(database: Database) -> pl.DataFrame:
-    models, kinds = database.get("models", {}), {None: "update"}
-    kinds |= dict.fromkeys(("train", "rollout", "gate"), "rollout")
+    models = database.get("models", {})
     rows = [
         (
-            *(spent.run, spent.suite, spent.learner, kinds.get(spent.view, "evaluation"), spent.checkpoint),
+            *(spent.run, spent.suite, spent.learner, _KINDS.get(spent.view, "evaluation"), spent.checkpoint),
             *(spent.usage.calls, spent.tool_calls),
             *(spent.usage.input_tokens, spent.usage.cached_tokens, spent.usage.output_tokens),
             *(spent.seconds, dollars(models[spent.model], spent.usage)),

@@ -27,7 +27,7 @@ def tip_effects(results: Results) -> pl.DataFrame:
 
     The verdict is helps, harms or inconclusive, by Holm's method over that snapshot's tips.
     """
-    keys, rows = ("suite", "learner", "run", "checkpoint"), []
+    keys, rows = ("suite", "learner", "run", "checkpoint"), list[dict[str, Any]]()
     played = results.episodes.filter(view="tip").drop_nulls("variant").sort(*keys, "variant")
     for key, episodes in played.partition_by(keys, as_dict=True).items():
         arms = episodes.partition_by("variant", as_dict=True)

@@ -70,7 +70,8 @@ def read_seagym(file: Path) -> Results:
     records = _without_repeats(_read(file))
     runs = {name: number for number, name in enumerate(dict.fromkeys(record.run_id for record in records))}
     batch_ends = sorted({0, *(record.seen for record in records if record.mode in ("train", "update"))})
-    episodes, updates, costs = [], [], []
+    episodes: list[dict[str, Any]] = []
+    updates, costs = [], []
     for record in records:
         learning = record.mode not in _EVALUATIONS
         # SEAGym counts a batch as seen while it is played; our checkpoint is the snapshot's that played it.

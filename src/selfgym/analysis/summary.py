@@ -185,7 +185,7 @@ def _with_runs(summary: Summary, gain: Contrast, wanted: float | None, extendabl
     gains = cells.run_means
     worst_run, worst_gain = int(np.unique(run)[gains.argmin()]), float(gains.min())
     summary = replace(summary, first=first, last=last, worst_run=worst_run, worst_gain=worst_gain)
-    spread = spread_of(cells) or _unmoved(means, summary.gain)
+    spread = spread_of(cells) or _unmoved(means, summary.gain or 0.0)
     design = Design(summary.runs, summary.tasks, cells.shared, summary.family, summary.looks)
     summary = replace(summary, detectable_gain=detectable_gain(design, spread))
     target = wanted or (summary.gain if summary.reason in ("noise", "correction") else None)

@@ -51,7 +51,7 @@ def plan(
     made = flags.plan_of(file, sets, seed=seed, model=model, base_url=base_url, **chosen)
     with Reader(pilot) if pilot else nullcontext() as reader:
         found = Estimator(made, reader, steps, reply_tokens).estimate()
-        gains = list(outlooks(made, reader and results_of(reader, steps=False), deviation))
+        gains = list(outlooks(made, results_of(reader, steps=False) if reader else None, deviation))
     notes = [*_assumptions(made, found, steps, reply_tokens), *_obstacles(made)]
     if as_json:
         parts = [{"learner": key[0], "kind": key[1], **vars(amount)} for key, amount in found.parts.items()]
@@ -69,7 +69,8 @@ def _shape(made: "Plan") -> str:
     experiment, last = made.experiment, list(next(made.chains()).stages())[-1]
     learners = ", ".join(arm.label for arm in made.arms)
     lines = [
-        f"{counted(experiment.runs, 'run')} of {learners} on {', '.join(made.suites)}, with {experiment.model.name}."
+        f"{counted(experiment.runs, 'run')} of {learners} on {', '.join(made.suites)}, with "
+        f"{experiment.model.name}."
     ]
     if made.task_set:
         splits = made.task_set.tasks.splits.items()
@@ -118,8 +119,8 @@ def _assumptions(
         lengths = ", ".join(f"{found.steps[suite]:.3g} on {suite}" for suite in guessed)
         if not (steps and reply_tokens):
             yield (
-                f"This assumes replies of {reply_tokens or REPLY_TOKENS:,} tokens, and these steps an episode: "
-                f"{lengths}. For better figures give --pilot DIR, or --steps and --reply-tokens."
+                f"This assumes replies of {reply_tokens or REPLY_TOKENS:,} tokens, and these steps an "
+                f"episode: {lengths}. For better figures give --pilot DIR, or --steps and --reply-tokens."
             )
     for label in sorted(found.unknown_learners):
         yield f'The updates and the text of "{label}" are not counted. A --pilot would show them.'

@@ -116,8 +116,8 @@ def _show_scores(folder: Path, trials: list["Trial"]) -> None:
         round = trial.round
         own = episodes.filter(pl.col("episode").is_in(list(map(round.episode_key, trial.tasks))))
         scores = own["score"].drop_nulls().to_list()
-        limits = bands(own.lazy(), ["suite"]).select("low", "high").row(0) if scores else (None, None)
-        score = with_interval(sum(scores) / len(scores) if scores else None, *limits, signed=False)
+        low, high = bands(own.lazy(), ["suite"]).select("low", "high").row(0) if scores else (None, None)
+        score = with_interval(sum(scores) / len(scores) if scores else None, low, high, signed=False)
         name = f"{round.lineage.learner}/{round.lineage.chain}/{round.lineage.run}@{round.checkpoint}"
         rows.append((name, round.suite, round.view, score, len(scores), len(trial.tasks) - len(scores)))
     show_table(("snapshot", "suite", "view", "score [95%]", "episodes", "missing"), rows)

@@ -51,10 +51,14 @@ def wait_for(work: Callable[[Meter], Awaitable[None]], watch: Watcher | None = N
             loop.call_soon_threadsafe(interrupt, name)
 
     with _catching_signals(on_signal):
-        while not wait([done], _TICK_SECONDS).done:
-            if watch is not None:
-                with suppress(OSError):  # a terminal that has gone must not end the run
-                    watch(meter)
+        try:
+            while not wait([done], _TICK_SECONDS).done:
+                if watch is not None:
+                    with suppress(OSError):  # a terminal that has gone must not end the run
+                        watch(meter)
+        finally:
+            with suppress(RuntimeError):  # a run that nobody waits for must not go on spending
+                loop.call_soon_threadsafe(task.cancel)
     done.result()
 
 

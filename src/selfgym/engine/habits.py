@@ -46,6 +46,7 @@ def designed(arm: Arm, lengths: Lengths, batch: int, room: int) -> Habit:
 
 
 def _of_method(name: str, learner: object, lengths: Lengths, batch: int, most: int) -> Habit:
+    calls: float
     episode, reply = lengths.transcript, lengths.reply
     review = _INSTRUCTIONS + lengths.opening + episode  # a call about one episode
     group = getattr(learner, "group_size", 0)

@@ -99,8 +99,8 @@ def _scripted(game: GameSuite, view: str, index: int) -> list[Step]:
 def measured(pilot: Reader, suite: str, view: str, past_turns: bool) -> Lengths | None:
     """From the pilot's episodes in the same mode, or in any if it has none."""
     sql = """SELECT e.id, view, snapshot, input_tokens, output_tokens, calls FROM episodes e
-        JOIN rounds r ON r.id = e.round WHERE suite = ? AND score IS NOT NULL AND steps > 0 AND r.model = 'model'
-        ORDER BY e.id"""
+        JOIN rounds r ON r.id = e.round
+        WHERE suite = ? AND score IS NOT NULL AND steps > 0 AND r.model = 'model' ORDER BY e.id"""
     rows = list(pilot.database.rows(sql, (suite,)))
     rows = [row for row in rows if (row[1] in EXPLORE_VIEWS) == (view in EXPLORE_VIEWS)] or rows
     rows = rows[:: len(rows) // _MOST_READ + 1]

@@ -88,8 +88,8 @@ class Plan:
         tasks = self.task_set.tasks
         if arm.config.gate > (spare := len(tasks.splits["spare"])):
             raise InputError(
-                f"{arm.place}: gate = {arm.config.gate} needs that many tasks that are in no split, and there "
-                f"are {spare}. Lower it, or make the splits smaller."
+                f"{arm.place}: gate = {arm.config.gate} needs that many tasks that are in no split, and "
+                f"there are {spare}. Lower it, or make the splits smaller."
             )
         train = tasks.splits["train"]
         if arm.config.train_from is not None:
@@ -124,7 +124,8 @@ class Plan:
             and any(arm.declares("trains") or arm.declares("needs_sandbox") for arm in self.arms)
         ):
             raise self._error(
-                "Harbor's own agents take only text, not weights, tools or middleware. Remove tasks.harbor.agent."
+                "Harbor's own agents take only text, not weights, tools or middleware. Remove "
+                "tasks.harbor.agent."
             )
         if self.experiment.judge and all(map(self.task_set.is_terminal, self.task_set.used())):
             raise self._error("[judge] grades questions, and there are none. Remove it.")

@@ -101,9 +101,9 @@ class Schedule(Settings):
     lenient: bool = False
     """Also plays the held-out seeds in explore mode."""
 
-    epochs: int = Field(1, ge=0, le=10_000, strict=True)
+    epochs: int = Field(default=1, ge=0, le=10_000, strict=True)
     """Passes over the train tasks."""
-    updates_per_batch: int = Field(1, ge=1, le=1_000, strict=True)
+    updates_per_batch: int = Field(default=1, ge=1, le=1_000, strict=True)
     """How often each batch is played and learned from before the next."""
     shuffle: bool = True
     """Reshuffles the train tasks in each epoch."""
@@ -127,7 +127,7 @@ class AgentConfig(Settings):
 
 
 class Budget(Settings):
-    tokens: int | None = Field(None, ge=1)
+    tokens: int | None = Field(default=None, ge=1)
     """Input and output tokens, over all starts of the run."""
     usd: PositiveFloat | None = None
     """US dollars, over all starts of the run."""

@@ -1,5 +1,6 @@
 """A game and a set of tasks, as the scheduler sees them."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
@@ -9,7 +10,7 @@ from selfgym.agents.contract import CONTRACTS
 from selfgym.core.environment import Environment
 from selfgym.core.episode import Guest
 from selfgym.core.rng import Rng
-from selfgym.core.seeds import derive_seed
+from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.text import count_tokens
 from selfgym.games.base import MODES
 from selfgym.games.environment import GameEnvironment
@@ -66,6 +67,8 @@ class GameSuite(Suite):
     def __init__(self, name: str, game: str, factory: GameFactory, seed: int) -> None:
         self.name, self.factory = name, factory
         self._stream = (seed, game)  # not the label, so that two variants of a game meet the same seeds
+        options = json.dumps(factory.options, sort_keys=True, default=str).encode()
+        self._version = factory.version + f"+{digest(options)[:6]}" * any(factory.options.values())
 
     def task(self, purpose: str, *place: object) -> str:
         seed = derive_seed(*self._stream, purpose, *place) >> 17 << 2 | _PURPOSES.index(purpose)
@@ -80,7 +83,7 @@ class GameSuite(Suite):
         return self.factory.environment(seed, "explore" if view in EXPLORE_VIEWS else "strict")
 
     def version(self, task: str) -> str:
-        return self.factory.version
+        return self._version
 
     def held_out(self, run: int, count: int) -> tuple[str, ...]:
         return tuple(self.task("test", run, index) for index in range(count))

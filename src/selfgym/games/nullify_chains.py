@@ -27,7 +27,8 @@ _TAIL = 4  # links searched backwards from zero
 
 def build(steps: int, rng: Rng) -> list[Link]:
     """A starting number and the links that take it to zero, in order."""
-    value, links = 0, []
+    value = 0
+    links: list[Link] = []
     while len(links) < steps:
         for link in rng.shuffled(rng.choice(_KINDS)):
             if sources := _sources(value, link):

@@ -74,7 +74,7 @@ class TextArena(Game):
 
     def random_action(self, rng: Rng) -> str:
         """TextArena lists no legal actions, so this repeats the examples in the game's first message."""
-        return rng.choice(self._examples)
+        return str(rng.choice(self._examples))
 
     def play(self, action: str) -> Outcome:
         move = action[:_LONGEST_ACTION]

@@ -59,7 +59,7 @@ turn it into at most one change to the lessons that it reads before every task.
 
 Name the decision at which the attempts parted. A lesson has at most {words} words: first the situation, \
 then what to do. It must help on other tasks, so it holds no answer. Prefer sharpening a lesson to adding \
-a similar one, and propose nothing if the difference was luck. End with one JSON object, in one of these forms:
+a similar one, and propose nothing if the difference was luck. End with one of these JSON objects:
 
 {{"operations": [{{"op": "add", "text": "…"}}]}}
 {{"operations": [{{"op": "modify", "ids": [3], "text": "…"}}]}}
@@ -157,7 +157,8 @@ async def _contrast(
         summary = await lab.ask(prompt, shape=(Pattern(r"[^\x00]{20,600}"),), purpose="summarise")
         if not summary:
             raise UnusableReply("A summary was empty.")
-        return f"## An attempt{'' if trajectory.score is None else f' that scored {trajectory.score:g}'}\n{summary}"
+        scored = "" if trajectory.score is None else f" that scored {trajectory.score:g}"
+        return f"## An attempt{scored}\n{summary}"
 
     best_first = sorted(group, key=lambda item: -(item.score or 0))
     summaries = await asyncio.gather(*map(summarise, best_first))

@@ -32,7 +32,7 @@ _SCRIPTS = ("common.js", "timeline.js", "episodes.js", "main.js")
 
 def render(title: str, results: Results, reader: Reader | None, live: bool = False) -> str:
     """Without a reader, as for a table of scores, there is no timeline and no episode viewer."""
-    data, left_out = {}, list[str]()
+    data, left_out = dict[str, Any](), list[str]()
     if reader is not None:
         data, left_out = (live_data(reader, results), []) if live else _embedded(reader, results)
     script = "\n".join((_ASSETS / name).read_text(encoding="utf-8") for name in _SCRIPTS) if reader else ""

@@ -53,7 +53,7 @@ def listed(index: pl.DataFrame) -> dict[str, Any]:
 
 
 def by_interest(index: pl.DataFrame) -> list[int]:
-    """Each suite and learner gets its turn: tasks before and after learning, failures, misjudgments, the rest."""
+    """Each suite and learner in turn: the same task before and after, failures, misjudgments, the rest."""
     x, line = pl.col("checkpoint"), ("suite", "learner")
     at_an_end = (pl.col("view") != "train") & (
         (x == x.min().over(*line, "view")) | (x == x.max().over(*line, "view"))
@@ -107,7 +107,8 @@ def episode_record(reader: Reader, number: int, whole: bool) -> dict[str, Any] |
 
 def timeline_record(reader: Reader, versions: Sequence[Version], whole: bool) -> dict[str, Any]:
     lineage, shown = versions[0].lineage, versions if whole else versions[-MOST_UPDATES - 1 :]
-    sql = "SELECT number, note, gate_parent, gate_candidate FROM updates WHERE run = ? AND chain = ? AND learner = ?"
+    sql = """SELECT number, note, gate_parent, gate_candidate FROM updates
+        WHERE run = ? AND chain = ? AND learner = ?"""
     notes = {
         number: rest
         for number, *rest in reader.database.rows(sql, (lineage.run, lineage.chain, lineage.learner))

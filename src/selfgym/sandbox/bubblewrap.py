@@ -71,7 +71,7 @@ def _spawn(room: Room, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
         last = ["--file", str(init.fileno()), layout.INIT, "--remount-ro", "/dev", *START_INIT]
         return subprocess.Popen(
             [program(), *arguments, *last],
-            stdin=room.door,
+            stdin=room.door.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=room.complaints.writing,
             pass_fds=[init.fileno()],

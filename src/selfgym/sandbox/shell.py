@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from shlex import quote
+from typing import Any
 
 from selfgym.sandbox.layout import BASH
 from selfgym.sandbox.output import Capture, Completed, Feed
@@ -74,8 +75,9 @@ class Shell:
                     raise self._room.gone()
                 return status
             grown = asyncio.ensure_future(self._report.grown.wait())
+            either: list[asyncio.Future[Any]] = [grown, job.status]
             try:
-                await asyncio.wait([grown, job.status], return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 grown.cancel()
             report = (report + self._report.take())[-2 * _MAX_STATE :]

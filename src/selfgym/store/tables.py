@@ -26,8 +26,9 @@ class Table:
 
 def _episodes(reader: Reader) -> Iterator[Row]:
     for *row, seen in reader.database.rows(
-        f"SELECT {EPISODE_KEY}, run, suite, learner, view, checkpoint, updates, task, snapshot, score, status, "
-        "steps, input_tokens, cached_tokens, output_tokens, variant, version, unreadable, illegal, cut_off, "
+        f"SELECT {EPISODE_KEY}, run, suite, learner, view, checkpoint, updates, task, snapshot, score, "
+        "status, steps, input_tokens, cached_tokens, output_tokens, variant, version, unreadable, "
+        "illegal, cut_off, "
         f"refused, calls, tool_calls, seconds, note, seen {EPISODES_IN_ORDER}"
     ):
         yield (*row, None if seen is None else bool(seen))

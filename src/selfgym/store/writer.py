@@ -60,8 +60,8 @@ class Store(Reader):
         )
         if row is None:
             return self.database.insert(
-                "INSERT INTO rounds (run, chain, learner, view, checkpoint, variant, suite, updates, snapshot, "
-                "model) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO rounds (run, chain, learner, view, checkpoint, variant, suite, updates, "
+                "snapshot, model) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (*key, round.suite, round.updates, snapshot, round.model),
             )
         if row[1] != snapshot:
@@ -96,8 +96,9 @@ class Store(Reader):
         outcomes = Counter(step.outcome for step in episode.steps)
         with self.database.transaction():
             self.database.execute(
-                "UPDATE episodes SET status = ?, score = ?, steps = ?, unreadable = ?, illegal = ?, cut_off = ?, "
-                "refused = ?, tool_calls = ?, seconds = seconds + ?, note = ?, marks = ? WHERE id = ?",
+                "UPDATE episodes SET status = ?, score = ?, steps = ?, unreadable = ?, illegal = ?, "
+                "cut_off = ?, refused = ?, tool_calls = ?, seconds = seconds + ?, note = ?, marks = ? "
+                "WHERE id = ?",
                 (
                     episode.status,
                     episode.score,

@@ -136,8 +136,8 @@ def without_twins(tasks: Mapping[str, Task], splits: Splits, place: str) -> list
             home = next(other for other in SPLITS if first in splits[other])
             raise InputError(
                 f'{place}: "{first}" in {home} and "{second}" in {name} are the same '
-                f"{'question' if tasks[first].form == 'answer' else 'task'} under two ids, so it would not be "
-                f"held out. Remove one{f', and likewise for {len(twins) - 1:,} more' * (len(twins) > 1)}."
+                f"{'question' if tasks[first].form == 'answer' else 'task'} under two ids, so it would not "
+                f"be held out. Remove one{f', and likewise for {len(twins) - 1:,} more' * (len(twins) > 1)}."
             )
         seen |= own
     return [i for i in splits["spare"] if seen.setdefault(tasks[i].fingerprint(), i) == i]

@@ -27,7 +27,7 @@ class Adapters:
         self._active: str | None = None
 
     def use(self, adapter: Adapter | None) -> None:
-        name = adapter and f"id-{adapter.id}"
+        name = f"id-{adapter.id}" if adapter else None
         if adapter and name:
             if name not in self._loaded:
                 self._load(name, adapter)

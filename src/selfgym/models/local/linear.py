@@ -28,7 +28,7 @@ class _Frozen(torch.autograd.Function):
         return _product(rows, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> tuple[Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Any) -> tuple[Tensor, None, None]:
         return _product(gradient, context.weight.T), None, None
 
 

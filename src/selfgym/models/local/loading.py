@@ -49,10 +49,10 @@ def _read(name: str, source: str, device: torch.device, *, offline: bool) -> tup
     tokenizer: Any = transformers.AutoTokenizer.from_pretrained(source, **common)
     if not tokenizer.chat_template:
         raise InputError(f"{name} has no chat template. Choose a chat model, often named Instruct.")
-    network: Any
-    network, report = transformers.AutoModelForCausalLM.from_pretrained(
+    loaded: Any = transformers.AutoModelForCausalLM.from_pretrained(
         source, config=config, dtype=_precision(device), output_loading_info=True, **common
     )
+    network, report = loaded
     if missing := sorted(report["missing_keys"]):  # transformers would fill them with noise
         raise InputError(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
     return network.to(device).eval().requires_grad_(False), tokenizer

@@ -118,7 +118,8 @@ def use_packed_attention(network: Any) -> None:
 def tree_of(sequences: Sequence[Tokens]) -> tuple[list[Branch], list[Row]]:
     """Branches and rows for a pass that keeps nothing."""
     nodes: dict[tuple[int, int], int] = {}
-    branches, rows = [], []
+    branches: list[Branch] = []
+    rows: list[Row] = []
     for index, tokens in enumerate(sequences):
         slot, slots = -1, []
         for depth, token in enumerate(tokens):

@@ -53,6 +53,7 @@ class HarborSession(Session):
             "override_timeout_sec": _NO_LIMIT,
         }
         self._agent = await trial.start(fields)
+        assert trial.running is not None
         await asyncio.wait([self._agent.machine, trial.running], return_when=asyncio.FIRST_COMPLETED)
         if not self._agent.machine.done():
             grade = grade_of(await trial.result(), self.scoring, retried=True)

@@ -86,7 +86,7 @@ class Trial:
 
 
 def grade_of(result: dict[str, Any], scoring: Scoring, retried: bool) -> Grade:
-    """Raises Fault for a failure of the infrastructure. It is `retried` at once only if that costs no calls."""
+    """Raises Fault if the infrastructure failed. That is `retried` at once only where it costs no calls."""
     failure = result.get("exception_info") or {}
     kind = failure.get("exception_type")
     said = f"Harbor: {kind}: {clip(failure.get('exception_message') or '', 1_000)}"

@@ -54,8 +54,8 @@ def find_layout(table: Table, columns: Columns) -> Layout:
             raise _no_column(table, part, part)
     if shown := set(found["answer"] + found["rationale"]) & set(found["question"] + found["choices"]):
         raise InputError(
-            f'{table.name}: the column "{min(shown)}" would show the agent the answer. The options must be in '
-            "columns of their own, in an order that does not give the right one away."
+            f'{table.name}: the column "{min(shown)}" would show the agent the answer. The options must be '
+            "in columns of their own, in an order that does not give the right one away."
         )
     used = {name for part, names in found.items() if part != "answer_type" for name in names}
     attributes, unseen = {}, []
@@ -112,6 +112,6 @@ def _repeats(column: pl.Series, answers: pl.Series) -> bool:
 def _no_column(table: Table, part: str, name: str) -> InputError:
     names = ", ".join(f'"{own:.40}"' for own in table.frame.columns[:20]) or "none"
     return InputError(
-        f'{table.name} has no column "{name}". Its columns are: {names}. Name the right one in the experiment '
-        f'file, as in sources = [{{ path = "…", columns = {{ {part} = "…" }} }}].'
+        f'{table.name} has no column "{name}". Its columns are: {names}. Name the right one in the '
+        f'experiment file, as in sources = [{{ path = "…", columns = {{ {part} = "…" }} }}].'
     )

@@ -43,7 +43,7 @@ def chosen(answer: str, choices: Sequence[str]) -> int | None:
 
 
 def with_text(text: str, choices: Sequence[str]) -> list[int]:
-    """The options that say what a plain text says. Those that are spelt the same way come before all others."""
+    """The options that say what a plain text says. Those spelt the same way come first."""
     options = [plain(choice) for choice in choices]
     exact = [index for index, option in enumerate(options) if option and option == text]
     return exact or [index for index, option in enumerate(options) if option and _same(text, option)]

@@ -16,7 +16,8 @@ _WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _SMALL = {word: str(value) for value, word in enumerate(_WORDS.split())}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SPELLINGS = (
-    "% percent|$ us$ usd dollar|€ eur euro|£ gbp|¥ yen|₹ rs rupee|° deg degree|°c|°f|mm millimeter millimetre|"
+    "% percent|$ us$ usd dollar|€ eur euro|£ gbp|¥ yen|₹ rs rupee|° deg degree|°c|°f|"
+    "mm millimeter millimetre|"
     "cm centimeter centimetre|m meter metre|km kilometer kilometre|mg milligram|g gram|kg kilogram|"
     "ml milliliter millilitre|l liter litre|s sec second|min minute|h hr hour|ft foot feet|in inch inches|"
     "mi mile|lb pound|oz ounce|mph|km/h kmph kph|m/s|hz|ev|mol"
@@ -24,7 +25,8 @@ _SPELLINGS = (
 _UNITS = {name: names.split()[0] for names in _SPELLINGS.split("|") for name in names.split()}
 # After a number, these words change it or hedge it. Any other word is taken for what was counted.
 _NO_UNIT = re.compile(
-    r"\b(?:[b-z]|or|and|not|no|to|but|if|maybe|than|least|most|plus|minus|over|divided|times \w+|squared|cubed|"
+    r"\b(?:[b-z]|or|and|not|no|to|but|if|maybe|than|least|most|plus|minus|over|divided|times \w+|"
+    r"squared|cubed|"
     r"factorial|pi|sqrt|root|ln|log|exp|sin|cos|tan|infty|alpha|beta|gamma|theta|lambda|sigma|omega|am|pm|bce?|"
     r"bn|mn|dozens?|lakhs?|crores?|half|halves|thirds?|quarters|(?:four|fif|six|seven|eigh|nin|ten)ths?|"
     rf"(?:{'|'.join(_SCALES)})(?:th)?s?|{_WORDS.replace(' ', '|')})\b"

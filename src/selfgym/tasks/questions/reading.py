@@ -138,8 +138,8 @@ class _Reader:
             index = by_text(reference, choices)
         if index is None:
             raise BadCell(
-                f'the answer "{reference:.80}" is none of the {len(choices.texts)} options. Give its letter or its '
-                "text. Where answers are positions, set the source's first_choice to 0 or 1"
+                f'the answer "{reference:.80}" is none of the {len(choices.texts)} options. Give its '
+                "letter or its text. Where answers are positions, set the source's first_choice to 0 or 1"
             )
         return index
 

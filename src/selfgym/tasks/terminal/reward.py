@@ -34,7 +34,8 @@ class Scoring:
             names = ", ".join(rewards)[:200] or "none"
             return Grade(
                 None,
-                note=f'The tests gave no reward named "{self.reward_key}". Set tasks.reward to one of: {names}.',
+                note=f'The tests gave no reward named "{self.reward_key}". Set tasks.reward to one of: '
+                f"{names}.",
             )
         return Grade(score if self.binary_threshold is None else float(score >= self.binary_threshold))
 

@@ -1,0 +1,147 @@
+"""Experiments on stored snapshots."""
+
+import json
+
+import pytest
+from support.cli import selfgym
+from support.players import last_of, system_of
+from support.runs import games, run, stat, written
+from support.server import Server
+
+from selfgym import load
+from selfgym.analysis.folder import read_run
+from selfgym.analysis.probes import tip_effects, transfer_matrix
+
+TIPS = (
+    "Retain:\n- Follow the food.\n- Keep calm.\nAvoid:\n- Haste.\nTry next:\n- Always go up.\n- Count steps."
+)
+
+
+def obedient(body):
+    system = system_of(body)
+    if not system:
+        return TIPS
+    follows = "Follow the food" in system and "Always go up" not in system
+    way = last_of(body).rpartition("food is ")[2].split()[0].strip(";") if follows else "up"
+    return f"Answer: {way}, Score: 0."
+
+
+@pytest.fixture
+def server():
+    with Server(obedient) as server:
+        yield server
+
+
+def test_the_tip_test_finds_one_planted_harmful_tip_among_five(tmp_path, server):
+    before = run(games(server, games=["forage"], learners=["summary"]), tmp_path).stats
+    printed = selfgym("tips", tmp_path, "summary").stdout
+    effects = tip_effects(read_run(tmp_path))
+    assert effects.height == 5
+    assert effects.filter(verdict="harms")["text"].to_list() == ["- Always go up."]
+    assert "helps" not in effects["verdict"]
+    assert "Always go up." in printed
+    assert "Always go up." in (tmp_path / "report.html").read_text()
+    paid = len(server.requests)
+    selfgym("tips", tmp_path, "summary")
+    assert len(server.requests) == paid
+    assert load(tmp_path).stats.equals(before)
+
+
+def test_transfer_to_other_games_and_to_another_model(tmp_path, server):
+    server.respond = lambda body: obedient(body).replace("Always go up", "Rest")
+    wide = {"name": "forage", "label": "wide", "options": {"size": 6}}
+    run(games(server, games=["forage", wide], learners=["summary"]), tmp_path)
+    selfgym("transfer", tmp_path, "summary", "--episodes", 10)
+    assert (
+        "played by scripted/random"
+        in selfgym("transfer", tmp_path, "summary/forage", "--model", "scripted/random").stdout
+    )
+    matrix = transfer_matrix(read_run(tmp_path))
+    assert {row for row in matrix.select("model", "source", "suite", "verdict").rows()} == {
+        *((None, source, suite, "improved") for source in ("forage", "wide") for suite in ("forage", "wide")),
+        *(("scripted/random", "forage", suite, "inconclusive") for suite in ("forage", "wide")),
+    }
+
+
+def test_listing_diffing_exporting_evaluating_and_starting_from_a_snapshot(tmp_path, server):
+    server.respond = lambda body: obedient(body).replace("Always go up", "Rest")
+    found = run(games(server, games=["forage"], learners=["summary"]), out := tmp_path / "run")
+    assert (
+        f"summary/forage/0@4   {found.snapshot('summary').id[:12]}" in selfgym("snapshot", "list", out).stdout
+    )
+    assert (
+        "+- Keep calm."
+        in selfgym("snapshot", "diff", out, "summary@first", found.snapshot("summary").id[:8]).stdout
+    )
+    assert "Haste" in selfgym("snapshot", "show", out, "summary").stdout
+    assert (
+        "lenient"
+        in selfgym("snapshot", "eval", out, "summary@2", "--view", "lenient", "--episodes", 7).stdout
+    )
+    assert load(out).episodes.filter(view="lenient").height == 7
+    assert load(out).stats.equals(found.stats)
+    assert 'Did you mean "summary"' in selfgym("snapshot", "show", out, "sumary", status=2).stderr
+
+    selfgym("snapshot", "export", out, "summary", tmp_path / "learned")
+    assert "not empty" in selfgym("snapshot", "export", out, "summary", tmp_path / "learned", status=2).stderr
+    again = run(
+        games(server, games=["forage"], learners=["frozen"], start=str(tmp_path / "learned")),
+        tmp_path / "again",
+    )
+    assert again.snapshot("frozen@first").id == found.snapshot("summary").id
+    assert stat(again)["first"] == stat(found)["last"] > stat(found)["first"]
+
+
+def test_compare_two_learners_and_two_folders(tmp_path, server):
+    server.respond = lambda body: obedient(body).replace("Always go up", "Rest")
+    chosen = {"games": ["forage"], "learners": ["frozen", "summary"], "runs": 4}
+    run(games(server, **chosen), tmp_path / "a")
+    [row] = json.loads(
+        selfgym("compare", tmp_path / "a", "--learner", "frozen", "--learner", "summary", "--json").stdout
+    )
+    assert (row["verdict"], row["same_tasks"], row["gain_a"]) == ("better", True, 0)
+    assert row["difference"] == pytest.approx(stat(load(tmp_path / "a"), learner="summary")["gain"])
+    run(games(**chosen, seed=1), tmp_path / "b")
+    assert "did not meet the same tasks" in selfgym("compare", tmp_path / "a", tmp_path / "b").stdout
+    run(games(**chosen | {"games": [{"name": "forage", "options": {"size": 5}}]}), tmp_path / "c")
+    assert "different versions" in selfgym("compare", tmp_path / "a", tmp_path / "c").stdout
+
+
+@pytest.mark.parametrize("learner", ["history", "summary"])
+def test_a_plan_lands_within_a_quarter_of_the_real_run(tmp_path, learner):
+    from support.players import wanderer
+
+    with Server(wanderer) as server:
+        chosen = {"games": ["trust", "tetris"], "learners": [learner], "model": {"max_input_tokens": 12_000}}
+        run(games(server, **chosen, schedule={"explore_episodes": 2}), tmp_path / "pilot")
+        file = written(
+            games(server, **chosen, runs=2, schedule={"explore_episodes": 20}), tmp_path / "x.toml"
+        )
+        paid = len(server.requests)
+        plan = json.loads(selfgym("plan", file, "--pilot", tmp_path / "pilot", "--json").stdout)
+        assert len(server.requests) == paid
+        calls = run(file, tmp_path / "run").calls
+    real = {"calls": calls.height, **calls.select("input_tokens", "output_tokens").sum().row(0, named=True)}
+    assert {key: plan[key] for key in real} == pytest.approx(real, rel=0.25)
+
+
+def test_a_plan_prices_given_lengths_and_sees_what_more_runs_would_detect():
+    flags = ["plan", "--game", "trust", "--learner", "frozen", "--model", "openai/mine", "--json"]
+    flags += [
+        "--steps",
+        10,
+        "--reply-tokens",
+        50,
+        "--set",
+        "model.price={input=2,output=8}",
+        "--deviation",
+        8,
+    ]
+    few, many = (json.loads(selfgym(*flags, "--runs", runs).stdout) for runs in (3, 12))
+    assert (few["calls"], few["output_tokens"]) == (3 * 630, 3 * 630 * 50)
+    assert few["usd"] == pytest.approx((2 * few["input_tokens"] + 8 * few["output_tokens"]) / 1e6, rel=0.01)
+    assert many["detectable"][0]["gain"] == pytest.approx(
+        0.889 * 8 * (2 / 3) ** 0.5, rel=0.02
+    )  # Cohen's d at n = 12
+    assert few["detectable"][0]["gain"] > 3 * many["detectable"][0]["gain"]
+    assert "OPENAI_API_KEY" in str(few["notes"])

@@ -1,0 +1,64 @@
+"""Small experiments, and what tests ask of their folders."""
+
+import subprocess
+import time
+
+import selfgym as library
+from support.cli import command
+
+RESULT = ["episode", "snapshot", "score", "status", "steps", "input_tokens", "output_tokens", "calls"]
+
+
+def games(server=None, **changes):
+    model = {"name": "openai/mock", "base_url": server.url} if server else {"name": "scripted/random"}
+    schedule = {"explore_episodes": 4, "eval_every": 2, "eval_episodes": 2}
+    base = {"games": ["trust"], "learners": ["history"], "model": model, "schedule": schedule}
+    return _merged(base, changes)
+
+
+def tasks(source, server=None, **changes):
+    model = {"name": "openai/mock", "base_url": server.url} if server else {"name": "scripted/reference"}
+    sizes = {"sources": [str(source)], "train": 8, "val": 4, "test": 20}
+    base = {"learners": ["frozen"], "model": model, "tasks": sizes, "schedule": {"batch_size": 4}}
+    return _merged(base, changes)
+
+
+def _merged(base, changes):
+    return base | {
+        key: base[key] | value if isinstance(base.get(key), dict) else value for key, value in changes.items()
+    }
+
+
+def run(experiment, out):
+    return library.run(experiment, out, report=False)
+
+
+def written(experiment, path):
+    import tomli_w
+
+    path.write_text(tomli_w.dumps(experiment))
+    return path
+
+
+def results(folder):
+    """All that must not depend on how a run was scheduled or interrupted."""
+    found = library.load(folder)
+    updates = found.updates.select("run", "suite", "learner", "update", "snapshot", "status", "calls")
+    return found.episodes.select(RESULT).rows(), found.steps.rows(), updates.rows()
+
+
+def stat(found, **keys):
+    return found.stats.filter(**{"view": "test", **keys}).row(0, named=True)
+
+
+def started(*arguments, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen(command(*arguments), **pipes, **options)
+
+
+def until(condition, process=None, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        assert process is None or process.poll() is None or condition(), process.communicate()
+        time.sleep(0.005)
