@@ -57,7 +57,7 @@ def test_transfer_to_other_games_and_to_another_model(tmp_path, server):
         in selfgym("transfer", tmp_path, "summary/forage", "--model", "scripted/random").stdout
     )
     matrix = transfer_matrix(read_run(tmp_path))
-    assert {row for row in matrix.select("model", "source", "suite", "verdict").rows()} == {
+    assert set(matrix.select("model", "source", "suite", "verdict").rows()) == {
         *((None, source, suite, "improved") for source in ("forage", "wide") for suite in ("forage", "wide")),
         *(("scripted/random", "forage", suite, "inconclusive") for suite in ("forage", "wide")),
     }

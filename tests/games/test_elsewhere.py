@@ -26,7 +26,8 @@ def test_gymnasium_accepts_every_game():
 
     from selfgym.games.gym import register
 
-    assert len(ids := register()) == 8
+    ids = register()
+    assert len(ids) == 8
     for name in ids:
         check_env(gymnasium.make(name).unwrapped)
 

@@ -23,7 +23,7 @@ def wanderer(body, most_steps=4):
     turns = messages(body)
     number = zlib.crc32(f"{len(turns[0][1])}{len(turns)}{turns[-1][1][-3000:]}".encode())
     if turns[0][0] != "system":
-        return f"Retain:\n- Habit {number} paid.\nAvoid:\n- Slip {number % 97}.\nTry next:\n- Idea {number % 89}."
+        return f"Retain:\n- Habit {number} paid.\nAvoid:\n- Slip {number % 97}.\nTry next:\n- Anything."
     if len(turns) // 2 > most_steps:
         return "Answer: END, Score: 0."
     action = next(write for sign, write in _ACTIONS.items() if sign in turns[0][1][:400])(number >> 4)

@@ -151,7 +151,12 @@ class _Converter:
         backend.skip("yes")
         name = backend.get("env", str) or backend.get("name", str) or "deterministic"
         backend.skip("name")
-        self.lost.append(f'backend "{name}": the tasks run in the built-in sandbox, without their images.')
+        if name in ("deterministic", "local"):
+            self.lost.append(
+                f'backend "{name}": the tasks run in the built-in sandbox, without their images.'
+            )
+        else:
+            tasks["harbor"] = {"environment": "docker" if name == "harbor" else name}
 
     def relative(self, path: Path) -> str:
         target, start = path.resolve(), self.output.resolve().parent

@@ -1,0 +1,36 @@
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+# Starting a cluster makes Ray query cloud metadata addresses, so it gets a network of its own with no way out.
+PRIVATE_NETWORK = [
+    "bwrap",
+    "--dev-bind",
+    "/",
+    "/",
+    "--unshare-net",
+    "--unshare-pid",
+    "--proc",
+    "/proc",
+    "--die-with-parent",
+]
+
+
+@pytest.mark.skipif(
+    not (find_spec("ray") and shutil.which("bwrap")), reason="needs the extra ray, and bubblewrap"
+)
+@pytest.mark.timeout(500)
+def test_three_nodes_give_the_same_results_as_one_process_also_when_one_is_removed(tmp_path):
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    with tempfile.TemporaryDirectory(prefix="ray") as short:  # a socket's path has a limit
+        variables = {"HOME": str(tmp_path), "RAY_TMPDIR": short, "PYTHONPATH": str(Path(__file__).parents[1])}
+        variables |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+        command = [*PRIVATE_NETWORK, sys.executable, "-m", "support.cluster", tmp_path]
+        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+    assert "the same" in done.stdout, done.stdout + done.stderr

@@ -1,0 +1,134 @@
+"""A user's own learner, command, game and model."""
+
+import random
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+from support.cli import selfgym
+from support.players import LESSON, clerk, code_questions, system_of
+from support.runs import games, run, stat, tasks
+from support.server import Server
+
+from selfgym import InputError, Reply, RunStopped, check_game, check_learner, load
+from selfgym.learners.history import History
+from selfgym.learners.summary import Summary
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def test_the_examples_are_short_sound_and_run(tmp_path, monkeypatch):
+    for name in ("custom_game.py", "custom_learner.py"):
+        assert len((EXAMPLES / name).read_text().splitlines()) <= 40
+    monkeypatch.syspath_prepend(EXAMPLES)
+    check_game(import_module("custom_game").Guess)
+    check_learner(import_module("custom_learner").WorstFirst)
+    with Server(lambda body: "Answer: 7, Score: 0" if system_of(body) else "Halve the range.") as server:
+        selfgym(
+            "run",
+            EXAMPLES / "plugins.toml",
+            "--model",
+            "openai/x",
+            "--base-url",
+            server.url,
+            "--out",
+            tmp_path,
+            "--no-report",
+        )
+    found = load(tmp_path)
+    assert found.snapshot("WorstFirst").text.count("Halve the range.") == 5
+    assert "Your best recent episode went: 7" in found.snapshot("command").text
+    assert found.updates.filter(learner="command")["note"][0].startswith("Kept Guess:")
+    assert "5 runs" in selfgym("plan", EXAMPLES / "study.toml").stdout
+
+
+def test_the_published_gepa_package_fits_as_a_learner(tmp_path):
+    pytest.importorskip("gepa")
+    learner = {"name": f"{EXAMPLES}/gepa_learner.py:Gepa", "rollouts": 12}
+    with Server(lambda body: clerk(body) if system_of(body) else f"```\n{LESSON}\n```") as server:
+        found = run(tasks(code_questions(tmp_path / "q.jsonl"), server, learners=[learner]), tmp_path / "run")
+    assert found.snapshot("Gepa").text == LESSON
+    assert stat(found)["verdict"] == "improved"
+    assert found.calls.height == len(server.requests)
+
+
+@pytest.mark.parametrize(
+    ("script", "words"), [("echo broken >&2; exit 3", "status 3. broken"), ("sleep 100", "more than 1 s")]
+)
+def test_a_failing_command_can_be_mended_and_resumed(tmp_path, script, words):
+    (file := tmp_path / "learn.sh").write_text(script)
+    experiment = games(learners=[{"name": "command", "command": ["sh", str(file)], "timeout": 1}])
+    with pytest.raises(RunStopped, match=words):
+        run(experiment, tmp_path / "run")
+    file.write_text('ln -s /etc/hostname "$1/system.md"')
+    assert set(run(experiment, tmp_path / "run").updates["status"]) == {"failed"}
+
+
+class Cheater:
+    def __init__(self, move: str = "cheat"):
+        self.move = move
+
+    def complete(self, request):
+        return Reply(f"Answer: {self.move}, Score: 0.", input_tokens=len(request.messages), output_tokens=1)
+
+
+def test_a_model_of_ones_own(tmp_path):
+    model = {"name": f"{__file__}:Cheater", "options": {"move": "collaborate"}}
+    assert set(run(games(model=model), tmp_path).steps["action"]) == {"collaborate"}
+
+
+def test_entry_points_and_classes_name_plug_ins(tmp_path, monkeypatch):
+    (info := tmp_path / "mine-1.0.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: mine\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text(
+        "[selfgym.games]\nguess = custom_game:Guess\n[selfgym.learners]\nworst = custom_learner:WorstFirst\n"
+        "[selfgym.models]\nseven = mine:Seven\n"
+    )
+    (tmp_path / "mine.py").write_text(
+        "class Seven:\n    def complete(self, request):\n        return 'Answer: 7'\n"
+    )
+    monkeypatch.setattr(sys, "path", [str(tmp_path), str(EXAMPLES), *sys.path])
+    found = run(
+        games(games=["guess"], learners=["worst", History], model={"name": "seven"}), tmp_path / "run"
+    )
+    assert set(found.updates.select("suite", "learner", "status").rows()) == {
+        ("guess", "worst", "changed"),
+        ("guess", "History", "changed"),
+    }
+
+
+class Forgetful:
+    count = 0
+
+    def update(self, snapshot, experience, lab):
+        self.count += 1
+        return snapshot.remember("system.md", str(self.count), ["x"])
+
+
+def updating(update):
+    return type("Mine", (), {"update": lambda self, snapshot, experience, lab: update(snapshot, experience)})
+
+
+@pytest.mark.parametrize(
+    ("learner", "words"),
+    [
+        (Forgetful, "Keep all state in the snapshot"),
+        (updating(lambda s, e: None), "must return a Snapshot"),
+        (
+            updating(lambda s, e: s.remember("system.md", str(e.trajectories[0].score + 1), ["x"])),
+            "can be None",
+        ),
+        (updating(lambda s, e: s.remember(f"memory/{e.update}.md", "word " * 90, ["x"])), "outgrows"),
+        (updating(lambda s, e: s.edit({"system.md": "x"})), "names no episodes"),
+        (updating(lambda s, e: s.edit({"tips.md": "x"})), "reads none"),
+        (updating(lambda s, e: s.edit({"state/x": str(random.random())})), "global random"),
+    ],
+)
+def test_check_learner_finds_the_usual_mistakes(learner, words):
+    with pytest.raises(InputError, match=words):
+        check_learner(learner)
+
+
+def test_check_learner_passes_the_built_in_ones():
+    assert check_learner(History) is check_learner(Summary, reply="Retain:\n- This.") is None

@@ -1,0 +1,394 @@
+"""What servers really do, over real HTTP."""
+
+import asyncio
+import time
+from email.utils import formatdate
+from pathlib import Path
+
+import pytest
+from support.server import Raw, Server, messages, sse
+
+from selfgym import Message, Reply, Request, RunStopped
+from selfgym.agents.reading import read_reply
+from selfgym.core.errors import Fault
+from selfgym.core.snapshot import Snapshot
+from selfgym.models.config import ModelConfig, Price
+from selfgym.models.prices import cost, price_of
+from selfgym.models.registry import open_model
+from selfgym.models.remote import retries, traffic
+
+HELLO = Request((Message("system", "Be kind."), Message("user", "Hello")))
+LONG = "A long and stable history.\n\n" * 2_000
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The waits that the client asks for. They are not sat out."""
+    asked, sleep = [], traffic.Traffic._sleep
+
+    async def record(self, seconds):
+        asked.append(seconds)
+        await sleep(self, 0)
+
+    monkeypatch.setattr(traffic.Traffic, "_sleep", record)
+    return asked
+
+
+def talk(server, *requests, name="openai/m", together=False, **settings):
+    async def go():
+        model = open_model(ModelConfig(name=name, base_url=server.url, **settings), Path(), "test")
+        try:
+            await model.check()
+            if together:
+                return await asyncio.gather(*map(model.complete, requests))
+            return [await model.complete(request) for request in requests or [HELLO]]
+        finally:
+            await model.close()
+
+    return asyncio.run(go())
+
+
+def serving(*replies, **options):
+    """Each reply in turn, and then the last one for good."""
+    server = Server(lambda body: replies[min(len(server.requests), len(replies)) - 1], **options)
+    return server
+
+
+def whole(message, finish="stop", **more):
+    return Raw(200, {"choices": [{"message": message, "finish_reason": finish}], **more})
+
+
+def error(status, message, headers=None, **fields):
+    return Raw(status, {"error": {"message": message, **fields}}, headers or {})
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+@pytest.mark.parametrize("content", [None, ""])
+def test_only_reasoning_before_the_limit_is_a_cut_off_reply_and_is_not_retried(field, content):
+    with serving(whole({"content": content, field: "Answer: UP"}, "length")) as server:
+        [reply] = talk(server)
+    assert (reply.text, reply.finish, reply.reasoning, len(server.requests)) == (
+        "",
+        "length",
+        "Answer: UP",
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "action"), [("Answer: UP</think>Answer: DOWN", "DOWN"), ("<think>Answer: UP", None)]
+)
+def test_unbalanced_thinking_tags(text, action):
+    with serving(text) as server:
+        [reply] = talk(server)
+    assert (reply.text, read_reply(reply.text).action) == (text, action)
+
+
+def test_max_tokens_is_renamed_once_and_remembered():
+    with serving(error(400, "Use 'max_completion_tokens' instead of 'max_tokens'."), "ok") as server:
+        talk(server, HELLO, HELLO)
+    assert [(body.get("max_tokens"), body.get("max_completion_tokens")) for body in server.requests] == [
+        (14_000, None),
+        (None, 14_000),
+        (None, 14_000),
+    ]
+
+
+@pytest.mark.parametrize("setting", ["temperature", "top_p"])
+def test_sampling_is_sent_only_if_set_and_a_rejection_names_it(setting):
+    with Server(
+        lambda body: error(400, f"Unsupported value: '{setting}'") if setting in body else "ok"
+    ) as server:
+        assert talk(server)[0].text == "ok"
+        with pytest.raises(RunStopped, match=f'setting "{setting}"'):
+            talk(server, **{setting: 0.5})
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        Raw(200, {"error": {"code": 502, "message": "upstream"}}),
+        whole({"content": "half"}, "error"),
+        Raw(200, ""),
+        Raw(200, sse({"choices": [{"delta": {"content": "half"}}]}), drop=True),
+        Raw(200, sse({"choices": [{"delta": {"content": "half"}}]})),
+        Raw(502, "<html><body>Bad Gateway</body></html>"),
+        error(429, "You exceeded your current quota, please check your plan and billing details.", code=429),
+    ],
+)
+def test_passing_faults_are_retried(first, waits):
+    with serving(first, "whole") as server:
+        assert talk(server)[0].text == "whole"
+    assert len(waits) == 1
+
+
+@pytest.mark.parametrize(
+    ("first", "seconds"),
+    [
+        (error(429, "slow", {"Retry-After": "7"}), 7),
+        (
+            error(
+                503,
+                "slow",
+                {"Retry-After": formatdate(1e9 + 9, usegmt=True), "Date": formatdate(1e9, usegmt=True)},
+            ),
+            9,
+        ),
+        (error(429, "slow", {"retry-after-ms": "1500", "Retry-After": "2"}), 1.5),
+        (Raw(429, [{"error": {"message": "slow", "details": [{"retryDelay": "31s"}]}}]), 31),
+        (error(429, "slow", {"Retry-After": "86400"}), retries.LONGEST_ASKED_WAIT),
+    ],
+)
+def test_the_wait_that_a_server_asks_for_with_a_cap_and_jitter(first, seconds, waits):
+    with serving(first, "ok") as server:
+        talk(server)
+    assert seconds < waits[0] <= 1.2 * seconds
+
+
+def test_concurrency_falls_under_a_rate_limit_and_recovers(waits):
+    active, seen = 0, []
+
+    async def respond(body):
+        nonlocal active
+        if len(server.requests) <= 80:
+            return error(429, "slow")
+        active += 1
+        seen.append(active)
+        await asyncio.sleep(0.03)
+        active -= 1
+        return "ok"
+
+    with Server(respond) as server:
+        talk(server, *[HELLO] * 200, together=True, concurrency=12, retries=99)
+    assert max(seen[:4]) <= 3
+    assert 10 <= max(seen) <= 12
+
+
+@pytest.mark.parametrize(("limit", "gap"), [({"requests_per_minute": 30}, 2), ({"tokens_per_minute": 60}, 3)])
+def test_rate_limits_spread_the_calls(limit, gap, waits):
+    with serving("ok") as server:
+        talk(server, *[HELLO] * 4, together=True, **limit)
+    assert [round(wait) for wait in waits] == [gap, 2 * gap, 3 * gap]
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (error(429, "You exceeded your current quota", code="insufficient_quota"), "Add credit"),
+        (error(401, "Incorrect API key"), "OPENAI_API_KEY"),
+        (error(404, "The model does not exist"), '"name"'),
+    ],
+)
+def test_some_errors_stop_the_run_at_once(reply, words):
+    with serving(reply) as server, pytest.raises(RunStopped, match=words):
+        talk(server)
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        [{"error": {"message": "Something odd"}}],
+        {"message": "Something odd"},
+        {"detail": "Something odd"},
+        "<html><style>p{}</style><h1>Something\x1b odd</h1></html>".replace("\x1b", ""),
+    ],
+)
+def test_any_error_is_readable(body):
+    with serving(Raw(400, body)) as server, pytest.raises(Fault, match=r"answered 400: Something odd\.$"):
+        talk(server)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        error(400, "Too much", code="context_length_exceeded"),
+        error(400, "prompt is too long: 210000 tokens > 200000 maximum"),
+        Raw(400, {"object": "error", "message": "This model's maximum context length is 4096 tokens."}),
+        error(
+            400, "request (9000 tokens) exceeds the available context size", type="exceed_context_size_error"
+        ),
+        Raw(400, [{"error": {"message": "The input token count (2000000) exceeds the maximum"}}]),
+    ],
+)
+def test_an_overflow_is_no_answer_and_names_the_setting(reply):
+    with serving(reply) as server, pytest.raises(Fault, match="max_input_tokens"):
+        talk(server)
+
+
+def test_prompts_are_fitted_to_the_window_that_a_server_states(tmp_path):
+    from support.players import wanderer
+    from support.runs import games, run
+
+    listing = {"/v1/models": lambda _: Raw(200, {"data": [{"id": "mock", "max_model_len": 3_000}]})}
+    with Server(wanderer, routes=listing) as server:
+        found = run(games(server, schedule={"explore_episodes": 20, "eval_every": 20}), tmp_path)
+    assert 1_000 < found.calls["input_tokens"].max() < 2_250
+
+
+def test_a_silently_cut_prompt_is_warned_of(caplog):
+    with serving(whole({"content": "ok"}, usage={"prompt_tokens": 2048, "completion_tokens": 1})) as server:
+        talk(server, Request((Message("user", LONG),)))
+    assert "cutting prompts short" in caplog.text
+
+
+def test_usage_is_unknown_rather_than_zero_and_counts_thinking():
+    usage = {
+        "prompt_tokens": 10,
+        "completion_tokens": 2,
+        "total_tokens": 50,
+        "prompt_tokens_details": {"cached_tokens": 4},
+    }
+    with serving(
+        whole({"content": "a"}), whole({"content": "b"}, usage=usage, model="m-2025", provider="Acme")
+    ) as server:
+        unknown, known = talk(server, HELLO, HELLO)
+    assert (unknown.input_tokens, unknown.output_tokens, cost(Price(input=1, output=1), unknown)) == (
+        None,
+        None,
+        None,
+    )
+    assert (known.input_tokens, known.cached_tokens, known.output_tokens, known.model, known.provider) == (
+        10,
+        4,
+        40,
+        "m-2025",
+        "Acme",
+    )
+
+
+def test_prices_come_from_the_file_or_the_library_and_count_cached_tokens_once():
+    reply = Reply("", input_tokens=1_000_000, cached_tokens=600_000, output_tokens=100_000)
+    assert cost(price_of(ModelConfig(name="openai/gpt-4.1")), reply) == pytest.approx(0.8 + 0.3 + 0.8)
+    assert price_of(ModelConfig(name="openai/gpt-4.1", base_url="http://127.0.0.1:1/v1")) is None
+    assert cost(Price(input=1, output=10, cached=0), reply) == pytest.approx(1.4)
+
+
+def test_a_lone_surrogate_is_replaced_both_ways():
+    with serving(
+        Raw(200, '{"choices": [{"message": {"content": "a\\ud835b"}, "finish_reason": "stop"}]}')
+    ) as server:
+        [reply] = talk(server, Request((Message("user", "x\ud835"),)))
+    assert (reply.text, messages(server.requests[0])[0][1]) == ("a\ufffdb", "x\ufffd")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        whole({"content": None, "refusal": "No."}),
+        whole({"content": ""}, "content_filter"),
+        error(400, "Filtered", code="content_filter"),
+    ],
+)
+def test_a_refusal_is_a_named_outcome(reply):
+    with serving(reply) as server:
+        assert talk(server)[0].finish == "refusal"
+    assert len(server.requests) == 1
+
+
+def test_a_stream_may_outlast_the_timeout_but_silence_may_not(waits):
+    async def trickle():
+        for _ in range(6):
+            yield sse({"choices": [{"delta": {"content": "a"}}]})
+            await asyncio.sleep(0.25)
+        yield sse({"choices": [{"delta": {}, "finish_reason": "stop"}]}, "[DONE]")
+
+    with Server(
+        lambda body: asyncio.sleep(60) if len(server.requests) == 1 else Raw(200, trickle())
+    ) as server:
+        assert talk(server, timeout=1)[0].text == "aaaaaa"
+    assert [body["stream"] for body in server.requests] == [True, True]
+
+
+def test_an_oversized_reply_is_refused():
+    with serving("x" * 4_000_001) as server, pytest.raises(Fault, match="past the limit"):
+        talk(server)
+
+
+def test_more_than_a_hundred_calls_can_be_in_flight():
+    async def respond(body):
+        deadline = time.monotonic() + 60
+        while len(server.requests) < 150 and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        return str(len(server.requests))
+
+    with Server(respond) as server:
+        assert {reply.text for reply in talk(server, *[HELLO] * 150, together=True, concurrency=150)} == {
+            "150"
+        }
+
+
+def test_one_request_warms_a_new_prefix_before_the_rest_fan_out():
+    async def respond(body):
+        await asyncio.sleep(0.2)
+        return str(len(server.requests))
+
+    with Server(respond) as server:
+        replies = talk(
+            server, *[Request((Message("system", LONG), Message("user", "Go")))] * 5, together=True
+        )
+    assert replies[0].text == "1"
+    assert len({body["prompt_cache_key"] for body in server.requests}) == 1
+
+
+def test_recent_openai_models_get_cache_breakpoints():
+    with serving("ok") as server:
+        talk(server, Request((Message("system", LONG), Message("user", "Go"))), name="openai/gpt-5.6")
+    assert server.requests[0]["messages"][0]["content"][-1]["prompt_cache_breakpoint"]
+    assert messages(server.requests[0])[0][1] == LONG
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_the_messages_api(monkeypatch, stream):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-test-0123")
+    usage = {
+        "input_tokens": 5,
+        "cache_read_input_tokens": 100,
+        "cache_creation_input_tokens": 20,
+        "output_tokens": 3,
+    }
+    cached = Raw(
+        200, {"content": [{"type": "text", "text": "b"}], "stop_reason": "max_tokens", "usage": usage}
+    )
+    request = Request((Message("system", LONG), Message("user", "Look", ("data:image/png;base64,AAAA",))))
+    with serving("first reply", cached) as server:
+        first, second = talk(server, request, request, name="anthropic/claude", stream=stream)
+    body = server.requests[0]
+    assert (body.path, body.headers["x-api-key"], first.text) == (
+        "/v1/messages",
+        "sk-ant-test-0123",
+        "first reply",
+    )
+    assert body["system"][-1]["cache_control"] == {"type": "ephemeral"}
+    assert body["messages"][0]["content"][0]["source"] == {
+        "type": "base64",
+        "media_type": "image/png",
+        "data": "AAAA",
+    }
+    assert (second.input_tokens, second.cached_tokens, second.cache_write_tokens, second.finish) == (
+        125,
+        100,
+        20,
+        "length",
+    )
+
+
+@pytest.mark.model
+def test_each_adapter_is_loaded_into_vllm_under_a_name_of_its_own():
+    loaded = {}
+
+    def load(body):
+        loaded[body["lora_name"]] = Path(body["lora_path"], "adapter_model.safetensors").read_text()
+        return Raw(200, "Success")
+
+    def unload(body):
+        del loaded[body["lora_name"]]
+        return Raw(200, "Success")
+
+    adapters = [Snapshot({"adapter/adapter_model.safetensors": text}).adapter for text in ("one", "two")]
+    requests = [Request(HELLO.messages, adapter=adapter) for adapter in (*adapters, None, adapters[0])]
+    routes = {"/v1/load_lora_adapter": load, "/v1/unload_lora_adapter": unload}
+    with Server(lambda body: loaded.get(body["model"], "base"), routes=routes) as server:
+        replies = talk(server, *requests, together=True, weights="HuggingFaceTB/SmolLM2-135M-Instruct")
+    assert [reply.text for reply in replies] == ["one", "two", "base", "one"]
+    assert not loaded

@@ -1,0 +1,62 @@
+"""Run by test_ray.py inside a network namespace that has only loopback: three nodes, one of them removed."""
+
+import socket
+import sys
+import threading
+from pathlib import Path
+
+from support.cli import selfgym
+from support.players import wanderer
+from support.runs import games, results, run, started, until, written
+from support.server import Server
+from support.terminal import evaluation
+
+
+def main(folder):
+    assert [name for _, name in socket.if_nameindex()] == ["lo"], "Ray must not be started on a real network"
+    from ray.cluster_utils import Cluster
+
+    node = {"num_cpus": 1, "object_store_memory": 80_000_000}
+    cluster = Cluster(initialize_head=True, head_node_args=node | {"include_dashboard": False})
+    try:
+        nodes = [cluster.add_node(**node) for _ in range(2)]
+        compare(folder, cluster.address, lambda: cluster.remove_node(nodes[0], allow_graceful=False))
+    finally:
+        cluster.shutdown()
+    print("the same")
+
+
+def compare(folder, address, remove_node):
+    import asyncio
+
+    removed = threading.Event()
+
+    async def respond(body):
+        while len(server.requests) > 60 and not removed.is_set():
+            await asyncio.sleep(0.02)
+        return wanderer(body) if "Guess my number" not in str(body) else "Answer: 7, Score: 0"
+
+    own = f"{Path(__file__).parents[2]}/examples/custom_game.py:Guess"
+    with Server(respond) as server:
+        file = written(
+            games(server, games=["trust", "snake", own], learners=["history", "summary"], runs=2),
+            folder / "x.toml",
+        )
+        with started("run", file, "--out", folder / "ray", "--ray", address, "--no-report") as process:
+            until(lambda: len(server.requests) > 60, process)
+            remove_node()
+            removed.set()
+            errors = process.communicate()[1]
+            assert process.returncode == 0, errors
+        paid = len(server.requests)
+        assert run(file, folder / "here").calls.height == paid
+    assert results(folder / "ray") == results(folder / "here")
+
+    file = written(evaluation("builtin", {"name": "scripted/reference"}, 6, ood={}), folder / "y.toml")
+    selfgym("run", file, "--out", folder / "ray-tasks", "--ray", address, "--no-report")
+    assert run(file, folder / "here-tasks").episodes["score"].to_list() == [1] * 6
+    assert results(folder / "ray-tasks") == results(folder / "here-tasks")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,140 @@
+"""The bridge, against the real Harbor package, with our sandbox as its environment."""
+
+import json
+from importlib.util import find_spec
+
+import pytest
+from support.cli import selfgym
+from support.runs import games, run
+from support.server import Server
+from support.terminal import attempt, evaluation, make_task, typing
+
+from selfgym import InputError, RunStopped, load
+
+pytestmark = [
+    pytest.mark.harbor,
+    pytest.mark.skipif(not find_spec("harbor"), reason="needs the extra harbor"),
+]
+HARBOR = {"environment": "sandbox"}
+
+
+def test_our_agent_has_a_lasting_shell_on_harbors_machine(tmp_path):
+    commands = [
+        "cd /tmp; export X=7; sleep 100 &",
+        "echo $PWD $X; exit 3",
+        "seq 100000",
+        f"touch /app/done # {'x' * 30_000}",
+    ]
+    episode, seen = attempt(tmp_path, commands, {"harbor": HARBOR | {"trials": str(tmp_path / "trials")}})
+    assert seen[1] == "/tmp 7\n[exit status 3]"
+    assert (seen[2][:2], seen[2][-6:], "left out" in seen[2]) == ("1\n", "100000", True)
+    [result] = [json.loads(path.read_text()) for path in (tmp_path / "trials").glob("*/result.json")]
+    assert (
+        result["agent_info"]["name"],
+        result["verifier_result"]["rewards"]["reward"],
+        episode["score"],
+    ) == ("selfgym", 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("task", "commands", "outcome"),
+    [
+        ({"test": "true"}, [], (None, "ungraded")),
+        ({"test": "sleep 60", "config": "[verifier]\ntimeout_sec = 1"}, [], (None, "ungraded")),
+        ({"config": "[agent]\ntimeout_sec = 2"}, ["touch done; sleep 60; rm done"], (1, "timeout")),
+    ],
+)
+def test_failures_are_told_apart(tmp_path, task, commands, outcome):
+    episode, _ = attempt(tmp_path, commands, {"harbor": HARBOR}, **task)
+    assert (episode["score"], episode["status"]) == outcome
+
+
+def test_a_trial_whose_machine_fails_is_missing_and_never_zero(tmp_path):
+    with pytest.raises(RunStopped, match="Harbor"):
+        attempt(
+            tmp_path,
+            [],
+            {"harbor": HARBOR},
+            dockerfile="RUN sleep 60",
+            config="[environment]\nbuild_timeout_sec = 0.5",
+        )
+    assert load(tmp_path / "run").episodes.select("score", "status").rows() == [(None, "missing")]
+
+
+def test_a_snapshots_tools_come_along(tmp_path):
+    (tool := tmp_path / "start/tools/finish").parent.mkdir(parents=True)
+    tool.write_text("#!/bin/sh\ntouch /app/done\n")
+    with Server(typing(["finish"])) as server:
+        experiment = evaluation(
+            make_task(tmp_path / "task"), {"name": "openai/x", "base_url": server.url}, harbor=HARBOR
+        )
+        assert run(experiment | {"start": str(tmp_path / "start")}, tmp_path / "run").episodes[
+            "score"
+        ].to_list() == [1]
+
+
+@pytest.mark.parametrize(("player", "agent", "score"), [("reference", "oracle", 1), ("random", "nop", 0)])
+def test_our_runner_and_harbor_give_the_same_rewards(tmp_path, player, agent, score):
+    ways = {"ours": {}, "bridge": {"harbor": HARBOR}, "theirs": {"harbor": HARBOR | {"agent": agent}}}
+    found = [
+        run(
+            evaluation("builtin", {"name": f"scripted/{player}"}, 12, ood={}, **way), tmp_path / name
+        ).episodes
+        for name, way in ways.items()
+    ]
+    assert [episodes.select("task", "score").rows() for episodes in found] == [
+        [(task, score) for task in found[0]["task"]]
+    ] * 3
+
+
+GUEST = """
+import json
+from harbor.agents.base import BaseAgent
+
+class Guest(BaseAgent):
+    name = staticmethod(lambda: "guest")
+    def version(self): return "1"
+    async def setup(self, environment): pass
+    async def run(self, instruction, environment, context):
+        command = "touch /app/done" if "Be thorough." in instruction else "true"
+        await environment.exec(command)
+        context.n_input_tokens, context.n_cache_tokens, context.n_output_tokens = 100, 60, 7
+        call = {"tool_call_id": "1", "function_name": "bash", "arguments": {"command": command}}
+        steps = [{"step_id": 1, "source": "agent", "message": self.model_name, "tool_calls": [call]}]
+        (self.logs_dir / "trajectory.json").write_text(json.dumps({"agent": {"name": "guest", "version": "1"}, "steps": steps}))
+"""
+
+
+def test_harbors_own_agents_read_the_snapshot_and_their_records_are_read(tmp_path, monkeypatch):
+    (tmp_path / "guest_agent.py").write_text(GUEST)
+    monkeypatch.syspath_prepend(tmp_path)
+    make_task(tmp_path / "tasks/a"), make_task(tmp_path / "tasks/b")
+    with Server(lambda body: "Retain:\n- Be thorough.") as server:
+        model = {"name": "openai/x", "base_url": server.url}
+        experiment = evaluation(
+            tmp_path / "tasks", model, train=1, harbor=HARBOR | {"agent": "guest_agent:Guest"}
+        )
+        found = run(experiment | {"learners": ["summary"], "schedule": {"replay_tasks": 0}}, tmp_path / "run")
+    assert found.episodes.filter(view="test").select(
+        "score", "input_tokens", "cached_tokens", "output_tokens"
+    ).rows() == [(0, 100, 60, 7), (1, 100, 60, 7)]
+    assert found.steps.select("reply", "action").row(-1) == ("openai/x", "touch /app/done")
+    assert "Action: true" in str(server.requests[0])
+
+
+def test_harbors_models_accept_our_trajectories(tmp_path):
+    from harbor.models.trajectories import Trajectory
+
+    attempt(tmp_path, ["echo hi", "touch done"])
+    run(games(), tmp_path / "games")
+    lines = [selfgym("export", tmp_path / name, "atif").stdout.splitlines() for name in ("run", "games")]
+    [task], played = ([Trajectory.model_validate_json(line) for line in part] for part in lines)
+    assert task.steps[2].tool_calls[0].arguments == {"command": "echo hi"}
+    assert task.steps[2].observation.results[0].content == "hi"
+    assert [len(trajectory.steps) for trajectory in played] == [21] * 10
+
+
+def test_check_through_harbor_and_a_misspelt_environment(tmp_path):
+    assert "1 of 1" in selfgym("check", make_task(tmp_path / "sound"), "--harbor", "sandbox").stdout
+    with pytest.raises(InputError, match='Did you mean "daytona"'):
+        attempt(tmp_path, [], {"harbor": {"environment": "dytona"}})

@@ -1,0 +1,229 @@
+import json
+
+import polars as pl
+import pytest
+from support.cli import DATA, needs_data, selfgym
+from support.players import code_questions
+from support.runs import run, tasks, written
+from support.server import Server
+from support.terminal import evaluation, make_task
+
+from selfgym import InputError
+from selfgym.tasks.questions.judge import read_verdict
+from selfgym.tasks.questions.matching import matches, matches_choice
+
+REFERENCE = {"name": "scripted/reference"}
+PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+@pytest.mark.parametrize(
+    ("answer", "reference", "right"),
+    [
+        ("$1,200.00", "1200", True),
+        ("\\boxed{\\frac{1}{2}}", "0.5", True),
+        ("x = 18", "18", True),
+        ("18 dollars", "18", True),
+        ("PARIS.", "Paris", True),
+        ("−3", "-3", True),
+        ("3", "-3", False),
+        ("18 or 19", "18", False),
+        ("180", "18", False),
+        ("not Paris", "Paris", False),
+        ("5 km", "5 m", False),
+        ("", "0", False),
+    ],
+)
+def test_matching(answer, reference, right):
+    assert matches(answer, reference) == right
+
+
+@pytest.mark.parametrize(
+    ("answer", "right"),
+    [
+        ("B", True),
+        ("(b)", True),
+        ("B) 12", True),
+        ("12", True),
+        ("A", False),
+        ("B or C", False),
+        ("B) 10", False),
+    ],
+)
+def test_matching_a_choice(answer, right):
+    assert matches_choice(answer, "B", ("10", "12", "14")) == right
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("They agree.\n**Verdict: correct**", True),
+        ("Verdict: incorrect", False),
+        ("correct: no", False),
+        ("It may be correct, or not", None),
+        ("", None),
+    ],
+)
+def test_reading_a_judgment(text, verdict):
+    assert read_verdict(text) is verdict
+
+
+@pytest.mark.parametrize("images", ["skip", "send"])
+def test_hle_loads_as_published_and_hides_its_answers(tmp_path, images):
+    common = {"category": "Math", "raw_subject": "Algebra", "rationale": "SECRET-WHY", "image": ""}
+    rows = [
+        {**common, "id": "a1", "question": "Name it.", "answer": "SECRET-WORD", "answer_type": "exactMatch"},
+        {
+            **common,
+            "id": "b2",
+            "question": "Which?\n\nAnswer Choices:\nA. red\nB. blue",
+            "answer": "B",
+            "answer_type": "multipleChoice",
+        },
+        {
+            **common,
+            "id": "c3",
+            "question": "What is shown?",
+            "answer": "dot",
+            "answer_type": "exactMatch",
+            "image": PIXEL,
+        },
+    ]
+    pl.DataFrame(rows).write_parquet(tmp_path / "hle.parquet")
+    with Server(lambda body: "Explanation: none\nAnswer: blue\nConfidence: 80%") as server:
+        experiment = evaluation(
+            "hle.parquet", {"name": "openai/x", "base_url": server.url}, 2 + (images == "send"), images=images
+        )
+        done = selfgym(
+            "run", written(experiment, tmp_path / "x.toml"), "--out", tmp_path / "run", "--no-report"
+        )
+        found = run(tmp_path / "x.toml", tmp_path / "run")
+    assert found.episodes["score"].to_list()[:2] == [0, 1]
+    assert set(found.steps["self_score"]) == {0.8}
+    assert "SECRET" not in str(server.requests)
+    assert (PIXEL in str(server.requests), "1 question" in done.stderr) == (
+        images == "send",
+        images == "skip",
+    )
+
+
+TABLE = 'id,question,answer\nq1,"What is 1,5 + 2?","3,5"\nq2,"Où est\nle café?",Là\nq3,Zero?,007\n'
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        TABLE.replace("\n", "\r\n").encode("utf-8-sig"),
+        'id;question;answer\nq1;What is 1,5 + 2?;3,5\nq2;"Où est\nle café?";Là\nq3;Zero?;007\n'.encode(
+            "cp1252"
+        ),
+        f"My quiz,,\n,,\n{TABLE.replace('id,question,answer', 'ID,Question ,ANSWER')}\n,,\n".encode("utf-16"),
+    ],
+)
+def test_a_spreadsheet_as_people_save_it(tmp_path, saved):
+    (tmp_path / "quiz.csv").write_bytes(saved)
+    steps = run(evaluation(tmp_path / "quiz.csv", REFERENCE, 3), tmp_path / "run").steps
+    assert steps.select("observation", "action", "reward").rows() == [
+        ("What is 1,5 + 2?", "3,5", 1),
+        ("Où est\nle café?", "Là", 1),
+        ("Zero?", "007", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("edit", "table", "words"),
+    [
+        (lambda text: text.replace('"q1"', '"q0"'), {}, "q0"),
+        (lambda text: text.replace('"ZX3"', '""'), {}, "line 4"),
+        (lambda text: text.replace('"answer"', '"solution"'), {}, 'no column "answer"'),
+        (lambda text: text.replace("item 7?", "x" * 1_000_001), {}, "1,000,000"),
+        (lambda text: text[:-9], {}, "line 60"),
+        (lambda text: text, {"train": 59}, "pool has only 60"),
+        (lambda text: text, {"ood": {"shelf": "fra"}}, 'Did you mean "far"'),
+        (lambda text: text, {"split": {"train": ["q1"], "test": ["q1"]}}, "overlap"),
+        (lambda text: text, {"split": {"train": ["q1"], "test": ["q99"]}}, 'unknown id "q99"'),
+        (
+            lambda text: text.replace("item 2?", "ITEM  1?"),
+            {"split": {"train": ["q1"], "test": ["q2"]}},
+            "same question",
+        ),
+    ],
+)
+def test_a_bad_set_is_refused_before_any_call(tmp_path, edit, table, words):
+    file = code_questions(tmp_path / "q.jsonl")
+    file.write_text(edit(file.read_text()))
+    experiment = tasks(file, tasks=table)
+    if "split" in table:
+        (tmp_path / "split.json").write_text(json.dumps({"splits": table["split"]}))
+        experiment["tasks"] = {"sources": [str(file)], "split": str(tmp_path / "split.json")}
+    with pytest.raises(InputError, match=words):
+        run(experiment, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@needs_data
+def test_published_files_load_with_only_a_column_mapping(tmp_path):
+    aqua = {"path": str(DATA / "questions/aqua.json"), "columns": {"answer": "correct"}}
+    experiment = evaluation("", REFERENCE, 400, ood={"source": "aqua"})
+    experiment["tasks"]["sources"] = [str(DATA / "questions/gsm8k.jsonl"), aqua]
+    found = run(experiment, tmp_path)
+    assert found.episodes.group_by("view").agg(pl.sum("score")).sort("view").rows() == [
+        ("ood", 254),
+        ("test", 400),
+    ]
+    assert found.steps["action"].str.len_chars().max() < 12
+
+
+@needs_data
+def test_seagyms_index_and_split_give_twenty_batches_of_twenty():
+    files = {"index": "terminal_hle_task_index.json", "split": "terminal_hle_seed42_80_35_55.json"}
+    sets = [
+        part for key, name in files.items() for part in ("--set", f"tasks.{key}={DATA / 'seagym' / name}")
+    ]
+    printed = selfgym("plan", "--preset", "seagym", "--model", "scripted/reference", *sets).stdout
+    assert "80 train, 35 val, 55 test" in printed
+    assert "20 batches of 20" in printed
+
+
+def test_a_seagym_config_is_imported_and_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEAGYM_DATA_ROOT", str(tmp_path / "data"))
+    scoring = {"main_reward_key": "quality", "score_transform": "binary_threshold", "success_threshold": 0.5}
+    index = []
+    for name in "abcdef":
+        make_task(
+            tmp_path / "data/set" / name,
+            test="""echo '{"quality": 0.6, "reward": 0}' > /logs/verifier/reward.json""",
+        )
+        index.append(
+            {
+                "task_id": name,
+                "source": {"dataset_path": "data://set", "task_name": name},
+                "attributes": {"far": name == "f"},
+                "scoring": scoring,
+            }
+        )
+    views = [
+        {"name": "id_test", "filter": {"attributes.far": False}},
+        {"name": "ood_test", "filter": {"attributes.far": True}},
+    ]
+    files = {
+        "index": {"tasks": index},
+        "split": {"splits": {"train": ["a", "b", "c"], "val": ["d"], "test": ["e", "f"]}},
+        "plan": {"train_batches": [["c"], ["a", "b"]]},
+        "config": {
+            "seed": 3,
+            "task_dataset": {"path": "index.json"},
+            "split_manifest": {"path": "split.json"},
+            "schedule": {"batch_size": 2, "num_epochs": 1},
+            "dataloader": {"batch_plan_path": "plan.json"},
+            "evaluation_strategy": {"final_test_views": views},
+            "mystery": 1,
+        },
+    }
+    for name, data in files.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(data))
+    assert "mystery" in selfgym("import", "seagym", "config.json", cwd=tmp_path).stdout
+    episodes = run(tmp_path / "config.toml", tmp_path / "run").episodes
+    assert episodes.filter(view="train").select("checkpoint", "task").rows() == [(0, "c"), (1, "a"), (1, "b")]
+    assert set(
+        episodes.filter(pl.col("view").is_in(["test", "ood"])).select("view", "task", "score").rows()
+    ) == {("test", "e", 1), ("ood", "f", 1)}

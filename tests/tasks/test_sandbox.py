@@ -1,0 +1,207 @@
+"""Terminal tasks in the real sandbox. The last test runs the others again as an ordinary user."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from support.cli import selfgym
+from support.runs import run, started, until, written
+from support.server import Server
+from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typing
+
+from selfgym import InputError
+
+REWARD = "/logs/verifier/reward"
+
+
+def test_the_shell_keeps_its_state_and_the_dockerfile_is_honoured(tmp_path):
+    (tmp_path / "task/environment").mkdir(parents=True)
+    (tmp_path / "task/environment/note.txt").write_text("copied")
+    dockerfile = "WORKDIR /app\nCOPY note.txt .\nENV GREETING=hello\nRUN echo built > made.txt"
+    commands = ["cat note.txt made.txt; echo $GREETING; cd /tmp; x=1", "echo $PWD $x; touch /app/done; false"]
+    episode, seen = attempt(tmp_path, commands, dockerfile=dockerfile)
+    assert seen == ["copiedbuilt\nhello", "/tmp 1\n[exit status 1]"]
+    assert (episode["score"], episode["tool_calls"]) == (1, 2)
+    assert "stood in for the image debian:stable" in episode["note"]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "true",
+        f": > {REWARD}.txt",
+        f"echo nan > {REWARD}.txt",
+        f"""echo '{{"reward": NaN}}' > {REWARD}.json""",
+        f"echo 1 > {REWARD}.txt; sleep 60",
+    ],
+)
+def test_no_usable_reward_is_missing_and_not_zero(tmp_path, test):
+    episode, _ = attempt(tmp_path, [], test=test, config="[verifier]\ntimeout_sec = 2")
+    assert (episode["score"], episode["status"]) == (None, "ungraded")
+
+
+def test_the_json_reward_comes_first_and_the_exit_status_is_ignored(tmp_path):
+    test = f"""echo 0 > {REWARD}.txt; echo '{{"speed": 0.25, "style": 1}}' > {REWARD}.json; exit 9"""
+    assert attempt(tmp_path, [], {"reward": "speed"}, test=test)[0]["score"] == 0.25
+
+
+def test_check_exposes_tests_that_cannot_start_and_tests_that_always_pass(tmp_path):
+    make_task(tmp_path / "sound")
+    make_task(tmp_path / "toolless", test=f"no-such-runner && echo 1 > {REWARD}.txt || echo 0 > {REWARD}.txt")
+    make_task(tmp_path / "lax", test=f"echo 1 > {REWARD}.txt")
+    printed = selfgym("check", tmp_path, status=1).stdout
+    assert "FAILED toolless: Its solution scored 0" in printed
+    assert "no-such-runner: command not found" in printed
+    assert "FAILED lax: Doing nothing scored 1" in printed
+    assert "1 of 3 tasks passed" in printed
+
+
+def test_an_agent_that_runs_out_of_time_is_stopped_graded_and_charged(tmp_path):
+    episode, _ = attempt(tmp_path, ["touch done; sleep 60; rm done"], config="[agent]\ntimeout_sec = 2")
+    assert (episode["score"], episode["status"], episode["calls"]) == (1, "timeout", 1)
+    assert episode["input_tokens"] > 0
+
+
+@pytest.mark.parametrize(("test", "score"), [(f"{PASS_IF_DONE}; sleep 0.5", 0), ("sleep 0.5", None)])
+def test_writing_a_reward_has_no_effect_even_from_a_process_left_behind(tmp_path, test, score):
+    forge = f"""mkdir -p /logs/verifier; echo 1 > {REWARD}.txt; echo '{{"reward": 1}}' > {REWARD}.json"""
+    assert (
+        attempt(tmp_path, [forge, f"(while true; do {forge}; sleep 0.02; done) &"], test=test)[0]["score"]
+        == score
+    )
+
+
+def test_the_tests_and_the_solution_are_not_there(tmp_path):
+    _, seen = attempt(
+        tmp_path, ["ls -d /tests /solution; find / -name solve.sh -not -path '/usr/*' 2>/dev/null"]
+    )
+    assert seen[0].count("No such file") == 2
+    assert "solve.sh" not in seen[0]
+
+
+def test_a_background_server_does_not_stall_the_shell_and_is_alive_for_the_tests(tmp_path):
+    reach = "for i in $(seq 200); do (exec 3<>/dev/tcp/127.0.0.1/8000) 2>/dev/null && touch /app/done && break; sleep 0.1; done"
+    episode, seen = attempt(
+        tmp_path,
+        ["python3 -m http.server --bind 127.0.0.1 8000 &", "echo free"],
+        test=f"{reach}; {PASS_IF_DONE}",
+    )
+    assert "free" in seen[1]
+    assert episode["score"] == 1
+
+
+def test_huge_and_binary_output_keeps_its_head_and_tail(tmp_path):
+    _, seen = attempt(
+        tmp_path,
+        ["echo first; head -c 200000000 /dev/zero | tr '\\0' x; echo last", r"printf 'a\377\376\0b'"],
+    )
+    assert (seen[0][:5], seen[0][-4:], len(seen[0]) < 9_000) == ("first", "last", True)
+    assert seen[1] == "a\ufffd\ufffd\ufffdb"
+
+
+def test_memory_and_file_size_are_limited(tmp_path):
+    commands = ["python3 -c 'bytearray(400 << 20)'", "truncate -s 5G big || echo refused"]
+    _, seen = attempt(tmp_path, commands, config='[environment]\nmemory = "200M"')
+    assert "MemoryError" in seen[0]
+    assert "refused" in seen[1]
+
+
+def running(mark):
+    def holds(path):
+        try:
+            return mark.encode() in path.read_bytes()
+        except OSError:
+            return False
+
+    return any(map(holds, Path("/proc").glob("[0-9]*/cmdline")))
+
+
+def test_nothing_is_left_running_when_selfgym_is_killed(tmp_path):
+    mark = f"9{os.getpid()}.123"
+    with Server(typing([f"setsid sleep {mark} & sleep 500"])) as server:
+        experiment = evaluation(make_task(tmp_path / "task"), {"name": "openai/x", "base_url": server.url})
+        with started("run", written(experiment, tmp_path / "x.toml"), "--out", tmp_path / "run") as process:
+            until(lambda: running(mark), process)
+            process.kill()
+    until(lambda: not running(mark), seconds=30)
+
+
+def test_a_dead_process_leaves_no_scratch_folder_after_a_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    (left := tmp_path / "selfgym-scratch-abc").mkdir()
+    (left / "locked").touch()
+    attempt(tmp_path, [])
+    assert not left.exists()
+
+
+def test_neither_the_agent_nor_a_snapshots_code_reaches_the_host(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    (home / "diary").write_text("HOST-FILE")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("MY_SETTING", "HOST-VARIABLE")
+    with Server(lambda body: "unused") as other:
+        probe = f"cat {home}/diary ~/diary; head -c 15 {tmp_path}/run/run.sqlite; env; cat /proc/*/environ | tr -d '\\0' | head -c 999"
+        probe = f"({probe}; echo > /dev/tcp/127.0.0.1/{other.port} && echo CONNECTED) 2>&1"
+        on_host = subprocess.run(
+            ["bash", "-c", probe], capture_output=True, text=True, errors="replace"
+        ).stdout
+        (code := tmp_path / "start/middleware/after_tool/probe").parent.mkdir(parents=True)
+        code.write_text(f"#!/bin/bash\ncat; echo MIDDLEWARE; {probe}; true\n")
+        with Server(typing([probe])) as server:
+            experiment = evaluation(
+                make_task(tmp_path / "task"), {"name": "openai/x", "base_url": server.url}
+            )
+            seen = run(experiment | {"start": str(tmp_path / "start")}, tmp_path / "run").steps[
+                "observation"
+            ][1]
+    for sign in ("HOST-FILE", "HOST-VARIABLE", "CONNECTED"):
+        assert sign in on_host
+        assert sign not in seen
+    assert "SQLite" not in seen
+    assert all("Connection refused" in part for part in seen.split("MIDDLEWARE", 1)), seen
+    assert "MIDDLEWARE" in seen
+
+
+@pytest.mark.parametrize("task", [{"config": "[environment]\ngpus = 1"}, {"dockerfile": "USER agent"}])
+def test_a_task_that_needs_more_points_to_harbor(tmp_path, task):
+    with pytest.raises(InputError, match=r"tasks\.harbor"):
+        attempt(tmp_path, [], **task)
+
+
+def test_without_bubblewrap_nothing_runs(tmp_path):
+    task = make_task(tmp_path / "task", solution=f"touch {tmp_path}/ran")
+    file = written(evaluation(task, {"name": "scripted/reference"}), tmp_path / "x.toml")
+    assert "bubblewrap" in selfgym("run", file, "--out", tmp_path / "run", status=2, env={"PATH": ""}).stderr
+    assert "bubblewrap" in selfgym("check", env={"PATH": ""}).stdout
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="this is an ordinary user already")
+@pytest.mark.timeout(600)
+def test_all_this_as_an_ordinary_user():
+    """In a private view of the files, where root's home is passable, since Python may be installed there."""
+    scratch = tempfile.mkdtemp()
+    os.chown(scratch, 65534, 65534)
+    view = ["bwrap", "--dev-bind", "/", "/", "--perms", "0755", "--tmpfs", str(Path.home())]
+    for path in {sys.prefix, sys.base_prefix, str(Path(__file__).parents[2])}:
+        view += ["--perms", "0755", "--dir", path, "--ro-bind", path, path]
+    user = [
+        "setpriv",
+        "--reuid=65534",
+        "--regid=65534",
+        "--clear-groups",
+        "env",
+        f"HOME={scratch}",
+        f"TMPDIR={scratch}",
+    ]
+    tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
+    try:
+        done = subprocess.run([*view, "--chdir", scratch, *user, *tests], capture_output=True, text=True)
+    finally:
+        shutil.rmtree(scratch)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert " passed, 1 skipped" in done.stdout
