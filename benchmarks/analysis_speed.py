@@ -2,23 +2,20 @@
 
 python benchmarks/analysis_speed.py [--episodes 1000000]
 
-Each case runs in a process of its own, and includes its imports and building or reading the input.
+Each case is the whole command, in a process of its own.
 """
 
 import argparse
-import os
-import subprocess
-import sys
+import sqlite3
 import tempfile
-import time
+from contextlib import closing
 from pathlib import Path
 
+import measuring
 import numpy as np
 import polars as pl
 
-from selfgym.analysis.frames import conform
-from selfgym.analysis.results import EPISODES, Results
-from selfgym.cli.stats import print_results
+import selfgym
 
 # Suites, learners, runs and checkpoints. Tasks make up the rest.
 SHAPES = {"games": (7, 3, 10, 11), "questions": (1, 1, 5, 2)}
@@ -37,14 +34,25 @@ def episodes(shape, count):
     )
 
 
-def measure(name, *arguments):
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed")
-    cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - start
-    print(f"{name:<36}{cpu:5.1f} s CPU {wall:5.1f} s wall {usage.ru_maxrss / 1024:6.0f} MB")
+def write_run(folder, count):
+    """A real small run, whose rows are then copied into more runs and more tasks."""
+    selfgym.run(
+        {"preset": "s3gym", "model": "scripted/random", "learners": ["frozen", "history"]},
+        folder,
+        report=False,
+    )
+    tasks = -(-count // (10 * 882))
+    with closing(sqlite3.connect(Path(folder, "run.sqlite"))) as database, database:
+        database.executescript(f"""
+            CREATE TEMP TABLE n AS WITH RECURSIVE n(k) AS (SELECT 0 UNION SELECT k + 1 FROM n LIMIT 9999) SELECT k FROM n;
+            INSERT INTO rounds SELECT id + 1000 * k, k, chain, learner, suite, view, checkpoint, updates, variant,
+                snapshot, model FROM rounds, n WHERE k BETWEEN 1 AND 9;
+            INSERT INTO planned SELECT k, suite, learner, view, checkpoint, episodes FROM planned, n WHERE k BETWEEN 1 AND 9;
+            UPDATE planned SET episodes = episodes * {tasks};
+            INSERT INTO episodes (round, task, version, status, score, steps, calls, marks)
+                SELECT round + 1000 * (k % 10), task || k, version, status, score + random() % 2, steps, calls, marks
+                FROM episodes, n WHERE k BETWEEN 1 AND {10 * tasks - 1};
+        """)
 
 
 def main():
@@ -53,18 +61,17 @@ def main():
     parser.add_argument("--shape", choices=SHAPES, help=argparse.SUPPRESS)
     parser.add_argument("--write", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.write:
+    if options.write and options.shape:
         episodes(options.shape, options.episodes).write_csv(options.write)
-    elif options.shape:
-        print_results(Results(conform(episodes(options.shape, options.episodes), EPISODES)))
+    elif options.write:
+        write_run(options.write, options.episodes)
     else:
-        for shape in SHAPES:
-            case = [__file__, "--episodes", str(options.episodes), "--shape", shape]
-            measure(f"{shape}: verdicts and printing", *case)
+        cases = {f"a CSV of {shape}": ("scores.csv", "--shape", shape) for shape in SHAPES}
+        for title, (name, *flags) in {"a run folder": ("run",), **cases}.items():
             with tempfile.TemporaryDirectory() as folder:
-                table = str(Path(folder, "scores.csv"))
-                subprocess.run([sys.executable, *case, "--write", table], check=True)
-                measure(f"{shape}: selfgym stats on a CSV", "-m", "selfgym", "stats", table)
+                path = Path(folder, name)
+                measuring.python(__file__, "--episodes", options.episodes, "--write", path, *flags)
+                print(f"selfgym stats on {title}: {measuring.selfgym('stats', path)}")
 
 
 if __name__ == "__main__":

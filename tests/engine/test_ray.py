@@ -8,16 +8,13 @@ from pathlib import Path
 
 import pytest
 
-# Starting a cluster makes Ray query cloud metadata addresses, so it gets a network of its own with no way out.
+# Starting a cluster makes Ray query cloud metadata addresses, so it gets a network with no way out.
 PRIVATE_NETWORK = [
     "bwrap",
     "--dev-bind",
     "/",
     "/",
     "--unshare-net",
-    "--unshare-pid",
-    "--proc",
-    "/proc",
     "--die-with-parent",
 ]
 

@@ -44,7 +44,7 @@ class Cast:
         self.seen = {role: [] for role in (*ROLES.values(), "agent")}
         self.replies = {
             "agent": lambda body: clerk(body, luck.random() < 0.25),
-            "reflect": '{"went_wrong": "prefix", "cause": "a guess", "lesson": "Use ZX.", "helpful": ["b0001"],}',
+            "reflect": '{"cause": "a guess", "lesson": "Use ZX.", "helpful": ["b0001"],}',
             "curate": operations({"op": "add", "section": "facts", "text": LESSON, "reviews": [2]}),
             "summarise": "It guessed a prefix.",
             "contrast": operations({"op": "add", "text": LESSON}),

@@ -92,6 +92,8 @@ import json
 from harbor.agents.base import BaseAgent
 
 class Guest(BaseAgent):
+    def __init__(self, *arguments, base_url, **options):
+        super().__init__(*arguments, **options)
     name = staticmethod(lambda: "guest")
     def version(self): return "1"
     async def setup(self, environment): pass
@@ -101,7 +103,8 @@ class Guest(BaseAgent):
         context.n_input_tokens, context.n_cache_tokens, context.n_output_tokens = 100, 60, 7
         call = {"tool_call_id": "1", "function_name": "bash", "arguments": {"command": command}}
         steps = [{"step_id": 1, "source": "agent", "message": self.model_name, "tool_calls": [call]}]
-        (self.logs_dir / "trajectory.json").write_text(json.dumps({"agent": {"name": "guest", "version": "1"}, "steps": steps}))
+        record = {"agent": {"name": "guest", "version": "1"}, "steps": steps}
+        (self.logs_dir / "trajectory.json").write_text(json.dumps(record))
 """
 
 

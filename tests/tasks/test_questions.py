@@ -13,7 +13,8 @@ from selfgym.tasks.questions.judge import read_verdict
 from selfgym.tasks.questions.matching import matches, matches_choice
 
 REFERENCE = {"name": "scripted/reference"}
-PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+PIXEL += "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,7 @@ def test_hle_loads_as_published_and_hides_its_answers(tmp_path, images):
     )
 
 
-TABLE = 'id,question,answer\nq1,"What is 1,5 + 2?","3,5"\nq2,"Où est\nle café?",Là\nq3,Zero?,007\n'
+TABLE = 'id,question,answer\nq1,"What is 1,5 + 2?",3.5\nq2,"Où est\nle café?",Là\nq3,Zero?,007\n'
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,7 @@ def test_a_spreadsheet_as_people_save_it(tmp_path, saved):
     (tmp_path / "quiz.csv").write_bytes(saved)
     steps = run(evaluation(tmp_path / "quiz.csv", REFERENCE, 3), tmp_path / "run").steps
     assert steps.select("observation", "action", "reward").rows() == [
-        ("What is 1,5 + 2?", "3,5", 1),
+        ("What is 1,5 + 2?", "3.5", 1),
         ("Où est\nle café?", "Là", 1),
         ("Zero?", "007", 1),
     ]

@@ -84,7 +84,8 @@ def test_the_tests_and_the_solution_are_not_there(tmp_path):
 
 
 def test_a_background_server_does_not_stall_the_shell_and_is_alive_for_the_tests(tmp_path):
-    reach = "for i in $(seq 200); do (exec 3<>/dev/tcp/127.0.0.1/8000) 2>/dev/null && touch /app/done && break; sleep 0.1; done"
+    reach = "for i in $(seq 200); do (exec 3<>/dev/tcp/127.0.0.1/8000) 2>/dev/null "
+    reach += "&& touch /app/done && break; sleep 0.1; done"
     episode, seen = attempt(
         tmp_path,
         ["python3 -m http.server --bind 127.0.0.1 8000 &", "echo free"],
@@ -144,7 +145,8 @@ def test_neither_the_agent_nor_a_snapshots_code_reaches_the_host(tmp_path, monke
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("MY_SETTING", "HOST-VARIABLE")
     with Server(lambda body: "unused") as other:
-        probe = f"cat {home}/diary ~/diary; head -c 15 {tmp_path}/run/run.sqlite; env; cat /proc/*/environ | tr -d '\\0' | head -c 999"
+        probe = f"cat {home}/diary ~/diary; head -c 15 {tmp_path}/run/run.sqlite; env; "
+        probe += "cat /proc/*/environ | tr -d '\\0' | head -c 999"
         probe = f"({probe}; echo > /dev/tcp/127.0.0.1/{other.port} && echo CONNECTED) 2>&1"
         on_host = subprocess.run(
             ["bash", "-c", probe], capture_output=True, text=True, errors="replace"

@@ -61,7 +61,7 @@ def amount(count: float | None) -> str:
     if count is None:
         return UNKNOWN
     for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= 10 * size:
+        if count >= max(size, 10_000):
             return f"{count / size:,.1f}{unit}"
     return f"{count:,.0f}"
 

@@ -42,8 +42,8 @@ def check(
 
 def _machine() -> Iterator[tuple[str, str]]:
     import shutil
-    from importlib.util import find_spec
 
+    from selfgym.core.plugins import is_installed
     from selfgym.sandbox import require_sandbox
     from selfgym.sandbox.layout import SYSTEM_PATH
 
@@ -55,7 +55,7 @@ def _machine() -> Iterator[tuple[str, str]]:
     lacking = [tool for tool in _BUILTIN_TOOLS if not shutil.which(tool, path=SYSTEM_PATH)]
     yield "the built-in tasks", f"missing. Install: {' '.join(lacking)}" if lacking else "ready"
     for extra, (purpose, packages) in _EXTRAS.items():
-        yield purpose, "ready" if all(map(find_spec, packages)) else f'missing. pip install ".[{extra}]"'
+        yield purpose, "ready" if all(map(is_installed, packages)) else f'missing. pip install ".[{extra}]"'
 
 
 def _terminal_tasks(source: str, environment: str | None) -> tuple[list["Task"], "TasksConfig"]:

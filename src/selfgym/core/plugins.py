@@ -37,6 +37,12 @@ def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path,
     return found
 
 
+def is_installed(package: str) -> bool:
+    """A mere folder of that name, which Python would import too, does not count."""
+    spec = importlib.util.find_spec(package)
+    return spec is not None and spec.origin is not None
+
+
 def short_name(name: str) -> str:
     """What a plug-in is called in results unless it is given a label."""
     return name.rpartition(":")[2]

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import NamedTuple
 
-from selfgym.agents.contract import CONTRACTS, write_reply
+from selfgym.agents.contract import write_reply
 from selfgym.agents.prompt import MESSAGE_TOKENS
-from selfgym.core.environment import Briefing
 from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault
 from selfgym.core.rng import Rng
 from selfgym.core.text import count_tokens
-from selfgym.engine.suites import EXPLORE_VIEWS, GameSuite, Suite, TaskSet
+from selfgym.engine.suites import EXPLORE_VIEWS, GameSuite, Suite, TaskSet, opening_tokens
 from selfgym.games.environment import as_fault
 from selfgym.store.reader import Reader
 
@@ -109,7 +108,7 @@ def measured(pilot: Reader, suite: str, view: str, past_turns: bool) -> Lengths 
         return None
     briefing = played[0].briefing
     keeps_turns = past_turns or briefing.form != "action"
-    lengths = Lengths(_opening(briefing), list(map(_steps, played)), keeps_turns=keeps_turns)
+    lengths = Lengths(opening_tokens(briefing), list(map(_steps, played)), keeps_turns=keeps_turns)
     counted = [(row, steps) for row, steps in zip(rows, lengths.episodes, strict=True) if row[3] and row[4]]
     if not counted:
         return lengths
@@ -124,10 +123,6 @@ def measured(pilot: Reader, suite: str, view: str, past_turns: bool) -> Lengths 
     )
     read, written = (sum(row[column] for row, _ in counted) for column in (3, 4))
     return replace(lengths, scale=read / expected, reply=written / sum(len(steps) for _, steps in counted))
-
-
-def _opening(briefing: Briefing) -> int:
-    return count_tokens(briefing.rules) + count_tokens(CONTRACTS[briefing.form])
 
 
 def _steps(episode: Episode) -> list[Step]:

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from selfgym.agents.contract import CONTRACTS
-from selfgym.core.environment import Environment
+from selfgym.core.environment import Briefing, Environment
 from selfgym.core.episode import Guest
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed, digest
@@ -58,8 +58,7 @@ class Suite(ABC):
         return False
 
 
-def _rules_tokens(environment: Environment | Guest) -> int:
-    briefing = environment.briefing
+def opening_tokens(briefing: Briefing) -> int:
     return count_tokens(briefing.rules) + count_tokens(CONTRACTS[briefing.form])
 
 
@@ -94,7 +93,10 @@ class GameSuite(Suite):
     @cached_property
     def needs(self) -> Needs:
         samples = [self.factory.environment(0, mode) for mode in MODES]
-        return Needs(max(map(_rules_tokens, samples)), max(count_tokens(s.observe().text) for s in samples))
+        return Needs(
+            max(opening_tokens(s.briefing) for s in samples),
+            max(count_tokens(s.observe().text) for s in samples),
+        )
 
 
 class TaskSet(Suite):
@@ -125,7 +127,10 @@ class TaskSet(Suite):
 
     @cached_property
     def needs(self) -> Needs:
+        from selfgym.tasks.questions.question import BRIEFING as QUESTIONS
+        from selfgym.tasks.terminal.session import Session
+
         used = self.used()
-        one_of_each = {self.is_terminal(task): task for task in used}.values()
-        rules = max(_rules_tokens(self.tasks.environment(task)) for task in one_of_each)
+        briefings = {Session.briefing if self.is_terminal(task) else QUESTIONS for task in used}
+        rules = max(map(opening_tokens, briefings))
         return Needs(rules, max(self.tasks.info(task).tokens for task in used))

@@ -81,7 +81,7 @@ class Drawing:
             axes = figure.add_subplot(rows, columns, index + 1)
             axes.set_title(_short(title, 40))
             draw(axes)
-            axes.yaxis.set_major_locator(MaxNLocator(5))
+            axes.yaxis.set_major_locator(_ticks())
             axes.set_xlabel(self.labels[0] * (index + columns >= len(panels)))
             axes.set_ylabel(self.labels[1] * (index % columns == 0))
             handles, names = axes.get_legend_handles_labels()
@@ -99,6 +99,10 @@ def _styled(name: str) -> Iterator[None]:
     with matplotlib.rc_context({**_STYLE, "svg.hashsalt": name}), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # such as for a glyph that the font lacks
         yield
+
+
+def _ticks(integer: bool = False) -> MaxNLocator:
+    return MaxNLocator(6, steps=[1, 2, 5, 10], integer=integer)
 
 
 def _short(text: str, most: int) -> str:
@@ -158,7 +162,7 @@ class _Painter:
         reach = (max(shown) - min(shown)) / 2 or 1  # the band of a few episodes can dwarf the curve
         bottom, top = axes.get_ylim()
         axes.set_ylim(max(bottom, min(shown) - reach), min(top, max(shown) + reach))
-        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+        axes.xaxis.set_major_locator(_ticks(integer=True))
 
     def costs(self) -> Iterator[Panel]:
         spent = learning_costs(self._results).group_by("suite", "learner").agg(pl.sum("tokens"))
@@ -180,7 +184,7 @@ class _Painter:
             if summary.gain_low is not None and summary.gain_high is not None:
                 axes.vlines(tokens, summary.gain_low, summary.gain_high, color=style["color"], linewidth=1.5)
         axes.set_xlim(0, 1.15 * max(tokens for tokens, _ in points))
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(_ticks())
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
 
     def judgments(self) -> Iterator[Panel]:
@@ -207,4 +211,4 @@ def _judgment(axes: Axes, frame: pl.DataFrame) -> None:
     axes.plot(ends, ends, color=_FAINT, linestyle="--", linewidth=1, label="self-score = reward")
     axes.scatter(x, y, s=6 + 400 * count / count.max(), color=_COLOURS[0], alpha=0.55, linewidths=0)
     axes.set(xlim=ends, ylim=ends)
-    axes.xaxis.set_major_locator(MaxNLocator(5))
+    axes.xaxis.set_major_locator(_ticks())

@@ -23,7 +23,6 @@ from selfgym.engine.session import REPORT
 from selfgym.report import figures, records, sections
 from selfgym.store.database import is_run_folder
 from selfgym.store.reader import Reader
-from selfgym.store.versions import chains
 
 MOST_ROWS = 200  # of one table
 _ASSETS = Path(__file__).with_name("assets")
@@ -64,6 +63,7 @@ def render_results(results: Results, reader: Reader | None) -> str:
             unfinished=reader is not None and not reader.database.get("complete"),
             notes=reader.database.get("notes", []) if reader else [],
             figures={name: Markup(drawing.inline()) for name, drawing in drawn.items()},
+            narrow=[name for name, drawing in drawn.items() if len(drawing.panels) == 1],
             cut_figures=[
                 name for name, drawing in drawn.items() if len(drawing.panels) > figures.MOST_PANELS
             ],
@@ -74,7 +74,7 @@ def render_results(results: Results, reader: Reader | None) -> str:
 
 
 def live_data(reader: Reader, results: Results) -> dict[str, Any]:
-    names = [str(lineage) for lineage, versions in chains(reader).items() if versions[1:]]
+    names = [str(line[0].lineage) for line in records.timelines(reader, results)]
     index = records.listed(records.episode_index(reader, results))
     return {"live": True, "state": state_of(reader), "index": index, "chains": names}
 
@@ -93,8 +93,7 @@ def _embedded(reader: Reader, results: Results) -> tuple[dict[str, Any], list[st
         (number, records.episode_record(reader, number, False)) for number in records.by_interest(index)
     )
     episodes = records.packed_within(played, records.EPISODE_BYTES)
-    lines = [versions for versions in chains(reader).values() if versions[1:]]
-    lines.sort(key=lambda versions: versions[0].lineage.run)
+    lines = records.timelines(reader, results)
     learned = ((str(line[0].lineage), records.timeline_record(reader, line, False)) for line in lines)
     timelines = records.packed_within(learned, records.TIMELINE_BYTES)
     shown = index.filter(pl.col("id").is_in(list(episodes)))

@@ -14,7 +14,7 @@ from selfgym.analysis.results import Results
 from selfgym.core.text import clip
 from selfgym.report.changes import changes
 from selfgym.store.reader import Reader
-from selfgym.store.versions import Version
+from selfgym.store.versions import Version, chains
 
 MOST_EPISODES = 8_000
 EPISODE_BYTES = 10_000_000
@@ -43,9 +43,29 @@ def episode_index(reader: Reader, results: Results) -> pl.DataFrame:
             failed=failed.fill_null(False),
             chain=pl.col("learner").replace_strict(together, default=pl.col("suite"), return_dtype=pl.String),
         )
+        .sort(
+            *(
+                pl.col("learner").is_in(controls(results)),
+                "suite",
+                "learner",
+                "run",
+                pl.col("view") != "test",
+            ),
+            *("view", "checkpoint", "task", "id"),
+        )
         .select(_COLUMNS.split())
-        .sort("suite", "learner", "run", "view", "checkpoint", "task", "id")
     )
+
+
+def controls(results: Results) -> list[str]:
+    return results.learners.filter("control")["learner"].to_list()
+
+
+def timelines(reader: Reader, results: Results) -> list[list[Version]]:
+    """The chains that have been updated, the most telling first."""
+    last = controls(results)
+    updated = [versions for versions in chains(reader).values() if versions[1:]]
+    return sorted(updated, key=lambda line: (line[0].lineage.run, line[0].lineage.learner in last))
 
 
 def listed(index: pl.DataFrame) -> dict[str, Any]:

@@ -3,9 +3,9 @@
 import asyncio
 import os
 import re
-from importlib.util import find_spec
 
 from selfgym.core.errors import InputError, missing_extra
+from selfgym.core.plugins import is_installed
 from selfgym.engine.executor import Executor
 from selfgym.engine.models import Models
 from selfgym.engine.plan import Plan
@@ -18,7 +18,7 @@ async def join_cluster(address: str, plan: Plan, models: Models) -> Executor:
     """Never starts a cluster: Ray would then contact cloud metadata addresses."""
     if not (parts := _ADDRESS.fullmatch(address)):
         raise InputError(f'--ray "{address:.80}": give the HOST:PORT that `ray start --head` printed.')
-    if find_spec("ray") is None:
+    if not is_installed("ray"):
         raise missing_extra("ray", "--ray")
     try:
         _, writer = await asyncio.wait_for(asyncio.open_connection(*parts.groups()), _CONNECT_SECONDS)

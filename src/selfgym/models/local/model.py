@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from selfgym.core.errors import Fault, InputError, missing_extra
 from selfgym.core.model import Adapter, Model, Reply, Request
+from selfgym.core.plugins import is_installed
 from selfgym.core.settings import validate
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
@@ -31,7 +31,7 @@ class LocalModel(Model):
     def lacks(self) -> str:
         return (
             ""
-            if all(map(find_spec, _PACKAGES))
+            if all(map(is_installed, _PACKAGES))
             else str(missing_extra("local", f"The model {self._config.name}"))
         )
 

@@ -109,7 +109,7 @@ function pane(episode, wanted) {
     element("h3", "", `${episode.learner}, ${place(episode)}: ${result(episode)}`),
     step ? element("dl", "",
       fact("step", `${number} of ${episode.steps.length}${wanted > number ? " (ended)" : ""}`),
-      fact("action", step.action === null ? "none" : step.action.split("\n")[0].slice(0, 40)),
+      fact("action", (step.action ?? "none").replace(/^(.{18}).{2,}$/s, "$1…")),
       fact("self-score", figure(step.selfScore)),
       fact("true reward", figure(step.reward)),
       step.outcome === "legal" ? null : fact("reply was", step.outcome.replace("_", " "))) : null,

@@ -1,16 +1,16 @@
 """Terminal tasks played through Harbor, on Docker or a cloud. Harbor is imported on first use."""
 
 import os
-from importlib.util import find_spec
 
 from selfgym.core.errors import InputError, missing_extra, suggestion
+from selfgym.core.plugins import is_installed
 from selfgym.tasks.config import HarborConfig
 
 SANDBOX = "selfgym.tasks.harbor.sandbox:SandboxEnvironment"
 
 
 def require_harbor() -> None:
-    if find_spec("harbor") is None:
+    if not is_installed("harbor"):
         raise missing_extra("harbor", "[tasks.harbor], which takes Python 3.12 or newer,")
     os.environ.update(HARBOR_TELEMETRY="0", LITELLM_LOCAL_MODEL_COST_MAP="True")
 

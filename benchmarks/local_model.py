@@ -1,0 +1,73 @@
+"""The local runtime beside a plain `generate` loop, on one episode of Trust after 2,000 tokens of history.
+
+python benchmarks/local_model.py
+
+Both start with a cold cache, answer the same ten prompts, and are held to the same set of replies.
+"""
+
+import asyncio
+import time
+from itertools import product
+from pathlib import Path
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from selfgym import Reply, Snapshot
+from selfgym.agents.episode import Agent, play
+from selfgym.games.environment import GameEnvironment
+from selfgym.games.trust import Trust
+from selfgym.models.config import ModelConfig
+from selfgym.models.local import LocalModel
+
+NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def history(tokenizer):
+    text, seed = "", 0
+    while len(tokenizer.encode(text)) < 2_000:
+        game, seed = Trust(seed, "explore"), seed + 1
+        while not game.done:
+            text += f"{game.observe()}\nAction: cheat\nSelf-score: {game.step('cheat').reward:g}\n\n"
+    return Snapshot({"memory/past.md": tokenizer.decode(tokenizer.encode(text)[:2_000])})
+
+
+async def ours(snapshot, decoder):
+    model, requests = LocalModel(ModelConfig(name=f"local/{NAME}", decoder=decoder), Path()), []
+    await model.check()
+
+    async def call(role, name, request) -> Reply:
+        requests.append(request)
+        return await model.complete(request)
+
+    start = time.perf_counter()
+    await play(GameEnvironment(Trust(99, "strict")), snapshot, Agent(8_000, shaped=True), call, 0)
+    seconds = time.perf_counter() - start
+    await model.close()
+    return seconds, requests
+
+
+def plain(tokenizer, requests):
+    network = AutoModelForCausalLM.from_pretrained(NAME, dtype=torch.float32)
+    start = time.perf_counter()
+    for request in requests:
+        turns = [{"role": message.role, "content": message.content} for message in request.messages]
+        prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
+        texts = map("".join, product(*(part.texts for part in request.shape)))
+        replies = [[*tokenizer.encode(text), tokenizer.eos_token_id] for text in texts]
+
+        def allowed(_, tokens, replies=replies, skip=prompt["input_ids"].shape[1]):
+            written = tokens[skip:].tolist()
+            return list({reply[len(written)] for reply in replies if reply[: len(written)] == written})
+
+        network.generate(**prompt, do_sample=True, max_new_tokens=30, prefix_allowed_tokens_fn=allowed)
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    tokenizer = AutoTokenizer.from_pretrained(NAME)
+    found = {decoder: asyncio.run(ours(history(tokenizer), decoder)) for decoder in ("auto", "grammar")}
+    baseline = plain(tokenizer, found["auto"][1])
+    print(f"plain generate: {baseline:.1f} s")
+    for decoder, (seconds, _) in found.items():
+        print(f'decoder = "{decoder}": {seconds:.1f} s, {baseline / seconds:.1f} times faster')
