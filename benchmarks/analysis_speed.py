@@ -44,13 +44,16 @@ def write_run(folder, count):
     tasks = -(-count // (10 * 882))
     with closing(sqlite3.connect(Path(folder, "run.sqlite"))) as database, database:
         database.executescript(f"""
-            CREATE TEMP TABLE n AS WITH RECURSIVE n(k) AS (SELECT 0 UNION SELECT k + 1 FROM n LIMIT 9999) SELECT k FROM n;
-            INSERT INTO rounds SELECT id + 1000 * k, k, chain, learner, suite, view, checkpoint, updates, variant,
-                snapshot, model FROM rounds, n WHERE k BETWEEN 1 AND 9;
-            INSERT INTO planned SELECT k, suite, learner, view, checkpoint, episodes FROM planned, n WHERE k BETWEEN 1 AND 9;
+            CREATE TEMP TABLE n AS
+                WITH RECURSIVE n(k) AS (SELECT 0 UNION SELECT k + 1 FROM n LIMIT 9999) SELECT k FROM n;
+            INSERT INTO rounds SELECT id + 1000 * k, k, chain, learner, suite, view, checkpoint, updates,
+                variant, snapshot, model FROM rounds, n WHERE k BETWEEN 1 AND 9;
+            INSERT INTO planned SELECT k, suite, learner, view, checkpoint, episodes
+                FROM planned, n WHERE k BETWEEN 1 AND 9;
             UPDATE planned SET episodes = episodes * {tasks};
             INSERT INTO episodes (round, task, version, status, score, steps, calls, marks)
-                SELECT round + 1000 * (k % 10), task || k, version, status, score + random() % 2, steps, calls, marks
+                SELECT round + 1000 * (k % 10), task || k, version, status, score + k % 3,
+                    steps, calls, marks
                 FROM episodes, n WHERE k BETWEEN 1 AND {10 * tasks - 1};
         """)
 

@@ -111,12 +111,11 @@ def questions(out):
         "scripted/random",
         *(f"--set={size}" for size in sizes),
     ]
-    used = selfgym("run", *flags, "--out", out)
-    [(trials,)] = query(out, "SELECT count(*) FROM episodes")
-    print(
-        f"{trials:,} question trials: {used}, "
-        f"{sum(path.stat().st_size for path in out.iterdir()) / 1e6:.0f} MB of disk"
-    )
+    for extra in ("--no-report", "--report"):
+        used = selfgym("run", *flags, "--out", folder := out / extra, extra)
+        [(trials,)] = query(folder, "SELECT count(*) FROM episodes")
+        size = sum(path.stat().st_size for path in folder.iterdir()) / 1e6
+        print(f"{trials:,} question trials, {extra}: {used}, {size:.0f} MB of disk")
 
 
 def report(out):

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -16,3 +17,8 @@ def no_keys_and_no_telemetry():
         patch.setenv("HARBOR_TELEMETRY", "0")
         patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
         yield
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("sandbox") and not shutil.which("bwrap"):
+        pytest.skip("needs bubblewrap")

@@ -13,6 +13,7 @@ from selfgym.tasks.builtin.suite import FAMILIES, drafts
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 from selfgym.tasks.terminal.task import TaskFile, TerminalTask
 
+pytestmark = pytest.mark.sandbox
 SOLVE = object()
 KINDS = [f"{family}-{kind.__name__.replace('_', '-')}" for family in FAMILIES for kind in FAMILIES[family]]
 

@@ -12,6 +12,7 @@ from support.server import Server, messages
 from selfgym import Rng
 from selfgym.learners.ahe.ledger import Change, grade
 
+pytestmark = pytest.mark.sandbox
 ROLES = {
     "An agent works from a playbook": "reflect",
     "You keep the playbook": "curate",

@@ -61,9 +61,9 @@ PIECES = [
     *("A:(", "flag ", "X 0 0;", "RUN ", "COPY ", "ENV ", "${", "<<E\n", "nan", "null"),
 ]
 SAMPLES = {
-    "experiment.toml": 'games = ["trust"]\nlearners = [{ name = "history" }]\n[model]\nname = "scripted/random"\n',
+    "experiment.toml": 'games = ["trust"]\nlearners = [{ name = "ace" }]\nmodel = "scripted/random"\n',
     "questions.csv": "id,question,answer,choices\n1,Why?,A,\"['x', 'y']\"\n2,How?,B,\"['x', 'z']\"\n",
-    "questions.jsonl": '{"question": "Why?", "answer": 1}\n{"question": "How?", "answer": "x", "tags": ["a"]}\n',
+    "questions.jsonl": '{"question": "Why?", "answer": 1}\n{"question": "?", "answer": "x", "t": ["a"]}\n',
     "scores.csv": "run,task,checkpoint,score\n0,a,0,1\n0,a,3,2.5\n",
     "scores.jsonl": '{"checkpoint": 0, "score": 1}\n{"checkpoint": 3, "score": null}\n',
     "split.json": '{"splits": {"train": ["a", 1], "test": ["b"]}}',

@@ -15,6 +15,7 @@ from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typin
 
 from selfgym import InputError
 
+pytestmark = pytest.mark.sandbox
 REWARD = "/logs/verifier/reward"
 
 

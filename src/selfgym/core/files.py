@@ -98,9 +98,12 @@ def decode_text(data: bytes, name: str) -> str:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path, MAX_TOML_BYTES)
+    return parse_toml(read_text(path, MAX_TOML_BYTES), str(path))
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
     if _LONG_KEY.search(text):
-        raise InputError(f"{path}: a key has more than {MAX_KEY_PARTS} parts. Shorten it.")
+        raise InputError(f"{name}: a key has more than {MAX_KEY_PARTS} parts. Shorten it.")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -109,11 +112,11 @@ def read_toml(path: Path) -> dict[str, Any]:
         number = min(int(found[0]), len(lines)) if (found := re.search(r"\d+", where)) else len(lines)
         line = lines[number - 1].strip(" \t")[:200]
         raise InputError(
-            f"{path}, line {number}: this is not valid TOML ({problem:.200}). {_toml_fix(problem, line)}"
+            f"{name}, line {number}: this is not valid TOML ({problem:.200}). {_toml_fix(problem, line)}"
             f"\n    {line}"
         ) from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path}: a value is too long or nested too deeply. Simplify it.") from None
+        raise InputError(f"{name}: a value is too long or nested too deeply. Simplify it.") from None
 
 
 def read_json(path: Path) -> Any:

@@ -60,6 +60,7 @@ class TaskSuite:
         self._domain_names: Sequence[str] = DOMAIN_ATTRIBUTES
         if config.domain:
             self._domain_names = filters.spellings(pool.tasks, config.domain, f"{place}: tasks.domain")
+        self._infos: dict[str, TaskInfo] = {}
         self._flat: dict[int, Mapping[str, str]] = {}  # tasks share their attributes, and so can their infos
         name = printable(config.name or "+".join(dict.fromkeys(pool.names)))
         self.name = re.sub(r"[/\\\n\t]+", "-", name)[:200]
@@ -75,6 +76,11 @@ class TaskSuite:
             raise InputError(f"{place}: [tasks.harbor] runs terminal tasks, and there are none. Remove it.")
 
     def info(self, task_id: str) -> TaskInfo:
+        if task_id not in self._infos:
+            self._infos[task_id] = self._describe(task_id)
+        return self._infos[task_id]
+
+    def _describe(self, task_id: str) -> TaskInfo:
         task = self._tasks[task_id]
         if (key := id(task.attributes)) not in self._flat:
             self._flat[key] = {name: ", ".join(values) for name, values in task.attributes.items()}

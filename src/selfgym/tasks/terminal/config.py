@@ -1,13 +1,12 @@
 """The keys of task.toml that selfgym reads. The format is Harbor's, so other keys are let through."""
 
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from selfgym.core.errors import InputError
+from selfgym.core.files import parse_toml
 from selfgym.core.settings import validate
 
 _SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([KMG])(?:I?B?)")
@@ -121,8 +120,4 @@ def with_defaults(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def read_config(text: str, place: str) -> TaskConfig:
-    try:
-        data = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{place} is not valid TOML: {error}. Correct that line.") from None
-    return validate(TaskConfig, data, place)
+    return validate(TaskConfig, parse_toml(text, place), place)
