@@ -67,6 +67,7 @@ CUT = Raw(200, {"choices": [{"message": {"content": "Retain:\n- Half a"}, "finis
 
 
 @pytest.mark.parametrize("reply", ["I have no idea.", "", CUT], ids=["prose", "empty", "cut off"])
+@pytest.mark.sandbox
 def test_an_unusable_reply_is_a_failed_update_and_the_run_completes(tmp_path, reply):
     def respond(body):
         return wanderer(body) if "hidden strategy" in system_of(body) else reply
@@ -100,6 +101,7 @@ def test_a_placebo_reads_as_much_text_about_another_game(tmp_path):
     ]
 
 
+@pytest.mark.sandbox
 def test_history_summary_and_placebo_on_questions_and_terminal_tasks(tmp_path):
     (donor := tmp_path / "donor" / "memory").mkdir(parents=True)
     (donor / "a.md").write_text("Water the plants on Sundays.")

@@ -192,6 +192,7 @@ def test_replies_are_held_to_the_contract_in_all_seven_games(tmp_path):
 
 
 @needs_data
+@pytest.mark.sandbox
 def test_each_learner_completes_an_experiment_on_published_questions(tmp_path):
     sources = [
         str(DATA / "questions/gsm8k.jsonl"),

@@ -13,6 +13,7 @@ from selfgym import InputError, RunStopped, load
 
 pytestmark = [
     pytest.mark.harbor,
+    pytest.mark.sandbox,
     pytest.mark.skipif(not find_spec("harbor"), reason="needs the extra harbor"),
 ]
 HARBOR = {"environment": "sandbox"}

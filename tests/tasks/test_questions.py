@@ -185,6 +185,7 @@ def test_seagyms_index_and_split_give_twenty_batches_of_twenty():
     assert "20 batches of 20" in printed
 
 
+@pytest.mark.sandbox
 def test_a_seagym_config_is_imported_and_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("SEAGYM_DATA_ROOT", str(tmp_path / "data"))
     scoring = {"main_reward_key": "quality", "score_transform": "binary_threshold", "success_threshold": 0.5}
