@@ -9,16 +9,18 @@ from scipy import stats
 from support.cli import DATA, needs_data, selfgym
 from support.players import clerk, code_questions, last_of, wanderer
 from support.runs import games, run, stat, tasks
-from support.server import Server
+from support.server import Raw, Server
 
 from selfgym import Game, Outcome
 from selfgym.analysis import judgment
 from selfgym.analysis.areas import naba_contest
+from selfgym.analysis.costs import cost_totals
 from selfgym.analysis.folder import read_run
 from selfgym.analysis.progress import validation_gains
 from selfgym.analysis.sources import read_results
 from selfgym.analysis.success import success_rates
 from selfgym.analysis.summary import summarize
+from selfgym.analysis.wording import dollars
 
 CONTRACT = "suite learner view avg max auc_plus auc_signed naba gain gain_low gain_high verdict missing"
 
@@ -154,3 +156,14 @@ def test_a_seagym_folder_gives_the_gains_that_seagym_reported():
     gains = {row["view"]: row["gain"] for row in summarize(read)}
     assert (gains["test"], gains["ood"]) == pytest.approx((8 / 13, 4 / 7))
     assert validation_gains(read)["from_previous"].to_list() == pytest.approx([0.3, 0.3])
+
+
+def test_an_unknown_price_or_usage_is_never_shown_as_a_small_one(tmp_path):
+    def respond(body):
+        uncounted = Raw(200, {"choices": [{"message": {"content": "Answer: END"}, "finish_reason": "stop"}]})
+        return uncounted if len(server.requests) == 1 else wanderer(body)
+
+    with Server(respond) as server:
+        totals = cost_totals(read_run(run(games(server), tmp_path).folder), ("learner",)).row(0, named=True)
+    assert (totals["calls"], totals["tokens"]) == (len(server.requests), None)
+    assert dollars(totals["price"], totals["partly_priced"]) == "unknown"

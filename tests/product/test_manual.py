@@ -58,9 +58,8 @@ def test_examples(page, tmp_path):
 @every_page
 def test_commands_flags_and_links_exist(page):
     text = page.read_text()
-    for line in re.findall(
-        r"(?:^|`)selfgym ([a-z][^`#\n]*)", re.sub(r"(?m)^selfgym (?=\w+ \w+ [a-z]+ [a-z]+ )", "", text)
-    ):
+    scripts = "".join(re.findall(r"^```(?:sh|console)\n(.*?)^```", text, re.M | re.S)).replace("\\\n", "")
+    for line in re.findall(r"^selfgym ([^#\n]*)", scripts, re.M) + re.findall(r"`selfgym ([^`]*)`", text):
         command, words = typer.main.get_command(build_app()), line.split()
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
             command = command.commands[words.pop(0)]

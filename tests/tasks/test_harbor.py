@@ -62,6 +62,14 @@ def test_a_trial_whose_machine_fails_is_missing_and_never_zero(tmp_path):
     assert load(tmp_path / "run").episodes.select("score", "status").rows() == [(None, "missing")]
 
 
+def test_a_task_with_skills_tells_the_agent_where_they_are(tmp_path):
+    episode, _ = attempt(
+        tmp_path, ["touch done"], {"harbor": HARBOR}, config='[environment]\nskills_dir = "/skills"'
+    )
+    assert episode["score"] == 1
+    assert "Each folder in /skills" in load(tmp_path / "run").steps["observation"][0]
+
+
 def test_a_snapshots_tools_come_along(tmp_path):
     (tool := tmp_path / "start/tools/finish").parent.mkdir(parents=True)
     tool.write_text("#!/bin/sh\ntouch /app/done\n")

@@ -10,12 +10,16 @@ _TOKENS = pl.coalesce(pl.col("input_tokens") + pl.col("output_tokens"), "input_t
 
 
 def cost_totals(results: Results, by: tuple[str, ...] = ("suite", "learner", "kind")) -> pl.DataFrame:
-    """The sums over all runs, and tokens (input and output). A sum of nothing but unknowns is null.
+    """The sums over all runs, and tokens (input and output). Tokens are null if any call was uncounted.
 
     `partly_priced` says that the price leaves out tokens whose price is unknown.
     """
-    sums = [pl.when(pl.count(name) > 0).then(pl.sum(name)) for name in (*_AMOUNTS, "tokens")]
-    unpriced = (pl.col("price").is_null() & (pl.col("tokens") > 0)).any()
+    uncounted = (pl.col("tokens").is_null() & (pl.col("calls") > 0)).any()
+    sums = [
+        pl.when(pl.count(name) > 0, ~uncounted | (not name.endswith("tokens"))).then(pl.sum(name))
+        for name in (*_AMOUNTS, "tokens")
+    ]
+    unpriced = (pl.col("price").is_null() & (pl.col("tokens").fill_null(pl.col("calls")) > 0)).any()
     ranks = {
         "learner": results.learners["learner"].to_list(),
         "kind": list(KINDS),

@@ -67,7 +67,7 @@ def amount(count: float | None) -> str:
 
 
 def dollars(price: float | None, partly: bool = False) -> str:
-    if price is None:
+    if price is None or (partly and not price):
         return "unknown"
     return "over " * partly + (f"${price:,.4f}" if 0 < price < 0.1 else f"${price:,.2f}")
 

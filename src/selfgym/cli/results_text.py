@@ -165,7 +165,7 @@ def _failures(summaries: list[Summary], curves: dict[Key, pl.DataFrame]) -> str:
 
 def _costs(results: Results) -> str:
     totals = cost_totals(results, ("learner", "kind"))
-    if not totals["tokens"].sum():
+    if set(totals["tokens"]) <= {0}:
         return ""
     spent = {(row["learner"], row["kind"]): row["tokens"] for row in totals.to_dicts()}
     rows = [["Tokens", "rollouts", "updates", "evaluation", "cached", "calls", "price"]]

@@ -70,7 +70,7 @@ def _total(results: Results) -> str:
     rows = cost_totals(replace(results, costs=results.costs.with_columns(all=0)), ("all",)).to_dicts()
     if not rows:
         return ""
-    unpriced = ", at an unknown price" * (rows[0]["price"] is None)
+    unpriced = ", at an unknown price" * (dollars(rows[0]["price"], rows[0]["partly_priced"]) == "unknown")
     return f"{amount(rows[0]['calls'])} calls, {_cost(rows[0])}{unpriced}"
 
 

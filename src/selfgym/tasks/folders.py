@@ -81,6 +81,8 @@ class FolderTask:
             return self._contents.unsupported
         if self._contents.config.steps or not self._contents.instruction:
             return f"The task {self.id} has several steps or is not for Linux. Leave it out."
+        if self._contents.config.environment.mcp_servers and not self.config.harbor.agent:
+            return f"The task {self.id} needs MCP servers. Leave it out, or set tasks.harbor.agent."
         return None
 
     def environment(self) -> Environment | Guest:

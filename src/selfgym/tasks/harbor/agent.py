@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from harbor.agents.base import BaseAgent
+from harbor.agents.capabilities import AgentCapabilities
 
 from selfgym.tasks.terminal.session import TOOLS
 
 
 class Agent(BaseAgent):  # type: ignore[misc]
+    capabilities = AgentCapabilities(skills=True)  # its first observation says where they are
+
     def __init__(self, *arguments: Any, snapshot: str, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._tools = Path(snapshot, "tools")

@@ -62,6 +62,7 @@ class Machine(_Table):
     docker_image: str | None = None
     os: str = "linux"
     workdir: str | None = None
+    skills_dir: str | None = None
     env: Variables = {}
     memory_mb: Annotated[int, Field(gt=0, lt=10**9)] | None = None
     memory: int | None = None  # older files say "2G"; this is that size in MB

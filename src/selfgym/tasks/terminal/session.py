@@ -45,8 +45,10 @@ class Session(Environment):
         self.notes: list[str] = []
         self._spent = 0.0
         self._steps = 0
+        skills = task.config.environment.skills_dir
+        hint = f"Each folder in {skills} has a SKILL.md that may help. " if skills else ""
         self._shown = (
-            f"{task.instruction}\n\n"
+            f"{task.instruction}\n\n{hint}"
             f"You may send up to {max_steps} blocks of commands, which may run for {self.seconds:g} s in all."
         )
 
