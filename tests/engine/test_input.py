@@ -9,6 +9,7 @@ from support.runs import games, results, run, tasks, written
 from support.server import Raw, Server
 
 from selfgym import InputError
+from selfgym.store.writer import Store
 
 
 @pytest.mark.parametrize(
@@ -117,3 +118,22 @@ def test_a_key_appears_nowhere_even_when_the_server_repeats_it(tmp_path):
     ]
     assert "[hidden]" in done.stderr
     assert not [text for text in texts if key in text or password in text]
+
+
+def test_a_scripted_player_can_stand_in_for_the_files_model(tmp_path):
+    file = written(
+        games(model={"name": "openai/x", "base_url": "http://127.0.0.1:1/v1", "top_p": 0.5}),
+        tmp_path / "x.toml",
+    )
+    assert (
+        "scripted player"
+        in selfgym("run", file, "--model", "scripted/random", "--out", tmp_path / "run", "--no-report").stdout
+    )
+
+
+def test_a_folder_of_a_run_that_was_killed_at_once_can_be_read_and_resumed(tmp_path):
+    Store(tmp_path).close()
+    assert "Nothing has been evaluated" in selfgym("stats", tmp_path).stdout
+    assert "no results yet" in selfgym("tips", tmp_path, "history", status=2).stderr
+    selfgym("report", tmp_path)
+    assert run(games(), tmp_path).complete

@@ -48,7 +48,7 @@ class Experience(Struct, frozen=True):
 class Lab(Protocol):
     """What a learner may do during one update. All of it is stored, costed and resumed.
 
-    For an `update` that is not async, `ask`, `rollout` and `train` are plain blocking methods.
+    For an `update` that is not async, `ask` and `rollout` are plain blocking methods.
     """
 
     @property
@@ -62,10 +62,6 @@ class Lab(Protocol):
     def prompt_room(self) -> int:
         """The most tokens that `ask` can take."""
 
-    @property
-    def past_turns(self) -> bool:
-        """Whether the agent's prompts hold the episode's earlier turns."""
-
     async def ask(self, prompt: str | Sequence[Message], *, shape: ReplyShape = (), purpose: str = "") -> str:
         """The learner's model's reply without its thinking. Raises UnusableReply if refused or cut off."""
 
@@ -75,13 +71,21 @@ class Lab(Protocol):
     async def rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         """Plays a train task again, with any snapshot. None if it has no grade."""
 
+    def note(self, text: str) -> None:
+        """Adds a line to this update's record."""
+
+
+class TrainingLab(Lab, Protocol):
+    """What `sft` needs besides. It is not part of the public interface."""
+
+    @property
+    def past_turns(self) -> bool:
+        """Whether the agent's prompts hold the episode's earlier turns."""
+
     async def train(
         self, snapshot: Snapshot, examples: Sequence[Example], recipe: Recipe
     ) -> Mapping[str, bytes]:
         """Trains on from the snapshot's adapter, if it has one. Returns the files of a peft folder."""
-
-    def note(self, text: str) -> None:
-        """Adds a line to this update's record."""
 
 
 class Learner(Protocol):

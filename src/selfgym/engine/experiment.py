@@ -61,6 +61,8 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         old = result.get(key)
         if key in ("model", "judge") and old is not None:
             old, value = ({"name": item} if isinstance(item, str) else item for item in (old, value))
+            if isinstance(value, Mapping) and str(value.get("name")).startswith("scripted/"):
+                old = None  # a dry run has no use for the real model's settings
         both_tables = isinstance(old, Mapping) and isinstance(value, Mapping)
         result[key] = merged(old or {}, value) if both_tables else value
     return result

@@ -16,7 +16,7 @@ from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import count_tokens, well_formed
-from selfgym.core.training import Example, Recipe, Trainable
+from selfgym.core.training import Example, Recipe
 from selfgym.engine.feedback import trajectories
 from selfgym.engine.plan import Chain
 from selfgym.engine.rig import Journal, Rig
@@ -92,8 +92,6 @@ class UpdateLab:
         self, snapshot: Snapshot, examples: Sequence[Example], recipe: Recipe
     ) -> Mapping[str, bytes]:
         seat = self._rig.models.seats[AGENT]
-        if not isinstance(seat.model, Trainable):
-            raise TypeError(f"{seat.config.name} cannot be trained; set trains = True to check that first")
         with self._working():
             self._rig.meter.proceed()
             return await self._rig.executor.train(seat, snapshot.adapter, examples, recipe)

@@ -82,6 +82,9 @@ class Models:
                     f"{seat.place}: budget.usd needs the price of {seat.config.name}, which is not known. "
                     "Add price = { input = …, output = … }, in US dollars per million tokens."
                 )
+        for game in plan.games if agent.config.name == "scripted/reference" else ():
+            if not game.factory.has_reference:
+                raise InputError(f"{agent.place}: {game.name} has no reference player. Use scripted/random.")
         if JUDGE in self.seats and self.seats[JUDGE].config.name.startswith("scripted/"):
             raise InputError(f"{self.seats[JUDGE].place}: a scripted player cannot judge. Name a model.")
 

@@ -79,5 +79,7 @@ def stored_plan(folder: Path, overrides: Mapping[str, Any]) -> Plan:
     """The plan of a run folder, from the task and plug-in files where they lay when it ran."""
     with Reader(folder) as reader:
         written, home = reader.database.get("experiment"), reader.database.get("folder")
+    if written is None:
+        raise InputError(f"{folder} holds no results yet. Run the experiment first.")
     written = {key: value for key, value in written.items() if key != "budget"}
     return Plan(parse_experiment(merged(written, overrides), Path(home), f"the experiment of {folder}"))

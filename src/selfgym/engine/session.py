@@ -58,7 +58,7 @@ async def prepare(
         plan.task_set.tasks.require_contents()
     hide(out)
     remove_leftovers()
-    if plan.needs_sandbox and ray is None:
+    if any(arm.declares("needs_sandbox") for arm in plan.arms) or (plan.needs_sandbox and ray is None):
         require_sandbox()
     await models.check(store.database.get("models", {}) if store else {})
     if ray is None:

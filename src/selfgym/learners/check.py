@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, get_args
 
@@ -12,7 +12,6 @@ from selfgym.core.learning import Experience, Feedback, Learner, TaskName, Traje
 from selfgym.core.model import Message, ReplyShape
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
-from selfgym.core.training import Example, Recipe
 from selfgym.learners.calling import call_update
 
 _UPDATES = 12
@@ -100,7 +99,7 @@ def _trajectory(number: int, feedback: Feedback, kind: int) -> Trajectory:
 
 
 class _Lab:
-    room, prompt_room, past_turns = _ROOM, 20_000, True
+    room, prompt_room = _ROOM, 20_000
 
     def __init__(self, experience: Experience, reply: str) -> None:
         self.rng = Rng("check", experience.update)
@@ -114,11 +113,6 @@ class _Lab:
 
     async def rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         return like if isinstance(like, Trajectory) else self._experience.trajectories[0]
-
-    async def train(
-        self, snapshot: Snapshot, examples: Sequence[Example], recipe: Recipe
-    ) -> Mapping[str, bytes]:
-        return {"adapter_model.safetensors": b""}
 
     def note(self, text: str) -> None:
         pass

@@ -14,7 +14,7 @@ from selfgym.agents.prompt import example_messages
 from selfgym.agents.reading import read_reply
 from selfgym.core.environment import Actions
 from selfgym.core.errors import Fault, UnusableReply
-from selfgym.core.learning import Experience, Feedback, Lab, Trajectory, Turn
+from selfgym.core.learning import Experience, Feedback, TrainingLab, Trajectory, Turn
 from selfgym.core.model import Message, OneOf, Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip
@@ -59,7 +59,7 @@ class Sft:
     max_steps: Annotated[int, Field(ge=1)] = 32
     max_example_tokens: Annotated[int, Field(ge=200)] = 4_000
 
-    async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+    async def update(self, snapshot: Snapshot, experience: Experience, lab: TrainingLab) -> Snapshot:
         steps = [step for item in experience.trajectories for step in self._steps(item, experience.feedback)]
         high, low = self._sort(steps, experience.feedback)
         kept = [(step, self._example(step, _reply(step), lab)) for step in high]
@@ -116,11 +116,11 @@ class Sft:
             (high if good else low).append(step)
         return high, low
 
-    def _example(self, step: _Step, reply: str, lab: Lab) -> tuple[Message, ...]:
+    def _example(self, step: _Step, reply: str, lab: TrainingLab) -> tuple[Message, ...]:
         prompt = _prompt(step, lab, self.max_example_tokens)
         return (*prompt, Message("assistant", reply)) if prompt else ()
 
-    async def _correct(self, step: _Step, steps: Sequence[_Step], lab: Lab) -> str | None:
+    async def _correct(self, step: _Step, steps: Sequence[_Step], lab: TrainingLab) -> str | None:
         prompt = _prompt(step, lab, min(self.max_example_tokens, lab.prompt_room - _CORRECTION_TOKENS))
         if not prompt:
             return None
@@ -138,7 +138,7 @@ class Sft:
         same = reading.action.casefold() == (step.turn.action or "").casefold()
         return None if same else write_reply(reading.action, reading.score, form)
 
-    def _rehearse(self, snapshot: Snapshot, lab: Lab) -> list[tuple[Message, ...]]:
+    def _rehearse(self, snapshot: Snapshot, lab: TrainingLab) -> list[tuple[Message, ...]]:
         lines = [line for blob in snapshot.blobs("examples/").values() for line in blob.data.splitlines()]
         try:
             return [
@@ -148,12 +148,12 @@ class Sft:
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise UnusableReply(f"The snapshot's examples/ are not chat JSON Lines: {error}") from None
 
-    def _recipe(self, examples: int, lab: Lab) -> Recipe:
+    def _recipe(self, examples: int, lab: TrainingLab) -> Recipe:
         steps = min(self.max_steps, math.ceil(self.epochs * examples / min(self.batch_size, examples)))
         return Recipe(self.rank, self.learning_rate, steps, self.batch_size, self.kl, lab.rng.below(2**31))
 
 
-def _prompt(step: _Step, lab: Lab, limit: int) -> tuple[Message, ...]:
+def _prompt(step: _Step, lab: TrainingLab, limit: int) -> tuple[Message, ...]:
     try:
         return example_messages(step.trajectory, step.number, lab.past_turns, limit)
     except Fault:  # too long, even without its earlier turns
