@@ -167,3 +167,17 @@ def test_an_unknown_price_or_usage_is_never_shown_as_a_small_one(tmp_path):
         totals = cost_totals(read_run(run(games(server), tmp_path).folder), ("learner",)).row(0, named=True)
     assert (totals["calls"], totals["tokens"]) == (len(server.requests), None)
     assert dollars(totals["price"], totals["partly_priced"]) == "unknown"
+
+
+def test_a_resumed_seagym_run_counts_repeats_once_and_errors_as_missing(tmp_path):
+    def row(task, mode, score, **more):
+        seen, role = (0, "A_0") if mode == "final_baseline" else (20, "A_T")
+        place = {"view_name": "id_test", "mode": mode, "baseline_role": role, "num_train_tasks_seen": seen}
+        return {"task_id": task, "score": score, **place, **more}
+
+    rows = [row(task, "final_baseline", 0) for task in "abc"] + [row("a", "final", 1)] * 3
+    rows += [row("b", "final", 0), row("c", "final", 0, error="the container died")]
+    (tmp_path / "records").mkdir()
+    (tmp_path / "records/metric_inputs.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    [found] = summarize(read_results(tmp_path))
+    assert (found["gain"], found["missing"]) == (0.5, 1)

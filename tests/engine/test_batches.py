@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 from support.cli import selfgym
 from support.players import LESSON, clerk, code_questions, last_of
-from support.runs import run, stat, tasks
+from support.runs import results, run, stat, tasks
 from support.server import Server
 
 from selfgym import InputError, RunStopped, load
@@ -170,3 +170,15 @@ def test_the_preset_has_the_papers_sizes():
     plan = selfgym("plan", "--preset", "seagym", "--model", "scripted/reference").stdout
     assert "80 train, 35 val, 55 test, 80 ood" in plan
     assert "20 batches of 20" in plan
+
+
+def test_resuming_repeats_no_row_and_keeps_the_true_baseline(tmp_path, questions):
+    with Server(clerk) as server:
+        experiment = tasks(questions, server, learners=[f"{__file__}:Wavering"], model={"concurrency": 2})
+        for tokens in (1_000, 3_000, 6_000):
+            with pytest.raises(RunStopped):
+                run(experiment | {"budget": {"tokens": tokens}}, tmp_path / "run")
+        found = run(experiment, tmp_path / "run")
+        assert found.episodes["episode"].n_unique() == found.episodes.height == len(server.requests)
+        assert results(found.folder) == results(run(experiment, tmp_path / "calm").folder)
+    assert [stat(found)[key] for key in ("first", "last")] == [0, 1]

@@ -2,15 +2,18 @@
 
 import asyncio
 import os
+import pty
 import random
+import re
 import resource
 import signal
 import sqlite3
+import subprocess
 import threading
 from contextlib import closing
 
 import pytest
-from support.cli import selfgym
+from support.cli import command, selfgym
 from support.players import wanderer
 from support.runs import games, results, run, started, stat, until, written
 from support.server import Raw, Server
@@ -266,3 +269,22 @@ def test_a_folder_of_a_later_format_is_refused(tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="Upgrade selfgym"):
         library.load(tmp_path)
+
+
+def test_a_terminal_shows_live_progress(tmp_path):
+    async def slow(body):
+        while len(server.requests) > 20 and b" left" not in shown:
+            await asyncio.sleep(0.02)
+        return wanderer(body)
+
+    shown, (ours, theirs) = b"", pty.openpty()
+    with Server(slow) as server:
+        file = written(games(server), tmp_path / "x.toml")
+        with subprocess.Popen(
+            command("run", file, "--out", tmp_path / "run", "--no-report"), stderr=theirs
+        ) as process:
+            while b" left" not in shown:
+                shown += os.read(ours, 1000)
+    os.close(ours), os.close(theirs)
+    assert process.returncode == 0
+    assert re.search(rb"\r\d/10 episodes, [\d,]+ tokens, about \d+ s left", shown)

@@ -132,3 +132,19 @@ def test_check_learner_finds_the_usual_mistakes(learner, words):
 
 def test_check_learner_passes_the_built_in_ones():
     assert check_learner(History) is check_learner(Summary, reply="Retain:\n- This.") is None
+
+
+class Hoarder:
+    def update(self, snapshot, experience, lab):
+        too_many = {f"state/{number}": "" for number in range(20_001)}
+        too_long = {"system.md": "word " * (lab.room + 1)}
+        return snapshot.edit(
+            [too_many, too_long, {"../outside": ""}, {"system.md": "\x1b[2J"}][experience.update]
+        )
+
+
+def test_a_snapshot_past_its_limits_is_a_failed_update_and_its_text_stays_text(tmp_path):
+    assert run(games(learners=[f"{__file__}:Hoarder"]), tmp_path).updates["status"].to_list() == [
+        "failed"
+    ] * 3 + ["changed"]
+    assert selfgym("snapshot", "show", tmp_path, "Hoarder").stdout == "\ufffd[2J\n"

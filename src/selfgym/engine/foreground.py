@@ -74,4 +74,4 @@ def _catching_signals(handle: Callable[[str], None]) -> Iterator[None]:
         yield
     finally:
         for number, handler in earlier.items():
-            signal.signal(number, handler)
+            signal.signal(number, handler or signal.SIG_DFL)

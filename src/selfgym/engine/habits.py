@@ -59,10 +59,8 @@ def _of_method(name: str, learner: object, lengths: Lengths, batch: int, most: i
         read = batch * (review + reply) + _INSTRUCTIONS
         return Habit(batch + 1, read, batch + 1, (batch + 1) * reply, growth=50 * min(batch, 5), most=most)
     if name == "tfgrpo":
-        calls, read = (
-            batch * (group + 1) + 1,
-            batch * (group * (review + reply) + _INSTRUCTIONS) + _INSTRUCTIONS,
-        )
+        calls = batch * (group + 1) + 1
+        read = batch * (group * (review + reply) + _INSTRUCTIONS) + _INSTRUCTIONS
         return Habit(calls, read, batch + 1, calls * reply, batch * (group - 1), 40 * min(batch, 3), most)
     if name == "ahe":
         replays = min(batch, getattr(learner, "replays", 0))

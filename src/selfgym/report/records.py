@@ -36,6 +36,7 @@ def episode_index(reader: Reader, results: Results) -> pl.DataFrame:
         | (pl.sum_horizontal(FAILURES) > 0)
         | (pl.col("score") < pl.col("threshold"))
     )
+    is_control, not_test = pl.col("learner").is_in(controls(results)), pl.col("view") != "test"
     return (
         results.episodes.join(misjudged, on="id", how="left")
         .join(results.tasks.unique(["suite", "task"]), on=["suite", "task"], how="left")
@@ -43,16 +44,7 @@ def episode_index(reader: Reader, results: Results) -> pl.DataFrame:
             failed=failed.fill_null(False),
             chain=pl.col("learner").replace_strict(together, default=pl.col("suite"), return_dtype=pl.String),
         )
-        .sort(
-            *(
-                pl.col("learner").is_in(controls(results)),
-                "suite",
-                "learner",
-                "run",
-                pl.col("view") != "test",
-            ),
-            *("view", "checkpoint", "task", "id"),
-        )
+        .sort(is_control, "suite", "learner", "run", not_test, "view", "checkpoint", "task", "id")
         .select(_COLUMNS.split())
     )
 
@@ -75,26 +67,21 @@ def listed(index: pl.DataFrame) -> dict[str, Any]:
 def by_interest(index: pl.DataFrame) -> list[int]:
     """Each suite and learner in turn: the same task before and after, failures, misjudgments, the rest."""
     x, line = pl.col("checkpoint"), ("suite", "learner")
-    at_an_end = (pl.col("view") != "train") & (
-        (x == x.min().over(*line, "view")) | (x == x.max().over(*line, "view"))
+    is_end = (x == x.min().over(*line, "view")) | (x == x.max().over(*line, "view"))
+    paired = is_end & (pl.col("view") != "train")
+    kind = pl.when(paired).then(0).when("failed").then(1).when(pl.col("misjudged") > 0).then(2).otherwise(3)
+    pair = pl.when(paired).then(pl.struct("run", "task").rank("dense").over(line))
+    # A pair takes one turn together, and plain episodes come half as often as the others.
+    place = pl.int_range(pl.len()).over(*line, "kind")
+    turn = pl.when(paired).then(place // 2).when(pl.col("kind") == 3).then(place * 2).otherwise(place)
+    return (
+        index.with_columns(kind=kind, pair=pair)
+        .sort("pair", -pl.col("misjudged"), "run", "id", nulls_last=True)
+        .with_columns(turn=turn)
+        .sort("turn", "kind", *line, maintain_order=True)["id"]
+        .head(MOST_EPISODES)
+        .to_list()
     )
-    position = pl.int_range(pl.len())
-    kind = (
-        pl.when(at_an_end).then(0).when("failed").then(1).when(pl.col("misjudged") > 0).then(2).otherwise(3)
-    )
-    ranked = (
-        index.with_columns(
-            kind=kind, pair=pl.when(at_an_end).then(pl.struct("run", "task").rank("dense").over(line))
-        )
-        .sort("pair", "misjudged", "run", "id", descending=[False, True, False, False], nulls_last=True)
-        .with_columns(turn=position.over(*line, "kind"))
-        .with_columns(
-            turn=pl.when(at_an_end)
-            .then(pl.col("turn") // 2)
-            .otherwise(pl.col("turn") * (1 + (pl.col("kind") == 3)))
-        )
-    )
-    return ranked.sort("turn", "kind", *line, maintain_order=True)["id"].head(MOST_EPISODES).to_list()
 
 
 def episode_record(reader: Reader, number: int, whole: bool) -> dict[str, Any] | None:
