@@ -112,6 +112,5 @@ def _crash(path: str, done: "Completed") -> HarnessCrash:
 def _purpose(source: str) -> str:
     """A tool's first comment or docstring line."""
     lines = [line.strip() for line in source.splitlines()[:10] if not line.startswith("#!")]
-    return next((line.strip("#\"' ") for line in lines if line.startswith(("#", '"""'))), "no description")[
-        :300
-    ]
+    comments = (line.strip("#\"' ") for line in lines if line.startswith(("#", '"""')))
+    return next(comments, "no description")[:300]

@@ -96,7 +96,10 @@ def _prove(tasks: list["Task"], config: "TasksConfig") -> int:
     from selfgym.sandbox import require_sandbox
     from selfgym.tasks.harbor import check_harbor
 
-    check_harbor(config.harbor, "selfgym check") if config.harbor else require_sandbox()
+    if config.harbor:
+        check_harbor(config.harbor, "selfgym check")
+    else:
+        require_sandbox()
     failed = []
 
     def tell(proof: "Proof") -> None:

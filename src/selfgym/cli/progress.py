@@ -39,7 +39,8 @@ class _Progress:
 
 def _line(meter: Meter) -> str:
     if meter.stopped:
-        return f"Stopping once {meter.in_flight} paid calls are stored. Ctrl-C drops them."
+        waiting = f" once the calls in flight ({meter.in_flight}) are stored. Ctrl-C drops them"
+        return f"Stopping{waiting * bool(meter.in_flight)}."
     if meter.started is None:
         return "Checking the model and the tasks"
     parts = [f"{meter.finished:,}/{meter.planned:,} episodes", f"{meter.tokens:,} tokens"]

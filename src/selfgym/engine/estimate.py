@@ -122,8 +122,8 @@ class Estimator:
             return Amount(0, calls)
 
         def dollars(from_cache: float) -> float | None:
-            counts = (round(tokens / calls) for tokens in (read, from_cache, 0, written))
-            each = cost(seat.price, Reply("", "stop", "", *counts))  # type: ignore[arg-type]
+            whole, part, reply = (round(tokens / calls) for tokens in (read, from_cache, written))
+            each = cost(seat.price, Reply("", input_tokens=whole, cached_tokens=part, output_tokens=reply))
             return None if each is None else each * calls
 
         return Amount(0, calls, read, written, dollars(0), dollars(cached))

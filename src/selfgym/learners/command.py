@@ -83,5 +83,8 @@ class Command:
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
-                    process.kill() if sys.platform == "win32" else os.killpg(process.pid, signal.SIGKILL)
+                    if sys.platform == "win32":
+                        process.kill()
+                    else:
+                        os.killpg(process.pid, signal.SIGKILL)
                 await process.wait()

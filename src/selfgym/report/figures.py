@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import matplotlib
@@ -143,9 +144,9 @@ class _Painter:
         points = curves(self._results).drop_nulls("score").partition_by("suite", "view", as_dict=True)
         for key in dict.fromkeys((summary.suite, summary.view) for summary in self._summaries):
             if key in points:
-                yield ", ".join(key), lambda axes, frame=points[key]: self._curve(axes, frame)  # type: ignore[misc]
+                yield ", ".join(key), partial(self._curve, points[key])
 
-    def _curve(self, axes: Axes, frame: pl.DataFrame) -> None:
+    def _curve(self, frame: pl.DataFrame, axes: Axes) -> None:
         for name, style in self._styles.items():
             own = frame.filter(learner=name)
             if own.height:
@@ -174,9 +175,9 @@ class _Painter:
         ]
         for suite in dict.fromkeys(summary.suite for summary in tested):
             points = [(tokens[suite, s.learner], s) for s in tested if s.suite == suite]
-            yield suite, lambda axes, points=points: self._cost(axes, points)  # type: ignore[misc]
+            yield suite, partial(self._cost, points)
 
-    def _cost(self, axes: Axes, points: Sequence[tuple[float, Summary]]) -> None:
+    def _cost(self, points: Sequence[tuple[float, Summary]], axes: Axes) -> None:
         axes.axhline(0, color=_FAINT, linewidth=1)
         for tokens, summary in points:
             style = self._styles[summary.learner]
@@ -200,10 +201,10 @@ class _Painter:
             pairs.select("suite", *binned).group_by("suite", "x", "y").len().sort("suite", "x", "y").collect()
         )
         for (suite,), frame in counts.partition_by("suite", as_dict=True).items():
-            yield suite, lambda axes, frame=frame: _judgment(axes, frame)  # type: ignore[misc]
+            yield suite, partial(_judgment, frame)
 
 
-def _judgment(axes: Axes, frame: pl.DataFrame) -> None:
+def _judgment(frame: pl.DataFrame, axes: Axes) -> None:
     x, y, count = (frame[name].to_numpy() for name in ("x", "y", "len"))
     low, high = min(x.min(), y.min()), max(x.max(), y.max())
     margin = 0.2 * (high - low) or 1

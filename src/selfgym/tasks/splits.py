@@ -13,11 +13,8 @@ from selfgym.tasks.pool import Pool
 from selfgym.tasks.task import Task, counted
 
 Splits = dict[str, list[str]]
-_DEALT = (
-    "test",
-    "val",
-    "train",
-)  # in this order, so that more train tasks leave the held-out ones as they are
+# In this order, so that more train tasks leave the held-out ones as they are.
+_DEALT = ("test", "val", "train")
 
 
 @dataclass(frozen=True)

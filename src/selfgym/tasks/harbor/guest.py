@@ -27,9 +27,12 @@ class HarborGuest(Guest):
 
     async def play(self, snapshot: Snapshot, model: str, base_url: str | None, keep: Keep) -> Episode:
         name = self._config.agent or ""
-        agent = {"import_path" if ":" in name else "name": name, "kwargs": self._config.agent_options}
+        agent: dict[str, Any] = {
+            "import_path" if ":" in name else "name": name,
+            "kwargs": self._config.agent_options,
+        }
         if not model.startswith("scripted/"):
-            agent |= {"model_name": model, "base_url": base_url}  # type: ignore[dict-item]
+            agent |= {"model_name": model, "base_url": base_url}
         trial = Trial(self._task, self._config)
         try:
             await trial.start(agent, snapshot.text and f"# From your earlier experience\n\n{snapshot.text}")

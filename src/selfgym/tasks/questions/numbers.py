@@ -17,8 +17,8 @@ _SMALL = {word: str(value) for value, word in enumerate(_WORDS.split())}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SPELLINGS = (
     "% percent|$ us$ usd dollar|€ eur euro|£ gbp|¥ yen|₹ rs rupee|° deg degree|°c|°f|"
-    "mm millimeter millimetre|"
-    "cm centimeter centimetre|m meter metre|km kilometer kilometre|mg milligram|g gram|kg kilogram|"
+    "mm millimeter millimetre|cm centimeter centimetre|m meter metre|km kilometer kilometre|"
+    "mg milligram|g gram|kg kilogram|"
     "ml milliliter millilitre|l liter litre|s sec second|min minute|h hr hour|ft foot feet|in inch inches|"
     "mi mile|lb pound|oz ounce|mph|km/h kmph kph|m/s|hz|ev|mol"
 )

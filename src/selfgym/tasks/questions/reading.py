@@ -52,9 +52,8 @@ class _Reader:
         self.table, self.source, self.name, self.image_folder = table, source, name, image_folder
         self.layout = find_layout(table, source.columns)
         self.result = QuestionSet()
-        self.shared: dict[
-            tuple[tuple[str, ...], ...], Attributes
-        ] = {}  # rows mostly have the same attributes
+        # Rows mostly have the same attributes.
+        self.shared: dict[tuple[tuple[str, ...], ...], Attributes] = {}
         self.answers_are_texts = False
         self.decimal_commas = False
 
