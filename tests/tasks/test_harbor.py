@@ -12,7 +12,6 @@ from support.terminal import attempt, evaluation, make_task, typing
 from selfgym import InputError, RunStopped, load
 
 pytestmark = [
-    pytest.mark.harbor,
     pytest.mark.sandbox,
     pytest.mark.skipif(not find_spec("harbor"), reason="needs the extra harbor"),
 ]
