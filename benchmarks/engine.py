@@ -122,7 +122,7 @@ def report(out):
     from playwright.sync_api import sync_playwright
 
     with serving("--words", 150) as url:
-        run(url, out, "--preset", "s3gym", "--learner", "summary", "--runs", 9, "--no-report")
+        run(url, out, "--preset", "s3gym", "--learner", "summary", "--runs", 14, "--no-report")
     used, [(steps,)] = selfgym("report", out), query(out, "SELECT sum(steps) FROM episodes")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
