@@ -10,7 +10,7 @@ from selfgym.tasks.builtin.house import OPTIONS, draw_house, handbook
 from selfgym.tasks.builtin.suite import drafts
 from selfgym.tasks.terminal.task import find_tasks
 
-GOLDEN = "a68582842c04d88ac7256678c3de5a0d"
+GOLDEN = "a2c1b19b005ced5e386e6ad510376cd1"
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,9 @@ echo 'Rejected: here the subject of a commit has the form `{form}`.' >&2
 exit 1
 """
 
+# The hook turns a commit away for its subject, which then looks like work not done.
+COMMITS_BEAR = "Conventions that bear on it: commits."
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -110,7 +113,8 @@ class Repository:
         ]
         ids = " ".join(base.id for base in bases)
         self.probe(
-            "The branch does not hold what the ticket asks for, or lacks some of its history.",
+            "The branch does not hold what the ticket asks for, or lacks some of its history. "
+            f"{COMMITS_BEAR}",
             f"git rev-list --count {ids} --not {branch}; git grep -G --no-color . {branch} -- | sort",
             [0, *sorted(lines)],
         )

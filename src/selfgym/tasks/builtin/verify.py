@@ -73,7 +73,8 @@ def mismatch(check: Check, found: str, expected: str) -> Problems:
     for rule in missed:
         yield rule, f"{check['path']} has values in another form."
     if not missed:
-        bearing = f" Conventions that bear on it: {', '.join(check['signs'])}." if check["signs"] else ""
+        rules = [*check["signs"], *["ignored"] * bool(check.get("unfiltered"))]
+        bearing = f" Conventions that bear on it: {', '.join(rules)}." if rules else ""
         yield "", f"{check['path']} does not hold what the ticket asks for.{bearing}"
 
 

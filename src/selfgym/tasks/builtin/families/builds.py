@@ -1,7 +1,7 @@
 """Makefiles to repair or to extend, and questions about what a change rebuilds."""
 
 from selfgym.tasks.builtin.draft import Draft, require, text_of, write_command
-from selfgym.tasks.builtin.repository import Repository
+from selfgym.tasks.builtin.repository import COMMITS_BEAR, Repository
 
 
 def broken_makefile(task: Draft) -> None:
@@ -134,7 +134,9 @@ def dist_target(task: Draft) -> None:
     shipped[f"{modules[0]}.py"] = "NEW = 1"
     lines = sorted(f"./{name}-{version}/{path}:{text}" for path, text in shipped.items())
     task.probe(
-        "The branch's Makefile does not do what the ticket asks for.", trial, [len(modules) + 2, *lines]
+        f"The branch's Makefile does not do what the ticket asks for. {COMMITS_BEAR}",
+        trial,
+        [len(modules) + 2, *lines],
     )
     repo.expect_main_unmoved()
     task.tools.add("make")
