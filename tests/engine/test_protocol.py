@@ -155,13 +155,12 @@ def test_a_player_that_uses_its_history_improves_and_a_coin_flipper_does_not(tmp
         """It tries directions until its history shows one that was rewarded, and then follows the food."""
         way = last_of(body).rpartition("food is ")[2].split()[0].strip(";")
         if f"Action: {way}\nReward: 1" not in system_of(body):
-            way = luck.choice(["up", "down", "left", "right"])
+            way = Rng(messages(body)).choice(["up", "down", "left", "right"])
         return f"Answer: {way}, Score: 0."
 
-    luck = Rng(0)
     learners = ["frozen", {"name": "history", "feedback": "verifier"}]
     with Server(respond, keep=False) as server:
-        schedule = {"explore_episodes": 12, "eval_every": 12, "eval_episodes": 6}
+        schedule = {"explore_episodes": 20, "eval_every": 20, "eval_episodes": 6}
         found = run(
             games(server, games=["forage"], runs=5, learners=learners, schedule=schedule), tmp_path / "a"
         )

@@ -41,10 +41,9 @@ class Cast:
     """A reply for each role: a text, a function, or a list that is used up and then repeats its last."""
 
     def __init__(self, **replies):
-        luck = Rng(1)
         self.seen = {role: [] for role in (*ROLES.values(), "agent")}
         self.replies = {
-            "agent": lambda body: clerk(body, luck.random() < 0.25),
+            "agent": self.guess,
             "reflect": '{"cause": "a guess", "lesson": "Use ZX.", "helpful": ["b0001"],}',
             "curate": operations({"op": "add", "section": "facts", "text": LESSON, "reviews": [2]}),
             "summarise": "It guessed a prefix.",
@@ -53,6 +52,11 @@ class Cast:
             "debug": "The prefix was wrong.",
             "edit": writing("memory/codes.md", LESSON, fixes=["T1"]),
         } | replies
+
+    def guess(self, body):
+        """Its luck depends on the question and how often it was asked, not on the order of requests."""
+        question = last_of(body)
+        return clerk(body, Rng(question, self.seen["agent"].count(question)).random() < 0.25)
 
     def __call__(self, body):
         role = role_of(body)
@@ -134,7 +138,9 @@ def test_tfgrpo_contrasts_only_groups_that_differ_and_shows_the_rewards(tmp_path
         contrast=[wordy, operations({"op": "add", "text": "Be careful."}, {"op": "add", "text": "A second."})]
     )
     cast.replies["consolidate"] = operations({"op": "merge", "ids": [1, 2], "text": "Take care."})
-    found = on_codes(tmp_path, cast, {"name": "tfgrpo", "group_size": 3}, schedule={"batch_size": 8})
+    found = on_codes(
+        tmp_path, cast, {"name": "tfgrpo", "group_size": 3}, schedule={"batch_size": 8, "replay_tasks": 0}
+    )
     groups = (
         found.episodes.filter(pl.col("view").is_in(["train", "rollout"]))
         .group_by("task")

@@ -150,13 +150,17 @@ class Cluster(Executor):
         """Starts a worker wherever there is none, and says what went wrong."""
         self._hired_at = time.monotonic()
         try:
-            nodes = [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
+            nodes = await _living_nodes()
+            self.cores = int(sum(node["Resources"].get("CPU", 0) for node in nodes))
+            taken = {hand.place for hand in self._hands}
+            wanted = [where for where in self._places(nodes) if where[0] not in taken]
+            problems = await asyncio.gather(*(self._start(*where) for where in wanted))
+            # Ray takes a while to notice that a node has gone. Such a node is no mistake of the user's.
+            alive = {node["NodeID"] for node in await _living_nodes()}
         except Exception as error:
             return [f"Its head does not answer ({type(error).__name__})."]
-        self.cores = int(sum(node["Resources"].get("CPU", 0) for node in nodes))
-        taken = {hand.place for hand in self._hands}
-        starts = [self._start(*where) for where in self._places(nodes) if where[0] not in taken]
-        return list(filter(None, await asyncio.gather(*starts)))
+        outcomes = zip(wanted, problems, strict=True)
+        return [problem for ((node, _), *_), problem in outcomes if problem and node in alive]
 
     def _places(self, nodes: list[Any]) -> Iterator[tuple[tuple[str, int], str, int]]:
         """A worker for each node. A local model gets one for each GPU, if the cluster has any."""
@@ -184,3 +188,7 @@ class Cluster(Executor):
             return f"the node {address}: {problem}"
         self._hands.append(_Hand(actor, place))
         return ""
+
+
+async def _living_nodes() -> list[Any]:
+    return [node for node in await asyncio.to_thread(ray.nodes) if node["Alive"]]
