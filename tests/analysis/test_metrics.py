@@ -16,11 +16,11 @@ from selfgym.analysis import judgment
 from selfgym.analysis.areas import naba_contest
 from selfgym.analysis.costs import cost_totals
 from selfgym.analysis.folder import read_run
+from selfgym.analysis.formats import dollars
 from selfgym.analysis.progress import validation_gains
 from selfgym.analysis.sources import read_results
 from selfgym.analysis.success import success_rates
 from selfgym.analysis.summary import summarize
-from selfgym.analysis.wording import dollars
 
 CONTRACT = "suite learner view avg max auc_plus auc_signed naba gain gain_low gain_high verdict missing"
 

@@ -6,7 +6,7 @@ from scipy import stats
 
 from selfgym import InputError
 from selfgym.analysis.sources import read_results
-from selfgym.analysis.summary import summarize
+from selfgym.analysis.summary import Summary, summarize
 from selfgym.analysis.wording import verdict_sentence
 
 
@@ -68,7 +68,7 @@ def test_seagyms_largest_gain_is_inconclusive_and_one_run_says_what_it_speaks_fo
     row = judge(frame([[1] * 5 + [0] * 50]))
     assert (row["p"], row["verdict"]) == (pytest.approx(0.0625), "inconclusive")
     assert row["detectable_gain"] > row["gain"]
-    assert "not for the method" in verdict_sentence(row)
+    assert "not for the method" in verdict_sentence(Summary(**row))
 
 
 def test_runs_that_gain_alike_fall_back_on_an_exact_test(judge):
@@ -78,7 +78,7 @@ def test_runs_that_gain_alike_fall_back_on_an_exact_test(judge):
         pytest.approx(2 / 2**7),
         "improved",
     )
-    assert "exactly the same" in verdict_sentence(row)
+    assert "exactly the same" in verdict_sentence(Summary(**row))
 
 
 @pytest.mark.parametrize("gains", [[[3]], [[0, 0, 0]], [[2], [2]]])

@@ -7,11 +7,12 @@ import pytest
 
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
+from selfgym.sandbox.files import File
 from selfgym.tasks.builtin import generate
 from selfgym.tasks.builtin.solution import solve_script
 from selfgym.tasks.builtin.suite import FAMILIES, drafts
 from selfgym.tasks.terminal.environment import TerminalEnvironment
-from selfgym.tasks.terminal.task import TaskFile, TerminalTask
+from selfgym.tasks.terminal.task import TerminalTask
 
 pytestmark = pytest.mark.sandbox
 SOLVE = object()
@@ -46,7 +47,7 @@ def play(task, *commands):
 
 
 def with_file(task, path, text):
-    return TerminalTask.from_files(task.name, {**task.files, path: TaskFile(text.encode())})
+    return TerminalTask.from_files(task.name, {**task.files, path: File(text.encode())})
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -10,7 +10,7 @@ from support.runs import games, run, started, until, written
 
 from selfgym import Message, Request, Snapshot, load
 from selfgym.core.training import Example, Recipe
-from selfgym.games.registry import S3GYM
+from selfgym.games.registry import GAMES
 from selfgym.models.config import ModelConfig
 
 torch = pytest.importorskip("torch")
@@ -175,7 +175,9 @@ def test_replies_are_held_to_the_contract_in_all_seven_games(tmp_path):
         "chess": {"pieces": 2, "size": 10, "max_steps": 1},
         "nullify": {"min_operations": 2, "max_operations": 2, "max_steps": 2},
     }
-    chosen = [{"name": name, "options": options.get(name, {"max_steps": 1})} for name in S3GYM]
+    chosen = [
+        {"name": name, "options": options.get(name, {"max_steps": 1})} for name in GAMES if name != "forage"
+    ]
     found = run(
         games(
             games=chosen,

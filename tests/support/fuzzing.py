@@ -7,20 +7,21 @@ from pathlib import Path
 from selfgym import SelfgymError
 from selfgym.agents.reading import read_reply
 from selfgym.analysis.sources import read_results
-from selfgym.core.files import read_json
+from selfgym.core.documents import read_json
 from selfgym.engine.experiment import read_experiment
 from selfgym.games.registry import GAMES, load_game
 from selfgym.learners.ace import Curation
 from selfgym.learners.asking import read_json as read_learner_reply
 from selfgym.learners.summary import _read_tips
 from selfgym.models.remote.failures import from_response
+from selfgym.sandbox.files import File
 from selfgym.tasks.config import Source
 from selfgym.tasks.listed import read_split
 from selfgym.tasks.questions.judge import read_verdict
 from selfgym.tasks.questions.matching import matches, matches_choice
 from selfgym.tasks.questions.reading import read_questions
 from selfgym.tasks.seagym.index import read_index
-from selfgym.tasks.terminal.task import TaskFile, TerminalTask
+from selfgym.tasks.terminal.task import TerminalTask
 
 PIECES = [
     *(
@@ -81,7 +82,7 @@ def _task(path):
         "environment/Dockerfile": b"FROM x",
     }
     files["task.toml" if path.suffix else "environment/Dockerfile"] = path.read_bytes()
-    return TerminalTask.from_files("t", {name: TaskFile(data) for name, data in files.items()}).unsupported
+    return TerminalTask.from_files("t", {name: File(data) for name, data in files.items()}).unsupported
 
 
 _FILE_READERS = {

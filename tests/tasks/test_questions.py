@@ -1,7 +1,9 @@
 import json
+from datetime import datetime
 
 import polars as pl
 import pytest
+from openpyxl import Workbook
 from support.cli import DATA, needs_data, selfgym
 from support.players import code_questions
 from support.runs import run, tasks, written
@@ -128,6 +130,52 @@ def test_a_spreadsheet_as_people_save_it(tmp_path, saved):
         ("Où est\nle café?", "Là", 1),
         ("Zero?", "007", 1),
     ]
+
+
+def workbook(path, **sheets):
+    book = Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        sheet.sheet_state = "hidden" if title == "hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+ROWS = [["ID", "Question", "Answer"], [1, "Où est\nle café?", "Là"], [2, "A tenth, thrice?", 0.1 * 3]]
+ROWS += [[3, "Zero?", "007"], [4, "When?", datetime(2024, 3, 1)], [5, "Is it?", True], [6, "How many?", 18.0]]
+
+
+def test_an_excel_workbook_reads_like_the_same_table_in_csv(tmp_path):
+    shifted = [["My quiz"], [], *([None, *row] for row in ROWS), [], [None] * 9]
+    book = workbook(tmp_path / "quiz.xlsx", notes=[["Ask me", "later"]], hidden=ROWS[:2], quiz=shifted)
+    (tmp_path / "quiz.csv").write_text(
+        'id,question,answer\n1,"Où est\nle café?",Là\n2,"A tenth, thrice?",0.3\n3,Zero?,007\n'
+        "4,When?,2024-03-01\n5,Is it?,true\n6,How many?,18\n"
+    )
+    saved, clean = (
+        run(evaluation(file, REFERENCE, 6), tmp_path / file.suffix) for file in (book, tmp_path / "quiz.csv")
+    )
+    assert saved.steps.equals(clean.steps)
+    assert saved.episodes["version"].equals(clean.episodes["version"])
+
+
+@pytest.mark.parametrize(
+    ("sheets", "size", "words"),
+    [
+        ({"easy": ROWS, "hard": ROWS}, None, '"easy" and another on "hard"'),
+        ({"quiz": [*ROWS, [], [7, "Why?", "#DIV/0!"]]}, None, 'sheet "quiz", row 9: the answer is a spread'),
+        ({"quiz": [*ROWS, [7, "Why?"]]}, None, "row 8: the answer is empty"),
+        ({}, None, "no header"),
+        ({"quiz": ROWS}, 900, "not a whole Excel workbook"),
+    ],
+)
+def test_a_bad_workbook_is_refused_by_its_sheet_and_row(tmp_path, sheets, size, words):
+    book = workbook(tmp_path / "quiz.xlsx", **sheets)
+    book.write_bytes(book.read_bytes()[:size])
+    with pytest.raises(InputError, match=words):
+        run(evaluation(book, REFERENCE, 6), tmp_path / "run")
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import polars as pl
 
 from selfgym.analysis.contrast import Contrast, contrast_of
+from selfgym.analysis.formats import checkpoint_name
 from selfgym.analysis.frames import interval_values
 from selfgym.analysis.intervals import Cells, Estimate
 from selfgym.analysis.results import Results
@@ -13,7 +14,7 @@ from selfgym.analysis.sides import CELL, Side, equal_experience, equal_tokens, p
 from selfgym.analysis.summary import json_safe
 from selfgym.analysis.unpaired import estimate_between, estimate_level
 from selfgym.analysis.verdicts import HEADLINE_VIEWS, Evidence, count_looks, decide_views, weigh
-from selfgym.analysis.wording import checkpoint_name, counted
+from selfgym.core.text import counted
 
 Basis = Literal["experience", "tokens"]
 _UNEVEN_SPEND = 1.1

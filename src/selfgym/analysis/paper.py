@@ -9,6 +9,7 @@ import polars as pl
 from selfgym.analysis.areas import naba_contest
 from selfgym.analysis.costs import cost_totals
 from selfgym.analysis.curves import FAILURES, checkpoint_counts
+from selfgym.analysis.formats import UNKNOWN, checkpoint_name, number, with_interval
 from selfgym.analysis.judgment import coupling, exploration, judgment
 from selfgym.analysis.markup import Sheet
 from selfgym.analysis.progress import forgetting, overfitting, update_labels, validation_gains
@@ -17,7 +18,7 @@ from selfgym.analysis.scale import scaled_averages
 from selfgym.analysis.success import success_rates
 from selfgym.analysis.summary import Summary
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import UNKNOWN, checkpoint_name, learner_name, number, with_interval
+from selfgym.analysis.wording import learner_name
 
 Row = Mapping[str, Any]
 

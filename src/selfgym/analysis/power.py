@@ -43,29 +43,6 @@ class Design:
     looks: int = 1
 
 
-def smallest_gain(
-    runs: int,
-    tasks: int,
-    deviation: float,
-    *,
-    shared: bool = False,
-    comparisons: int = 1,
-    pass_fail: bool = False,
-) -> float | None:
-    """The smallest true gain that a planned design calls `improved` four times in five, in score units.
-
-    `tasks` is the number of held-out episodes that each run plays at the first and at the last checkpoint,
-    and `shared` says that all runs meet the same ones. `deviation` is the standard deviation of one
-    episode's score: at most 0.5 for `pass_fail` tasks, and 1 to get the answer in deviations. `comparisons`
-    is learners (controls aside) × suites × the views among test and ood.
-
-    This takes runs to be alike and pairing to gain nothing; `pilot_spreads` with `detectable_gain` measures
-    both. None means that no gain could get a verdict.
-    """
-    gain = detectable_gain(Design(runs, tasks, shared, comparisons), Spread.of_scores(deviation, pass_fail))
-    return None if gain is None or (pass_fail and gain > 1) else gain
-
-
 def detectable_gain(design: Design, spread: Spread) -> float | None:
     """The smallest true gain that gets a verdict four times in five. None if the design can give none."""
     runs, tasks = design.runs, design.tasks

@@ -11,8 +11,8 @@ import polars as pl
 from selfgym.analysis.frames import conform, frame_of
 from selfgym.analysis.results import COSTS, EPISODES, LEARNERS, TASKS, UPDATES, Results
 from selfgym.analysis.series import CHAIN
+from selfgym.core.decoding import read_text
 from selfgym.core.errors import InputError
-from selfgym.core.files import read_text
 
 _FILE = "metric_inputs.jsonl"
 _VIEWS = {"update_validation": "val", "id_test": "test", "ood_test": "ood"}

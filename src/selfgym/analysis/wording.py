@@ -1,17 +1,17 @@
-"""Figures and verdicts in plain words."""
+"""Verdicts, and what bears on them, in plain words."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import polars as pl
 
+from selfgym.analysis.formats import checkpoint_name, number
 from selfgym.analysis.power import MOST_RUNS
 from selfgym.analysis.results import Results
 from selfgym.analysis.summary import Summary
+from selfgym.core.text import counted
 
 SCRIPTED = "A scripted player produced these results, not a language model."
 ONE_RUN = "With one run the interval is over tasks: it speaks for that snapshot, not for the method."
-UNKNOWN = "–"
 REASONS = {
     "no data": "no task has a score at both ends",
     "too little data": "too little data",
@@ -26,62 +26,7 @@ def model_notes(model: str) -> list[str]:
     return [SCRIPTED] if model.startswith("scripted/") else []
 
 
-def number(value: float | None, signed: bool = False) -> str:
-    """Three decimals, as in the papers, and more where those would show a small figure as zero."""
-    if value is None:
-        return UNKNOWN
-    if abs(value) < 1e-12:
-        return "0.000"
-    sign = "+" if signed else ""
-    return format(value, f"{sign}.3f" if 0.0005 <= abs(value) < 1e12 else f"{sign}.2g")
-
-
-def with_interval(value: float | None, low: float | None, high: float | None, signed: bool = True) -> str:
-    if low is None or high is None:
-        return number(value, signed)
-    return f"{number(value, signed)} [{number(low, signed)}, {number(high, signed)}]"
-
-
-def short(value: float | None, signed: bool = False) -> str:
-    """About three digits."""
-    if value is None:
-        return UNKNOWN
-    size = abs(value)
-    if size < 1e-12:
-        return "0"
-    style = ".3f" if size < 1 else ".2f" if size < 10 else ".1f" if size < 100 else ".0f"
-    return format(value, "+" * signed + (style if 0.0005 <= size < 1e6 else ".0e"))
-
-
-def interval(low: float | None, high: float | None) -> str:
-    return "none" if low is None else f"{short(low, True)} to {short(high, True)}"
-
-
-def amount(count: float | None) -> str:
-    if count is None:
-        return UNKNOWN
-    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
-        if count >= max(size, 10_000):
-            return f"{count / size:,.1f}{unit}"
-    return f"{count:,.0f}"
-
-
-def dollars(price: float | None, partly: bool = False) -> str:
-    if price is None or (partly and not price):
-        return "unknown"
-    return "over " * partly + (f"${price:,.4f}" if 0 < price < 0.1 else f"${price:,.2f}")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def checkpoint_name(checkpoint: float) -> str:
-    return f"{checkpoint:.10g}"
-
-
-def learner_name(row: Mapping[str, Any] | Summary) -> str:
-    summary = _summary(row)
+def learner_name(summary: Summary) -> str:
     marks = [
         mark
         for mark, on in (("control", summary.control), ("uses the verifier", summary.uses_verifier))
@@ -90,16 +35,14 @@ def learner_name(row: Mapping[str, Any] | Summary) -> str:
     return f"{summary.learner} ({', '.join(marks)})" if marks else summary.learner
 
 
-def verdict_sentence(row: Mapping[str, Any] | Summary) -> str:
-    """The verdict of a row of `summarize`, with all that is needed to read it, in a few sentences."""
-    summary = _summary(row)
+def verdict_sentence(summary: Summary) -> str:
+    """The verdict, with all that is needed to read it, in a few sentences."""
     subject = f"{learner_name(summary)} on {summary.suite}, {summary.view}"
     return f"{subject}: {summary.verdict}. {explanation(summary)}"
 
 
-def explanation(row: Mapping[str, Any] | Summary) -> str:
+def explanation(summary: Summary) -> str:
     """`verdict_sentence` without its subject and verdict."""
-    summary = _summary(row)
     if summary.gain is None:
         return _no_gain(summary)
     parts = [_gain(summary), _basis(summary), _doubt(summary), _reach(summary), _missing(summary)]
@@ -118,9 +61,8 @@ def tally(summaries: Sequence[Summary]) -> Iterator[str]:
         yield f"{learner_name(own[0])}: {'; '.join(parts)}."
 
 
-def caveats(rows: Sequence[Mapping[str, Any] | Summary], one_run: bool = True) -> list[str]:
+def caveats(summaries: Sequence[Summary], one_run: bool = True) -> list[str]:
     """What holds for the verdicts as a whole. Turn `one_run` off beside sentences, which say it."""
-    summaries = [_summary(row) for row in rows]
     notes = [ONE_RUN] if one_run and any(summary.runs == 1 for summary in summaries) else []
     if (family := max((summary.family for summary in summaries), default=1)) > 1:
         notes.append(f"Verdicts on test and ood allow for {family} comparisons; the intervals do not.")
@@ -153,12 +95,6 @@ def problems(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:
             yield f"Updates {what}: {', '.join(f'{count:,} of {name}' for name, count in counts)}."
     if crashed := results.episodes.filter(status="crashed").height:
         yield f"Code that a learner wrote crashed in {counted(crashed, 'episode')}, which counts against it."
-
-
-def _summary(row: Mapping[str, Any] | Summary) -> Summary:
-    if isinstance(row, Summary):
-        return row
-    return Summary(**{name: row[name] for name in Summary.__dataclass_fields__})
 
 
 def _no_gain(summary: Summary) -> str:

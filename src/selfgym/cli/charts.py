@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from selfgym.analysis.wording import checkpoint_name, short
+from selfgym.analysis.formats import checkpoint_name, short
 from selfgym.cli.layout import wrapped
 
 Points = Sequence[tuple[float, float | None]]  # checkpoint, and the score if there is one yet

@@ -43,7 +43,8 @@ def compare(
 
 
 def _blocks(rows: list[dict[str, Any]], by: Basis) -> Iterator[str]:
-    from selfgym.analysis.wording import ONE_RUN, interval, short
+    from selfgym.analysis.formats import interval, short
+    from selfgym.analysis.wording import ONE_RUN
     from selfgym.cli.layout import aligned, wrapped
 
     for pair in dict.fromkeys((row["learner_a"], row["learner_b"]) for row in rows):
@@ -69,7 +70,8 @@ def _blocks(rows: list[dict[str, Any]], by: Basis) -> Iterator[str]:
 
 
 def _details(row: Mapping[str, Any]) -> Iterator[str]:
-    from selfgym.analysis.wording import REASONS, amount, checkpoint_name, interval, short
+    from selfgym.analysis.formats import amount, checkpoint_name, interval, short
+    from selfgym.analysis.wording import REASONS
 
     if row["score_difference"] is not None:
         limits = interval(row["score_difference_low"], row["score_difference_high"])

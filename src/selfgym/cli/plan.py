@@ -63,8 +63,8 @@ def plan(
 
 
 def _shape(made: "Plan") -> str:
-    from selfgym.analysis.wording import counted
     from selfgym.cli.layout import wrapped
+    from selfgym.core.text import counted
 
     experiment, last = made.experiment, list(next(made.chains()).stages())[-1]
     learners = ", ".join(arm.label for arm in made.arms)
@@ -75,13 +75,13 @@ def _shape(made: "Plan") -> str:
     if made.task_set:
         splits = made.task_set.tasks.splits.items()
         lines.append(f"Tasks: {', '.join(f'{len(ids):,} {name}' for name, ids in splits if ids)}.")
-    batches = f"{last.updates:,} batch{'es' * (last.updates != 1)} of {experiment.batch_size}"
+    batches = f"{counted(last.updates, 'batch', 'batches')} of {experiment.batch_size}"
     lines.append(f"Each learns from {batches}. {counted(made.episodes, 'episode')} are scheduled in all.")
     return "\n".join(map(wrapped, lines))
 
 
 def _costs(found: "Estimate") -> str:
-    from selfgym.analysis.wording import amount, dollars
+    from selfgym.analysis.formats import amount, dollars
     from selfgym.cli.layout import aligned
 
     def row(name: str, part: "Amount") -> list[str]:
@@ -94,7 +94,7 @@ def _costs(found: "Estimate") -> str:
 
 
 def _gains(gains: list["Outlook"]) -> str:
-    from selfgym.analysis.wording import short
+    from selfgym.analysis.formats import short
     from selfgym.cli.layout import wrapped
 
     groups: dict[str, list[str]] = {}

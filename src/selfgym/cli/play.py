@@ -10,6 +10,7 @@ import typer
 
 from selfgym.cli.terminal import say
 from selfgym.core.errors import InputError
+from selfgym.core.text import counted
 
 
 def play(
@@ -46,7 +47,7 @@ def play(
                 say(feedback)
     except (EOFError, KeyboardInterrupt):
         say("\nStopped before the end.")
-    steps = f"{episode.steps} step{'s' * (episode.steps != 1)}"
+    steps = counted(episode.steps, "step")
     say(f"\nScore: {episode.score:g} after {steps}{f', by {who}' if player else ''}.")
 
 

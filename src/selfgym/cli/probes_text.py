@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from selfgym.analysis.formats import checkpoint_name, interval, short
 from selfgym.analysis.probes import tip_effects, transfer_matrix
 from selfgym.analysis.results import Results
-from selfgym.analysis.wording import ONE_RUN, REASONS, checkpoint_name, counted, interval, short
+from selfgym.analysis.wording import ONE_RUN, REASONS
 from selfgym.cli.layout import aligned, wrapped
+from selfgym.core.text import counted
 
 
 def tip_blocks(results: Results) -> Iterator[str]:

@@ -6,23 +6,13 @@ import polars as pl
 
 from selfgym.analysis.costs import cost_totals
 from selfgym.analysis.curves import FAILURES, curve_points
+from selfgym.analysis.formats import amount, dollars, interval, short
 from selfgym.analysis.results import Results
 from selfgym.analysis.scale import scaled_averages
 from selfgym.analysis.series import SERIES, Key
 from selfgym.analysis.summary import Summary, summaries_of
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import (
-    REASONS,
-    amount,
-    caveats,
-    dollars,
-    interval,
-    model_notes,
-    problems,
-    short,
-    tally,
-    verdict_sentence,
-)
+from selfgym.analysis.wording import REASONS, caveats, model_notes, problems, tally, verdict_sentence
 from selfgym.cli.charts import MARKS, Points, chart, sparkline
 from selfgym.cli.layout import aligned, wrapped
 

@@ -108,7 +108,7 @@ def _show_scores(folder: Path, trials: list["Trial"]) -> None:
     import polars as pl
 
     from selfgym.analysis.curves import bands
-    from selfgym.analysis.wording import with_interval
+    from selfgym.analysis.formats import with_interval
     from selfgym.api import load
 
     episodes, rows = load(folder).episodes, []

@@ -14,7 +14,7 @@ def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: str = "") -> None:
+def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -25,7 +25,5 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[object]], title: s
         table.add_column(Text(printable(name)), overflow="fold")
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
-    if title:
-        say(title)
     # A pipe has no width to fit, and folded cells would be hard to search.
     Console(width=None if sys.stdout.isatty() else 1000).print(table)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from selfgym.core.snapshot import Adapter as Adapter
+from selfgym.core.snapshot import Adapter
 
 
 class Message(Struct, frozen=True, omit_defaults=True):

@@ -51,3 +51,7 @@ def printable(text: str) -> str:
 def column_key(name: str) -> str:
     """What is left of a column's name without case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-\u200b]+", "", name).casefold()
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or f'{noun}s'}"

@@ -5,7 +5,8 @@ from typing import Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from selfgym.core.model import Adapter, Message
+from selfgym.core.model import Message
+from selfgym.core.snapshot import Adapter
 
 
 class Example(Struct, frozen=True):

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 from selfgym.agents.episode import Agent, Role, play
 from selfgym.core.environment import Environment
 from selfgym.core.episode import Episode, Guest
-from selfgym.core.model import Adapter, Reply, Request
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.model import Reply, Request
+from selfgym.core.snapshot import Adapter, Snapshot
 from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.engine.models import Seat
 from selfgym.store.records import JUDGE
 
 if TYPE_CHECKING:
-    from selfgym.engine.rig import Journal
+    from selfgym.engine.journal import Journal
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from selfgym.core.documents import read_toml
 from selfgym.core.errors import InputError, suggestion
-from selfgym.core.files import read_toml
 from selfgym.core.settings import validate
 from selfgym.engine.settings import Experiment
 

@@ -18,8 +18,9 @@ from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import count_tokens, well_formed
 from selfgym.core.training import Example, Recipe
 from selfgym.engine.feedback import trajectories
+from selfgym.engine.journal import Journal
 from selfgym.engine.plan import Chain
-from selfgym.engine.rig import Journal, Rig
+from selfgym.engine.rig import Rig
 from selfgym.engine.rounds import all_final, play_round
 from selfgym.engine.schedule import Stage
 from selfgym.engine.suites import GameSuite, Suite

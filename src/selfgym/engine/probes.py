@@ -16,7 +16,7 @@ from selfgym.engine.rig import Rig
 from selfgym.engine.rounds import play_round
 from selfgym.engine.session import drive, prepare
 from selfgym.engine.settings import GameConfig
-from selfgym.engine.suites import Suite, TaskSet
+from selfgym.engine.suites import GameSuite, Suite, TaskSet
 from selfgym.models.config import ModelConfig
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT, Lineage, Round
@@ -112,6 +112,7 @@ class Probe:
             splits = {**suite.tasks.splits, "replay": suite.tasks.splits["train"]}
             views = {name: splits[name] for name in ("test", "val", "ood", "replay") if splits[name]}
         else:
+            assert isinstance(suite, GameSuite)
             seeds = suite.held_out(version.lineage.run, self.episodes or GAME_EPISODES)
             views = dict.fromkeys(("test", "lenient"), seeds)
         if view not in views:

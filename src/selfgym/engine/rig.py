@@ -1,17 +1,10 @@
 """What all the work on a run folder shares: its store, models, meter and slots."""
 
 import os
-import time
 import traceback
 from contextlib import suppress
-from functools import partial
 
-from msgspec.structs import replace
-
-from selfgym.core.episode import Episode, Guest
 from selfgym.core.errors import Fault, SelfgymError
-from selfgym.core.model import Reply, Request
-from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip
 from selfgym.engine.executor import Executor
 from selfgym.engine.meter import Meter
@@ -19,8 +12,6 @@ from selfgym.engine.models import Models
 from selfgym.engine.plan import Plan
 from selfgym.engine.slots import Slots
 from selfgym.models.address import Censor, secrets_in, secrets_in_environment
-from selfgym.models.prices import cost
-from selfgym.store.reader import Owner
 from selfgym.store.records import AGENT
 from selfgym.store.writer import Store
 
@@ -53,50 +44,3 @@ class Rig:
             with suppress(OSError), (self.store.folder / ERRORS).open("a", errors="replace") as log:
                 log.write(self.censor(f"{what}\n{''.join(traceback.format_exception(error))}\n"))
         return f"{type(error).__name__}: {clip(self.censor(str(error)), 500)} (see {ERRORS})"
-
-
-class Journal:
-    """The model calls of one episode or update. A reply is stored before it is handed on."""
-
-    def __init__(self, rig: Rig, owner: Owner, number: int, *, is_new: bool = False) -> None:
-        self._rig, self._owner, self._number = rig, owner, number
-        self.replies = {} if is_new else rig.store.replies(owner, number)
-
-    async def call(self, model: str, role: str, name: str, request: Request) -> Reply:
-        if name in self.replies:
-            return self.replies[name]
-        meter = self._rig.meter
-        meter.enter()
-        try:
-            reply = await self._rig.models.seats[model].model.complete(request)
-        except SelfgymError as error:
-            if error.spent is not None:
-                self.keep(model, role, f"{name}!{time.time_ns()}", replace(error.spent, finish="failed"))
-            raise
-        else:
-            self.keep(model, role, name, reply)
-        finally:
-            meter.leave()
-        return reply
-
-    async def host(self, guest: Guest, snapshot: Snapshot, model: str) -> Episode:
-        """A guest's whole episode counts as one call in flight."""
-        config, meter = self._rig.models.seats[model].config, self._rig.meter
-        meter.enter()
-        try:
-            return await guest.play(
-                snapshot, config.name, config.base_url, partial(self.keep, model, "agent")
-            )
-        finally:
-            meter.leave()
-
-    def accept(self, model: str, role: str, name: str, reply: Reply) -> None:
-        """Stores a reply that another machine got. Raises RunStopped if there must be no more."""
-        self.keep(model, role, name, reply)
-        self._rig.meter.permit()
-
-    def keep(self, model: str, role: str, name: str, reply: Reply) -> None:
-        usd = cost(self._rig.models.seats[model].price, reply)
-        self._rig.store.add_call(self._owner, self._number, role, name, reply, usd)
-        self.replies[name] = reply
-        self._rig.meter.charge(reply, usd)

@@ -10,7 +10,8 @@ from selfgym.core.errors import Fault
 from selfgym.core.seeds import derive_seed
 from selfgym.core.snapshot import Snapshot
 from selfgym.engine.executor import Job
-from selfgym.engine.rig import Journal, Rig
+from selfgym.engine.journal import Journal
+from selfgym.engine.rig import Rig
 from selfgym.engine.slots import Slots
 from selfgym.engine.suites import Suite
 from selfgym.store.records import Round

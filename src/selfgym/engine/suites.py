@@ -41,10 +41,6 @@ class Suite(ABC):
     def version(self, task: str) -> str: ...
 
     @abstractmethod
-    def held_out(self, run: int, count: int) -> tuple[str, ...]:
-        """The first tasks of `test`."""
-
-    @abstractmethod
     def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]: ...
 
     @property
@@ -115,15 +111,12 @@ class TaskSet(Suite):
     def is_terminal(self, task: str) -> bool:
         return self.tasks.info(task).form == "command"
 
-    def held_out(self, run: int, count: int) -> tuple[str, ...]:
-        return self.tasks.splits["test"][:count]
-
     def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]:
         return tuple(Rng(self._seed, "gate", run, update).sample(self.tasks.splits["spare"], count))
 
-    def used(self, gated: bool = False) -> Sequence[str]:
+    def used(self) -> Sequence[str]:
         splits = self.tasks.splits.items()
-        return [task for split, tasks in splits if gated or split != "spare" for task in tasks]
+        return [task for split, tasks in splits if split != "spare" for task in tasks]
 
     @cached_property
     def needs(self) -> Needs:

@@ -23,7 +23,6 @@ GAMES = {
     "tetris": "selfgym.games.tetris:Tetris",
     "trust": "selfgym.games.trust:Trust",
 }
-S3GYM = ("chess", "minesweeper", "nullify", "pvz", "snake", "tetris", "trust")
 
 _TEXTARENA = "textarena/"
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})

@@ -1,18 +1,16 @@
 """Tetris's reference player: Dellacherie's features and two for buried holes, weighed for small boards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import fsum
 from operator import mul
 
 from selfgym.games.tetris_board import Rows, drop, width_of
 
 # In the order of `_features`.
-WEIGHTS = (-2.18, 2.42, -2.17, -3.31, 0.0, -2.22, -0.81, -9.65)
+_WEIGHTS = (-2.18, 2.42, -2.17, -3.31, 0.0, -2.22, -0.81, -9.65)
 
 
-def choose(
-    board: Rows, turns: Mapping[int, Rows], width: int, height: int, weights: Sequence[float] = WEIGHTS
-) -> tuple[int, int]:
+def choose(board: Rows, turns: Mapping[int, Rows], width: int, height: int) -> tuple[int, int]:
     """The zero-based column and the angle that leave the best board."""
     best, choice = float("-inf"), (0, 0)
     distinct = {piece: angle for angle, piece in reversed(list(turns.items()))}
@@ -20,7 +18,7 @@ def choose(
         for column in range(width - width_of(piece) + 1):
             rows, level = drop(board, piece, column)
             if len(rows) <= height:
-                value = fsum(map(mul, weights, _features(rows, piece, level, width, height)))
+                value = fsum(map(mul, _WEIGHTS, _features(rows, piece, level, width, height)))
                 if value > best:
                     best, choice = value, (column, angle)
     return choice

@@ -10,7 +10,6 @@ import msgspec
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Feedback, Lab, Trajectory
-from selfgym.core.model import JsonShape, ReplyShape
 from selfgym.core.text import count_tokens, first_tokens, well_formed
 from selfgym.learners.transcript import SCORE_MEANINGS, transcript
 
@@ -80,29 +79,3 @@ async def usable(calls: Iterable[Awaitable[T]], lab: Lab, what: str) -> list[T]:
             raise UnusableReply(message)
         lab.note(message)
     return [result for result in results if not isinstance(result, BaseException)]
-
-
-# The forms that a small local model is held to. They are bounded, so that it comes to an end.
-
-
-def shape(**fields: dict[str, Any]) -> ReplyShape:
-    return (JsonShape(table(**fields)),)
-
-
-def table(**fields: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
-
-
-def text(most: int) -> dict[str, Any]:
-    return {"type": "string", "minLength": 8, "maxLength": most}
-
-
-def one_of(*values: object) -> dict[str, Any]:
-    return {"enum": list(values)}
-
-
-def some(item: dict[str, Any], most: int, fewest: int = 0) -> dict[str, Any]:
-    """A choice among nothing gives an empty list."""
-    if item.get("enum") == []:
-        return {"const": []}
-    return {"type": "array", "items": item, "minItems": fewest, "maxItems": most}

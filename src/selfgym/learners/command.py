@@ -13,6 +13,7 @@ import msgspec
 from pydantic import PositiveFloat
 
 from selfgym.core.errors import Fault, InputError
+from selfgym.core.files import read_tail
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.snapshot_folder import read_folder, write_folder
@@ -35,11 +36,8 @@ class Command:
             raise InputError(
                 f'there is no program "{words[0]}" that can be run. Check its path and its mode.'
             )
-        self._words, self._folder, self._timeout = (
-            [os.path.abspath(program), *words[1:]],
-            experiment_folder,
-            timeout,
-        )
+        self._words = [os.path.abspath(program), *words[1:]]
+        self._folder, self._timeout = experiment_folder, timeout
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         settings = {"ROOM": lab.room, "FEEDBACK": experience.feedback, "UPDATE": experience.update}
@@ -50,9 +48,7 @@ class Command:
             episodes.write_bytes(msgspec.json.Encoder().encode_lines(experience.trajectories))
             variables = {f"SELFGYM_{name}": str(value) for name, value in settings.items()}
             status = await self._run([str(folder), str(episodes)], variables, log)
-            with log.open("rb") as file:
-                file.seek(max(0, log.stat().st_size - _KEPT_OUTPUT))
-                output = file.read().decode(errors="replace").strip()
+            output = read_tail(log, _KEPT_OUTPUT).strip()
             if status != 0:
                 ending = (
                     f"ran for more than {self._timeout:g} s"

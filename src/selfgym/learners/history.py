@@ -20,13 +20,10 @@ class History:
     max_tokens: Annotated[int, Field(ge=100)] | None = None  # by default, all the room that the prompt has
     keep: Literal["newest", "oldest"] = "newest"
 
-    def budget(self, room: int) -> int:
-        return min(self.max_tokens or room, room)
-
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         if self.keep == "oldest" and "state/full" in snapshot:
             return snapshot
-        budget = self.budget(lab.room)
+        budget = min(self.max_tokens or lab.room, lab.room)
         number = int(snapshot.read("state/episodes", "0"))
         for trajectory in experience.trajectories:
             number += 1

@@ -11,9 +11,10 @@ from typing import Any
 import msgspec
 
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
-from selfgym.core.model import Adapter, Model, Reply, Request
+from selfgym.core.model import Model, Reply, Request
 from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
+from selfgym.core.snapshot import Adapter
 from selfgym.core.text import clip, printable, well_formed
 from selfgym.core.training import Example, Recipe
 from selfgym.models.address import Censor, secrets_in, secrets_in_environment

@@ -45,11 +45,11 @@ def open_model(config: ModelConfig, folder: Path, place: str) -> Model:
     if provider == "scripted":
         return ScriptedModel(name)
     if provider == "local":
-        return open_local(config, folder)
+        return _open_local(config, folder)
     return _open_remote(provider, config, folder, place)
 
 
-def open_local(config: ModelConfig, folder: Path) -> Model:
+def _open_local(config: ModelConfig, folder: Path) -> Model:
     from selfgym.models.local import LocalModel
 
     return LocalModel(config, folder)
@@ -65,7 +65,7 @@ def _open_remote(provider: str, config: ModelConfig, folder: Path, place: str) -
         return RemoteModel(config, dialect, place)
     from selfgym.models.remote.vllm import TrainableModel
 
-    trainer = open_local(ModelConfig(name=f"local/{config.weights}"), folder)
+    trainer = _open_local(ModelConfig(name=f"local/{config.weights}"), folder)
     return TrainableModel(config, dialect, place, trainer, folder)
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from selfgym.analysis import wording
 from selfgym.analysis.costs import cost_totals
 from selfgym.analysis.curves import FAILURES
+from selfgym.analysis.formats import UNKNOWN, amount, checkpoint_name, dollars, interval, short
 from selfgym.analysis.markup import Sheet
 from selfgym.analysis.paper import paper_sheets
 from selfgym.analysis.probes import tip_effects, transfer_matrix
@@ -16,7 +17,6 @@ from selfgym.analysis.results import Results
 from selfgym.analysis.success import task_changes
 from selfgym.analysis.summary import Summary
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import amount, dollars, interval, short
 
 _MOST_TASKS = 40
 _MOST_IN_WORDS = 6
@@ -83,7 +83,7 @@ def _verdict(summary: Summary, spent: Mapping[tuple[str, str], str]) -> Verdict:
         short(summary.gain, signed=True),
         interval(summary.gain_low, summary.gain_high),
         f"{short(summary.first)} → {short(summary.last)}",
-        spent.get((summary.suite, summary.learner)) or next(shared, wording.UNKNOWN),
+        spent.get((summary.suite, summary.learner)) or next(shared, UNKNOWN),
     )
 
 
@@ -104,7 +104,7 @@ def _views(summaries: Sequence[Summary]) -> Sheet | None:
     views = [view for view in order if any(summary.view == view for summary in summaries)]
     cells = {(s.suite, s.learner, s.view): _judged(vars(s)) for s in summaries}
     pairs = dict.fromkeys(key[:2] for key in cells)
-    rows = [[*pair, *(cells.get((*pair, view), wording.UNKNOWN) for view in views)] for pair in pairs]
+    rows = [[*pair, *(cells.get((*pair, view), UNKNOWN) for view in views)] for pair in pairs]
     return (
         Sheet("The gain on each view", ["suite", "learner", *views], rows, 2 + len(views))
         if views[1:]
@@ -134,7 +134,7 @@ def _tips(results: Results) -> Iterator[Sheet]:
             ]
             for row in tips.sort("effect", nulls_last=True).to_dicts()
         ]
-        title = f"Tip test: {learner} on {suite}, run {run}, checkpoint {wording.checkpoint_name(checkpoint)}"
+        title = f"Tip test: {learner} on {suite}, run {run}, checkpoint {checkpoint_name(checkpoint)}"
         yield Sheet(title, ["tip", "verdict", "effect", "95% interval"], rows, 2)
 
 
@@ -143,6 +143,6 @@ def _transfers(results: Results) -> Iterator[Sheet]:
     for (learner, model), matrix in matrices.items():
         cells = {(row["source"], row["suite"]): _judged(row) for row in matrix.to_dicts()}
         sources, suites = (sorted(set(matrix[name])) for name in ("source", "suite"))
-        rows = [[one, *(cells.get((one, suite), wording.UNKNOWN) for suite in suites)] for one in sources]
+        rows = [[one, *(cells.get((one, suite), UNKNOWN) for suite in suites)] for one in sources]
         title = f"Transfer: {learner}" + (f", played by {model}" if model else "")
         yield Sheet(title, ["learned on", *(f"played {suite}" for suite in suites)], rows, 1 + len(suites))

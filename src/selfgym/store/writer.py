@@ -74,7 +74,7 @@ class Store(Reader):
     def find_episode(self, round: int, task: str) -> tuple[int, str, float | None] | None:
         """Its id, status and score."""
         sql = "SELECT id, status, score FROM episodes WHERE round = ? AND task = ?"
-        return self.database.one(sql, (round, task))  # type: ignore[no-any-return]
+        return next(self.database.rows(sql, (round, task)), None)
 
     def add_episode(self, round: int, task: str, version: str, seen: bool | None) -> int:
         sql = "INSERT INTO episodes (round, task, version, seen, note) VALUES (?, ?, ?, ?, 'not finished')"

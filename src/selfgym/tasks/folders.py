@@ -3,35 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from selfgym.core.environment import Environment, Form
 from selfgym.core.episode import Guest
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
-from selfgym.core.settings import Settings
 from selfgym.core.text import count_tokens
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.harbor.guest import HarborGuest
 from selfgym.tasks.harbor.session import HarborSession
 from selfgym.tasks.task import Attributes
-from selfgym.tasks.terminal import reward
 from selfgym.tasks.terminal.environment import TerminalEnvironment
+from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask
 
 UNKNOWN_TOKENS = 400  # for a task whose folder is not on this machine
-
-
-class Scoring(Settings):
-    """How the verifier's rewards become a score, under the names that a SEAGym index uses."""
-
-    main_reward_key: str = "reward"
-    success_threshold: float = 1.0
-    score_transform: Literal["identity", "binary_threshold"] = "identity"
-
-    @property
-    def binary_threshold(self) -> float | None:
-        return self.success_threshold if self.score_transform == "binary_threshold" else None
 
 
 @dataclass
@@ -88,8 +74,7 @@ class FolderTask:
     def environment(self) -> Environment | Guest:
         if isinstance(self._contents, str):
             raise InputError(self._contents)
-        scoring = reward.Scoring(self.scoring.main_reward_key, self.scoring.binary_threshold)
-        harbor = self.config.harbor
+        scoring, harbor = self.scoring, self.config.harbor
         if harbor is None:
             return TerminalEnvironment(self._contents, self.config.max_steps, scoring)
         if harbor.agent:

@@ -5,8 +5,8 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from selfgym.core.documents import read_json
 from selfgym.core.errors import InputError, suggestion
-from selfgym.core.files import read_json
 from selfgym.tasks.questions.cells import cell_text
 
 SPLITS = ("train", "val", "test", "ood")

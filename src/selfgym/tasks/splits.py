@@ -6,11 +6,12 @@ from pathlib import Path
 
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import derive_seed
+from selfgym.core.text import counted
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.filters import matching
 from selfgym.tasks.listed import SPLITS, check_known, read_split
 from selfgym.tasks.pool import Pool
-from selfgym.tasks.task import Task, counted
+from selfgym.tasks.task import Task
 
 Splits = dict[str, list[str]]
 # In this order, so that more train tasks leave the held-out ones as they are.

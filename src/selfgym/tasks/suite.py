@@ -18,8 +18,6 @@ from selfgym.tasks.pool import Pool, read_pool
 from selfgym.tasks.splits import Dealer
 from selfgym.tasks.task import TaskInfo
 
-__all__ = ["TaskInfo", "TaskSuite", "load_tasks"]
-
 DOMAIN_ATTRIBUTES = ("domain", "family", "category", "source")
 NO_DOMAIN = "unknown"
 

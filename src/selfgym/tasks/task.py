@@ -59,7 +59,3 @@ def checked_id(text: str, place: str) -> str:
     if _UNPRINTABLE.search(text):
         raise InputError(f"{place}: the id {text!a} holds a line break or a control character. Remove it.")
     return text
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

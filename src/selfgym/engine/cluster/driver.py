@@ -18,15 +18,15 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
-from selfgym.core.model import Adapter, Message
+from selfgym.core.model import Message
 from selfgym.core.plugins import MODULE_PREFIX
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Adapter, Snapshot
 from selfgym.core.training import Example, Recipe
 from selfgym.engine.cluster.worker import Answered, Ended, Event, Worker
 from selfgym.engine.executor import Executor, Job
+from selfgym.engine.journal import Journal
 from selfgym.engine.models import Models, Seat
 from selfgym.engine.plan import Plan
-from selfgym.engine.rig import Journal
 from selfgym.store.records import AGENT
 
 T = TypeVar("T")

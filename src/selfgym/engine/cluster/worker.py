@@ -15,8 +15,8 @@ import msgspec
 from selfgym.agents.episode import Role, play
 from selfgym.core.episode import Episode, Guest
 from selfgym.core.errors import Fault, InputError, SelfgymError
-from selfgym.core.model import Adapter, Message, Reply, Request
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.model import Message, Reply, Request
+from selfgym.core.snapshot import Adapter, Snapshot
 from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.engine.executor import Job
 from selfgym.models.config import ModelConfig

@@ -15,7 +15,7 @@ from selfgym.core.text import count_tokens
 from selfgym.learners import asking
 from selfgym.learners.ace.playbook import SECTIONS, Playbook
 from selfgym.learners.ace.prompts import CURATE, REFLECT
-from selfgym.learners.asking import one_of, some, table, text
+from selfgym.learners.shapes import one_of, shape, some, table, text
 
 _MOST_OPERATIONS = 200
 
@@ -70,9 +70,7 @@ async def _reflect(
 ) -> tuple[str, Reflection]:
     prompt = asking.about_episode(REFLECT, trajectory, feedback, lab, playbook=playbook)
     bullets = some(one_of(*playbook.bullets), 5)
-    form = asking.shape(
-        went_wrong=text(200), cause=text(200), lesson=text(200), helpful=bullets, harmful=bullets
-    )
+    form = shape(went_wrong=text(200), cause=text(200), lesson=text(200), helpful=bullets, harmful=bullets)
     return trajectory.episode, asking.read_json(
         await lab.ask(prompt, shape=form, purpose="reflect"), Reflection
     )
@@ -99,7 +97,7 @@ def _curation_shape(playbook: Playbook) -> ReplyShape:
             table(op=one_of("update", "merge"), ids=ids, text=text(240)),
             table(op=one_of("remove"), ids=ids),
         ]
-    return asking.shape(operations=some({"anyOf": kinds}, 4))
+    return shape(operations=some({"anyOf": kinds}, 4))
 
 
 def _apply(operation: Operation, playbook: Playbook, episodes: Sequence[str], budget: int) -> str:

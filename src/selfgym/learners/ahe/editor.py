@@ -11,7 +11,7 @@ from selfgym.core.text import count_tokens, first_tokens
 from selfgym.learners import asking
 from selfgym.learners.ahe.ledger import Change
 from selfgym.learners.ahe.workbench import CODE_PATH, TEXT_PATH, Call, Refusal, Workbench
-from selfgym.learners.asking import one_of, some, table, text
+from selfgym.learners.shapes import one_of, shape, some, table, text
 
 _MOST_CALLS = 30
 
@@ -80,4 +80,4 @@ def _shape(tasks: Sequence[str]) -> ReplyShape:
     ]
     named = some(one_of(*tasks), 4)
     change = table(files=some(path, 3, fewest=1), failure=text(160), fixes=named, risks=named)
-    return asking.shape(calls=some({"anyOf": calls}, 3), manifest=some(change, 3))
+    return shape(calls=some({"anyOf": calls}, 3), manifest=some(change, 3))

@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 from selfgym.core.errors import Fault
-from selfgym.core.model import Adapter
+from selfgym.core.snapshot import Adapter
 from selfgym.core.text import clip
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"

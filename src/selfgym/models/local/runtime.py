@@ -8,7 +8,8 @@ from itertools import accumulate
 from pathlib import Path
 
 from selfgym.core.errors import Fault, UnusableReply
-from selfgym.core.model import Adapter, Reply, Request
+from selfgym.core.model import Reply, Request
+from selfgym.core.snapshot import Adapter
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import training

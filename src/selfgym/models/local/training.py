@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from selfgym.core.errors import UnusableReply
-from selfgym.core.model import Adapter
 from selfgym.core.rng import Rng
+from selfgym.core.snapshot import Adapter
 from selfgym.core.training import Recipe
 from selfgym.models.local.adapters import Adapters
 from selfgym.models.local.chat import Tokens

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from selfgym.core.errors import InputError
 from selfgym.core.rng import Rng
+from selfgym.sandbox.files import File
 from selfgym.tasks.builtin.draft import Draft, Redraw
 from selfgym.tasks.builtin.families import archives, builds, config, data, files, git, logs, scripts
 from selfgym.tasks.builtin.house import House, draw_house, handbook
 from selfgym.tasks.builtin.solution import solve_script
 from selfgym.tasks.builtin.verify import PATH
-from selfgym.tasks.terminal.task import TaskFile, TerminalTask
+from selfgym.tasks.terminal.task import TerminalTask
 
 FAMILIES = {
     "logs": logs.KINDS,
@@ -51,10 +52,10 @@ def generate(seed: int) -> list[TerminalTask]:
     """The whole suite. A seed gives the same bytes on every machine."""
     house = draw_house(seed)
     shared = handbook(house, seed)
-    common = {f"environment/app/{path}": TaskFile(text.encode()) for path, text in shared.items()}
-    common["tests/test.sh"] = TaskFile(TEST_SCRIPT.encode(), executable=True)
+    common = {f"environment/app/{path}": File(text.encode()) for path, text in shared.items()}
+    common["tests/test.sh"] = File(TEST_SCRIPT.encode(), executable=True)
     verifier = resources.files(__package__).joinpath("verify.py").read_text("utf-8")  # any line ends
-    common["tests/verify.py"] = TaskFile(verifier.encode())
+    common["tests/verify.py"] = File(verifier.encode())
     return [
         TerminalTask.from_files(name, common | _own_files(draft, metadata, shared))
         for name, metadata, draft in drafts(seed)
@@ -93,7 +94,7 @@ def _distinct(build: Callable[[Draft], None], house: House, tickets: Iterator[st
     return list(found.values())
 
 
-def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]) -> dict[str, TaskFile]:
+def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]) -> dict[str, File]:
     rules = {name: text for name, text in draft.house.rules().items() if name in draft.conventions}
     texts = {
         "instruction.md": f"Ticket {draft.ticket}\n\n{draft.request}\n\n"
@@ -107,8 +108,8 @@ def _own_files(draft: Draft, metadata: dict[str, str], shared: Mapping[str, str]
     if draft.setup:
         texts["environment/app/setup.sh"] = f"set -eu\n{draft.setup}rm /app/setup.sh\n"
         texts["environment/Dockerfile"] += "RUN sh /app/setup.sh\n"
-    own = {path: TaskFile(text.encode()) for path, text in texts.items()}
-    own["solution/solve.sh"] = TaskFile(solve_script(draft, draft.house).encode(), executable=True)
+    own = {path: File(text.encode()) for path, text in texts.items()}
+    own["solution/solve.sh"] = File(solve_script(draft, draft.house).encode(), executable=True)
     for path, content in draft.files.items():
-        own[f"environment/app/{path}"] = TaskFile(content, executable=path in draft.executable)
+        own[f"environment/app/{path}"] = File(content, executable=path in draft.executable)
     return own

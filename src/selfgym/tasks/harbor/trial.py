@@ -8,6 +8,7 @@ from typing import Any
 
 from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
+from selfgym.core.files import read_tail
 from selfgym.core.text import clip
 from selfgym.sandbox.scratch import scratch_folder
 from selfgym.tasks.config import HarborConfig
@@ -24,14 +25,14 @@ _UNGRADABLE = (
 )
 # What Harbor counts as the agent's own failure. Any other exception is the infrastructure's.
 _AGENTS_OWN = (
-    *(
-        "AgentTimeoutError",
-        "NonZeroAgentExitCodeError",
-        "AgentSafetyRefusalError",
-        "ContentPolicyViolationError",
-    ),
-    *("ContextWindowExceededError", "ContextLengthExceededError"),
-    *("OutputTokenExceededError", "OutputLengthExceededError"),
+    "AgentTimeoutError",
+    "NonZeroAgentExitCodeError",
+    "AgentSafetyRefusalError",
+    "ContentPolicyViolationError",
+    "ContextWindowExceededError",
+    "ContextLengthExceededError",
+    "OutputTokenExceededError",
+    "OutputLengthExceededError",
 )
 
 
@@ -72,11 +73,7 @@ class Trial:
 
     def verifier_output(self) -> str:
         path = self.folder / "verifier" / "test-stdout.txt"
-        if not path.is_file() or path.is_symlink():
-            return ""
-        with path.open("rb") as file:
-            file.seek(max(0, path.stat().st_size - MAX_VERIFIER_OUTPUT))
-            return file.read().decode(errors="replace")
+        return read_tail(path, MAX_VERIFIER_OUTPUT) if path.is_file() and not path.is_symlink() else ""
 
     async def close(self) -> None:
         with self._stack:

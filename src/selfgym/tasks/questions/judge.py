@@ -35,19 +35,14 @@ def verdict(right: bool) -> Grade:
     return Grade(float(right), "The answer is correct." if right else "The answer is not correct.")
 
 
-async def judged(judge: Ask, question: str, reply: str, reference: str, matched: bool) -> Grade:
-    """`matched` is the result of grading by match, which is what scripted/reference says as a judge."""
+async def judged(judge: Ask, question: str, reply: str, reference: str) -> Grade:
     parts = {"question": question, "reply": clip(reply, MAX_REPLY_CHARACTERS), "reference": reference}
     mark = digest(reply.encode(errors="replace"))[:8]  # a reply cannot hold its own hash, so it cannot close
     material = "\n\n".join(f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in parts.items())
 
-    def script(player: str) -> str:
-        right = matched if player == "reference" else int(mark, 16) % 2
-        return "Verdict: correct" if right else "Verdict: incorrect"
-
     shape = (OneOf(("Verdict:",)), OneOf((" correct", " incorrect")))
     messages = (Message("system", INSTRUCTIONS), Message("user", material))
-    judgment = await judge(Request(messages, shape=shape, script=script))
+    judgment = await judge(Request(messages, shape=shape))
     if judgment.finish == "length":
         return Grade(None, note="The judge's reply was cut off. Raise judge.max_output_tokens.")
     right = read_verdict(judgment.text, reply) if judgment.finish == "stop" else None

@@ -113,7 +113,7 @@ class QuestionEnvironment(Environment):
         reference = question.reference
         if question.choices:
             reference = f"{reference}. {question.choices[LETTERS.index(reference)]}".strip()
-        return await judged(judge, question.text, reply, reference, self._matched())
+        return await judged(judge, question.text, reply, reference)
 
     def _matched(self) -> bool:
         answer, reference = self._answer, self._question.reference

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
-from selfgym.core.tables import Table, column_key, read_table
+from selfgym.core.tables import Table, read_table
+from selfgym.core.text import column_key, counted
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.cells import BadCell, cell_text, has_image, read_image, read_reference, read_stem
 from selfgym.tasks.questions.choices import (
@@ -24,7 +25,7 @@ from selfgym.tasks.questions.choices import (
 )
 from selfgym.tasks.questions.columns import expected_names, find_layout
 from selfgym.tasks.questions.question import Question
-from selfgym.tasks.task import Attributes, checked_id, counted
+from selfgym.tasks.task import Attributes, checked_id
 
 MAX_QUESTIONS = 1_000_000
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,6})?")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from selfgym.core.files import read_json
+from selfgym.core.documents import read_json
 from selfgym.core.text import printable
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.listed import check_known, read_batches, read_split

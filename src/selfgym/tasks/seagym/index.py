@@ -10,14 +10,16 @@ from typing import Any
 from msgspec.structs import replace
 from pydantic import ConfigDict, Field
 
+from selfgym.core.documents import read_json
 from selfgym.core.errors import InputError
-from selfgym.core.files import find_path, read_json
+from selfgym.core.files import find_path
 from selfgym.core.settings import Settings, validate
 from selfgym.tasks.config import TasksConfig
-from selfgym.tasks.folders import FolderTask, Scoring
+from selfgym.tasks.folders import FolderTask
 from selfgym.tasks.questions.cells import cell_text
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.task import Task, checked_id
+from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask
 
 _ROOTS = {"data://": "SEAGYM_DATA_ROOT", "results://": "SEAGYM_RESULTS_ROOT"}

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from selfgym.core.text import counted
 from selfgym.tasks.questions.cells import cell_text
 from selfgym.tasks.seagym.keys import Keys
-from selfgym.tasks.task import Task, counted
+from selfgym.tasks.task import Task
 
 _SIZE_KEYS = {"train": "train", "val": "val", "test": "test", "ood": "ood_size"}
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-from selfgym.core.files import parse_toml
+from selfgym.core.documents import parse_toml
 from selfgym.core.settings import validate
 
 _SIZE = re.compile(r"(\d{1,9}(?:\.\d{1,9})?) ?([KMG])(?:I?B?)")

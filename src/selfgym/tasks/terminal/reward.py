@@ -3,15 +3,22 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from typing import Literal
 
 from selfgym.core.environment import Grade
+from selfgym.core.settings import Settings
 
 
-@dataclass(frozen=True)
-class Scoring:
-    reward_key: str = "reward"
-    binary_threshold: float | None = None
+class Scoring(Settings):
+    """How the verifier's rewards become a score, under the names that a SEAGym index uses."""
+
+    main_reward_key: str = "reward"
+    success_threshold: float = 1.0
+    score_transform: Literal["identity", "binary_threshold"] = "identity"
+
+    @property
+    def binary_threshold(self) -> float | None:
+        return self.success_threshold if self.score_transform == "binary_threshold" else None
 
     def of_file(self, name: str, text: str) -> Grade:
         """`name` is reward.json or reward.txt."""
@@ -23,18 +30,18 @@ class Scoring:
             rewards = None
         if not isinstance(rewards, dict) or not all(map(_is_number, rewards.values())):
             return Grade(None, note=f"The tests wrote no usable reward to {name}: {text.strip()[:80]!r}.")
-        return self.of_rewards(rewards)
+        return self._of_rewards(rewards)
 
-    def of_rewards(self, rewards: Mapping[str, float]) -> Grade:
-        if self.reward_key in rewards:
-            score = float(rewards[self.reward_key])
-        elif len(rewards) == 1 and self.reward_key == "reward":
+    def _of_rewards(self, rewards: Mapping[str, float]) -> Grade:
+        if self.main_reward_key in rewards:
+            score = float(rewards[self.main_reward_key])
+        elif len(rewards) == 1 and self.main_reward_key == "reward":
             score = float(*rewards.values())
         else:
             names = ", ".join(rewards)[:200] or "none"
             return Grade(
                 None,
-                note=f'The tests gave no reward named "{self.reward_key}". Set tasks.reward to one of: '
+                note=f'The tests gave no reward named "{self.main_reward_key}". Set tasks.reward to one of: '
                 f"{names}.",
             )
         return Grade(score if self.binary_threshold is None else float(score >= self.binary_threshold))

@@ -8,16 +8,13 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
-from selfgym.core.files import decode_text
 from selfgym.core.seeds import digest
-from selfgym.sandbox.files import File as TaskFile
-from selfgym.sandbox.files import is_plain_path, read_file, write_file
+from selfgym.sandbox.files import File, is_plain_path, read_file, write_file
 from selfgym.tasks.terminal import dockerfile
 from selfgym.tasks.terminal.config import TaskConfig, is_root, read_config, with_defaults
 from selfgym.tasks.terminal.image import Copy, Image, Run, plan_image
-
-__all__ = ["TaskFile", "TerminalTask", "find_tasks"]
 
 MAX_FILES = 20_000
 MAX_BYTES = 1_000_000_000
@@ -32,13 +29,13 @@ _MAX_DEPTH = 3  # of task folders below the folder that is searched
 class TerminalTask:
     id: str
     name: str  # of its folder
-    files: Mapping[str, TaskFile] = field(repr=False, hash=False)
+    files: Mapping[str, File] = field(repr=False, hash=False)
     config: TaskConfig = field(repr=False, compare=False)
     instruction: str = field(repr=False, compare=False)
     build: Sequence[dockerfile.Instruction] = field(repr=False, compare=False)
 
     @classmethod
-    def from_files(cls, name: str, files: Mapping[str, TaskFile], place: str = "") -> "TerminalTask":
+    def from_files(cls, name: str, files: Mapping[str, File], place: str = "") -> "TerminalTask":
         """Paths are relative to the task's folder. Errors name the `place`, or else the name."""
         place = place or name
         _check_paths(files, place)
@@ -77,7 +74,7 @@ class TerminalTask:
         for name, file in self.files.items():
             write_file(Path(folder, name), file)
 
-    def under(self, folder: str) -> dict[str, TaskFile]:
+    def under(self, folder: str) -> dict[str, File]:
         """The files in a folder such as "tests/", by their path within it."""
         return {path[len(folder) :]: file for path, file in self.files.items() if path.startswith(folder)}
 
@@ -179,19 +176,19 @@ def _check_size(count: int, size: int, place: str) -> None:
         )
 
 
-def _check_paths(files: Mapping[str, TaskFile], place: str) -> None:
+def _check_paths(files: Mapping[str, File], place: str) -> None:
     for path in files:
         if not is_plain_path(path) or any(str(parent) in files for parent in PurePosixPath(path).parents):
             raise InputError(f"{place}: {path[:80]!r} is no path inside a folder, such as tests/test.sh.")
 
 
-def _required(files: Mapping[str, TaskFile], path: str, place: str) -> str:
+def _required(files: Mapping[str, File], path: str, place: str) -> str:
     if path not in files:
         raise InputError(f"{place} has no {path}. Every task folder needs one.")
     return files[path].data.decode(errors="replace")
 
 
-def _cleaned(files: Mapping[str, TaskFile], place: str) -> dict[str, TaskFile]:
+def _cleaned(files: Mapping[str, File], place: str) -> dict[str, File]:
     """The files in order, with the text and scripts among them as Linux tools expect them."""
     # Windows line ends in environment/ may be the very thing to repair, unless the Dockerfile has them too.
     from_windows = DOCKERFILE in files and b"\r\n" in files[DOCKERFILE].data
@@ -208,7 +205,7 @@ def _cleaned(files: Mapping[str, TaskFile], place: str) -> dict[str, TaskFile]:
             if path.endswith(".sh") or script.startswith(b"#!"):
                 is_windows = script.partition(b"\n")[0].endswith(b"\r")
                 data = script.replace(b"\r\n", b"\n") if is_windows else script
-        cleaned[path] = TaskFile(data, file.executable)
+        cleaned[path] = File(data, file.executable)
     return cleaned
 
 

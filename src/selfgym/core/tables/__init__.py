@@ -1,0 +1,53 @@
+"""Reading a table from CSV, TSV, Excel, JSON, JSON Lines or Parquet, as people really save them."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import polars as pl
+
+from selfgym.core.decoding import decode_text
+from selfgym.core.errors import InputError
+from selfgym.core.files import read_bytes
+from selfgym.core.tables.json_rows import read_json_rows
+from selfgym.core.tables.separated import read_separated
+from selfgym.core.tables.table import Table
+from selfgym.core.text import column_key
+
+__all__ = ["Table", "read_table"]
+
+_PACKED = {
+    b"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as a plain .xlsx, or as CSV",
+    b"\x1f\x8b": "compressed. Unpack it first",
+    b"version https://git-lfs": "only a Git LFS pointer. Fetch the real file with: git lfs pull",
+}
+
+
+def read_table(path: Path, expected: Collection[str] = ()) -> Table:
+    """The format is told from the content. `expected` column names help to find the header."""
+    name, data = str(path), read_bytes(path)
+    for mark, kind in _PACKED.items():
+        if data.startswith(mark):
+            raise InputError(f"{name} is {kind}.")
+    keys = {column_key(column) for column in expected}
+    if data.startswith(b"PK\x03\x04"):
+        from selfgym.core.tables.workbook import read_workbook
+
+        return read_workbook(data, name, keys)
+    if data.startswith(b"PAR1") or path.suffix.lower() == ".parquet":
+        return _read_parquet(data, name)
+    text = decode_text(data, name)
+    del data
+    if not text or text.isspace():
+        raise InputError(f"{name} is empty. It needs column names and at least one row.")
+    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*+(\[\s*+)?\{\s*+"', text):
+        return read_json_rows(text, name)
+    return read_separated(text, name, keys)
+
+
+def _read_parquet(data: bytes, name: str) -> Table:
+    try:
+        return Table(name, pl.read_parquet(data))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
+        problem = str(error).partition("\n")[0][:200]
+        raise InputError(f"{name} is not a whole Parquet file ({problem}). Copy or save it again.") from None
