@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from selfgym.core.rng import Rng
-from selfgym.games.base import MODES
+from selfgym.games.base import MODES, briefing_of
 from selfgym.games.registry import GAMES, load_game
 
 
@@ -17,7 +17,7 @@ def episode(factory, mode, seed, player):
     """The score, the steps, and the CPU seconds of the game and of the player."""
     started, thinking = time.process_time(), 0.0
     game, rng, seen = factory.game(seed, mode), Rng(seed, "player"), []
-    game.briefing()
+    briefing_of(game)
     while not game.done:
         seen.append(game.observe())
         before = time.process_time()

@@ -15,6 +15,6 @@ class WorstFirst:
             raise UnusableReply("The lesson was empty.")
         path = f"memory/lessons/{experience.update:06}.md"
         snapshot = snapshot.remember(path, f"- {lesson[:400]}", [worst.episode])
-        while len(lessons := list(snapshot.blobs("memory/"))) > self.most or snapshot.tokens > lab.room:
+        while len(lessons := snapshot.learned) > self.most or snapshot.tokens > lab.room:
             snapshot = snapshot.edit({lessons[0]: None})  # the oldest goes
         return snapshot

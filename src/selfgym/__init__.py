@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from selfgym.core.environment import Actions, Outcome
     from selfgym.core.errors import InputError, RunStopped, SelfgymError, UnusableReply
     from selfgym.core.learning import Experience, Lab, Trajectory, Turn
-    from selfgym.core.model import Message, OneOf, Pattern, Reply, Request
+    from selfgym.core.model import Message, OneOf, Pattern, Prompt, Reply
     from selfgym.core.rng import Rng
     from selfgym.core.snapshot import Snapshot
     from selfgym.core.text import count_tokens
@@ -30,8 +30,8 @@ __all__ = [
     "OneOf",
     "Outcome",
     "Pattern",
+    "Prompt",
     "Reply",
-    "Request",
     "Rng",
     "Run",
     "RunStopped",
@@ -52,7 +52,7 @@ _HOMES = {
     "core.environment": "Actions Outcome",
     "core.errors": "InputError RunStopped SelfgymError UnusableReply",
     "core.learning": "Experience Lab Trajectory Turn",
-    "core.model": "Message OneOf Pattern Reply Request",
+    "core.model": "Message OneOf Pattern Prompt Reply",
     "core.rng": "Rng",
     "core.snapshot": "Snapshot",
     "core.text": "count_tokens",

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from selfgym.core.errors import RunStopped
 from selfgym.core.snapshot import Snapshot
 from selfgym.engine.experiment import parse_experiment, read_experiment
 from selfgym.engine.foreground import wait_for
 from selfgym.engine.plan import Plan
 from selfgym.engine.session import run_experiment
 from selfgym.report.export import frame
+from selfgym.report.keeping import reporting
 from selfgym.store.reader import Reader
 from selfgym.store.tables import TABLES
 from selfgym.store.versions import find_version
@@ -86,20 +87,9 @@ def run(
     else:
         source = read_experiment(Path(experiment))
     plan, folder = Plan(source), Path(out)
-    try:
+    with reporting(folder) if report else nullcontext():
         wait_for(partial(run_experiment, plan, folder, ray=ray))
-    except RunStopped:
-        _write_report(folder, report)
-        raise
-    _write_report(folder, report)
     return Run(folder)
-
-
-def _write_report(folder: Path, wanted: bool) -> None:
-    if wanted:
-        from selfgym.report.page import refresh_report
-
-        refresh_report(folder)
 
 
 def _with_names(value: Any) -> Any:

@@ -34,7 +34,8 @@ from selfgym.store.writer import Store
         ({"runs": 0}, "runs = 0"),
         ({"runs": 10_000, "schedule": {"explore_episodes": 1_000_000}}, "more than 20,000,000 episodes"),
         ({"preset": "s3gim"}, 'Did you mean "s3gym"'),
-        ({"start": "nowhere"}, "holds nothing"),
+        ({"start": "nowhere"}, "there is no folder"),
+        ({"start": "."}, "holds nothing"),
     ],
 )
 def test_a_mistake_in_the_experiment(tmp_path, change, message):

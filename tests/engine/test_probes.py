@@ -1,14 +1,15 @@
 """Experiments on stored snapshots."""
 
 import json
+import re
 
 import pytest
 from support.cli import selfgym
-from support.players import last_of, system_of
-from support.runs import games, run, stat, written
+from support.players import clerk, code_questions, last_of, system_of
+from support.runs import games, run, stat, tasks, written
 from support.server import Server
 
-from selfgym import load
+from selfgym import InputError, Snapshot, load
 from selfgym.analysis.folder import read_run
 from selfgym.analysis.probes import tip_effects, transfer_matrix
 
@@ -63,7 +64,7 @@ def test_transfer_to_other_games_and_to_another_model(tmp_path, server):
     }
 
 
-def test_listing_diffing_exporting_evaluating_and_starting_from_a_snapshot(tmp_path, server):
+def test_listing_diffing_exporting_and_starting_from_a_snapshot(tmp_path, server):
     server.respond = lambda body: obedient(body).replace("Always go up", "Rest")
     found = run(games(server, games=["forage"], learners=["summary"]), out := tmp_path / "run")
     assert (
@@ -73,13 +74,7 @@ def test_listing_diffing_exporting_evaluating_and_starting_from_a_snapshot(tmp_p
         "+- Keep calm."
         in selfgym("snapshot", "diff", out, "summary@first", found.snapshot("summary").id[:8]).stdout
     )
-    assert "Haste" in selfgym("snapshot", "show", out, "summary").stdout
-    assert (
-        "lenient"
-        in selfgym("snapshot", "eval", out, "summary@2", "--view", "lenient", "--episodes", 7).stdout
-    )
-    assert load(out).episodes.filter(view="lenient").height == 7
-    assert load(out).stats.equals(found.stats)
+    assert selfgym("snapshot", "show", out, "summary").stdout == f"{found.snapshot('summary').text}\n"
     assert 'Did you mean "summary"' in selfgym("snapshot", "show", out, "sumary", status=2).stderr
 
     selfgym("snapshot", "export", out, "summary", tmp_path / "learned")
@@ -90,6 +85,45 @@ def test_listing_diffing_exporting_evaluating_and_starting_from_a_snapshot(tmp_p
     )
     assert again.snapshot("frozen@first").id == found.snapshot("summary").id
     assert stat(again)["first"] == stat(found)["last"] > stat(found)["first"]
+
+
+def test_a_snapshot_is_judged_against_the_first_on_seeds_that_nothing_else_played(tmp_path, server):
+    server.respond = lambda body: obedient(body).replace("Always go up", "Rest")
+    found = run(games(server, games=["forage"], learners=["summary"]), tmp_path)
+    earlier, stats = found.episodes, found.stats
+    printed = selfgym("snapshot", "eval", tmp_path, "summary@2", "--episodes", 7).stdout
+    added = load(tmp_path).episodes.join(earlier, on="episode", how="anti")
+    before, after = (added.filter(checkpoint=x) for x in (0, 2))
+    assert before["task"].to_list() == after["task"].to_list()
+    assert before.height == 7
+    assert set(added["task"]).isdisjoint(earlier["task"])
+    gain = (after["score"] - before["score"]).mean()
+    assert re.search(rf"summary/forage/0@2 on forage +\+{gain:.2f} .* improved", printed)
+    assert load(tmp_path).stats.equals(stats)
+
+
+def test_another_model_needs_neither_the_first_ones_server_nor_the_projects_old_place(tmp_path):
+    (project := tmp_path / "old").mkdir()
+    code_questions(project / "q.jsonl")
+    with Server(clerk) as first:
+        run(written(tasks("q.jsonl", first), project / "x.toml"), project / "runs" / "one")
+    out = project.rename(tmp_path / "new") / "runs" / "one"
+    with Server(clerk) as other:
+        flags = ["snapshot", "eval", out, "frozen", "--model", "openai/other", "--base-url", other.url]
+        assert "over 20 tasks" in selfgym(*flags).stdout
+        assert "temperature" in selfgym(*flags, "--set", "model.temperature=0", status=2).stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_start_folder_as_windows_saves_it(tmp_path, encoding):
+    text = "Coopérez d'abord.\nThen copy.\n"
+    (start := tmp_path / "start").mkdir()
+    (start / "system.md").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    found = run(games(learners=["frozen"], start=str(start)), tmp_path / "run")
+    assert found.snapshot("frozen").id == Snapshot({"system.md": text}).id
+    (start / "system.md").rename(start / "System.md.txt")
+    with pytest.raises(InputError, match=r"Rename it to system\.md"):
+        run(games(start=str(start)), tmp_path / "other")
 
 
 def test_compare_two_learners_and_two_folders(tmp_path, server):

@@ -288,3 +288,35 @@ def test_a_terminal_shows_live_progress(tmp_path):
     os.close(ours), os.close(theirs)
     assert process.returncode == 0
     assert re.search(rb"\r\d/10 episodes, [\d,]+ tokens, about \d+ s left", shown)
+
+
+def test_a_price_given_later_corrects_every_table(tmp_path):
+    with Server(wanderer) as server:
+        own = {"name": "openai/big", "base_url": server.url}
+        experiment = games(server, learners=[{"name": "summary", "model": own}])
+        assert set(run(experiment, tmp_path).calls["usd"]) == {None}
+        paid = len(server.requests)
+        experiment["model"]["price"] = {"input": 2, "output": 8}
+        assert set(run(experiment, tmp_path).updates["usd"]) == {None}
+        own["price"] = {"input": 20, "output": 80}
+        found = run(experiment, tmp_path)
+        assert len(server.requests) == paid
+    for table, factor in ((found.episodes, 1), (found.updates, 10)):
+        expected = factor * (2 * table["input_tokens"] + 8 * table["output_tokens"]) / 1e6
+        assert table["usd"].to_list() == pytest.approx(expected.to_list())
+    total = found.episodes["usd"].sum() + found.updates["usd"].sum()
+    assert found.calls["usd"].sum() == pytest.approx(total)
+    assert f"${total:.4f}" in selfgym("stats", tmp_path).stdout
+
+
+def test_a_plugin_whose_code_changed_is_never_passed_over_in_silence(tmp_path):
+    def run_with(body, *flags, status=0):
+        source = f"class Mine:\n    def update(self, snapshot, experience, lab):\n        {body}\n"
+        (tmp_path / "mine.py").write_text(source)
+        file = written(games(learners=["mine.py:Mine"]), tmp_path / "x.toml")
+        return selfgym("run", file, "--out", tmp_path / "run", "--no-report", *flags, status=status)
+
+    run_with("return 1 / 0", status=1)
+    assert "The code of" not in run_with("return snapshot").stderr  # the broken code had left no result
+    assert "those of the earlier code" in run_with("return snapshot.edit({})").stderr
+    assert "changed during this run" in run_with("return snapshot.edit({})", "--runs", 2).stdout

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from selfgym import OneOf, Rng, check_game
 from selfgym.core.seeds import digest
+from selfgym.games.base import actions_of, briefing_of
 from selfgym.games.registry import GAMES, load_game
 
 every_game = pytest.mark.parametrize("name", GAMES)
@@ -27,7 +28,7 @@ def turns(game, player="random", seed=0):
     while not game.done:
         seen.append(game.observe())
         action = game.random_action(rng) if player == "random" else game.reference(seen, game.mode)
-        legal = game.action_set().legal
+        legal = actions_of(game).legal
         yield seen[-1], action, game.step(action), legal
 
 
@@ -117,6 +118,6 @@ FINGERPRINTS = {
 def test_a_version_means_the_same_episodes_on_every_platform(name):
     games = [new(name, seed, mode) for seed in (0, 2**62 + 1) for mode in ("explore", "strict")]
     played = [
-        (g.briefing().rules, [(seen, o.reward, o.feedback) for seen, _, o, _ in turns(g)]) for g in games
+        (briefing_of(g).rules, [(seen, o.reward, o.feedback) for seen, _, o, _ in turns(g)]) for g in games
     ]
-    assert digest(repr(played).encode())[:12] == FINGERPRINTS[games[0].versioned_id()]
+    assert digest(repr(played).encode())[:12] == FINGERPRINTS[briefing_of(games[0]).version]

@@ -8,6 +8,7 @@ from support.runs import games, run, stat, tasks
 from support.server import Raw, Server, messages
 
 from selfgym import count_tokens
+from selfgym.core.snapshot import blobs_of
 
 
 def numbers(snapshot):
@@ -89,7 +90,7 @@ def test_a_placebo_reads_as_much_text_about_another_game(tmp_path):
     with Server(wanderer) as server:
         found = run(games(server, learners=learners), tmp_path)
     placebo = found.snapshot("placebo")
-    real = sum(blob.tokens for blob in placebo.blobs("state/real/memory/").values())
+    real = sum(blob.tokens for blob in blobs_of(placebo, "state/real/memory/").values())
     assert placebo.tokens == pytest.approx(real, rel=0.05) == found.snapshot("history").tokens
     assert "Heading" in placebo.text
     assert "Opponent" not in placebo.text

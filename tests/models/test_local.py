@@ -8,7 +8,9 @@ import pytest
 from support.cli import DATA, needs_data, selfgym
 from support.runs import games, run, started, until, written
 
-from selfgym import Message, Request, Snapshot, load
+from selfgym import Message, Snapshot, load
+from selfgym.core.model import Request
+from selfgym.core.snapshot import adapter_of
 from selfgym.core.training import Example, Recipe
 from selfgym.games.registry import GAMES
 from selfgym.models.config import ModelConfig
@@ -44,7 +46,7 @@ def adapters(runtime):
     def train(word):
         examples = [Example((*ASKED, Message("assistant", word)))]
         files = runtime.train(None, examples, Recipe(steps=4, learning_rate=2e-3, kl=0.01), go_on)
-        return Snapshot({f"adapter/{name}": data for name, data in files.items()}).adapter
+        return adapter_of(Snapshot({f"adapter/{name}": data for name, data in files.items()}))
 
     return {word: train(word) for word in ("teal", "ochre")}
 
@@ -164,7 +166,7 @@ def test_a_run_killed_during_training_resumes_and_plain_peft_loads_its_adapter(t
     assert [message["role"] for message in example["messages"]] == ["system", "user", "assistant"]
     theirs = AutoPeftModelForCausalLM.from_pretrained(tmp_path / "exported" / "adapter", dtype=torch.float32)
     tokens, _ = runtime.chat.prompt(ASKED, shaped=False)
-    ours = next_token(runtime, tokens, found.snapshot("sft").adapter).log_probabilities[0]
+    ours = next_token(runtime, tokens, adapter_of(found.snapshot("sft"))).log_probabilities[0]
     assert torch.allclose(ours, expected(theirs, tokens), atol=2e-3)
     assert not torch.allclose(ours, next_token(runtime, tokens).log_probabilities[0], atol=2e-2)
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from support.server import Raw, Server, messages, sse
 
-from selfgym import Message, Reply, Request, RunStopped
+from selfgym import Message, Reply, RunStopped
 from selfgym.agents.reading import read_reply
 from selfgym.core.errors import Fault
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.model import Request
+from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import cost, price_of
 from selfgym.models.registry import open_model
@@ -385,7 +386,7 @@ def test_each_adapter_is_loaded_into_vllm_under_a_name_of_its_own():
         del loaded[body["lora_name"]]
         return Raw(200, "Success")
 
-    adapters = [Snapshot({"adapter/adapter_model.safetensors": text}).adapter for text in ("one", "two")]
+    adapters = [adapter_of(Snapshot({"adapter/adapter_model.safetensors": text})) for text in ("one", "two")]
     requests = [Request(HELLO.messages, adapter=adapter) for adapter in (*adapters, None, adapters[0])]
     routes = {"/v1/load_lora_adapter": load, "/v1/unload_lora_adapter": unload}
     with Server(lambda body: loaded.get(body["model"], "base"), routes=routes) as server:

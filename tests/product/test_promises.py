@@ -9,23 +9,23 @@ from pathlib import Path
 
 import pytest
 import typer
-from support.runs import results, run
+from support.cli import selfgym as command
+from support.runs import games, results, run
+from support.server import Server
+from support.stored import EXPERIMENTS, STORED, TABLES, experiment_file, respond, table_digest
 
 import selfgym
 from selfgym.cli import build_app
+from selfgym.core.plugins import find_plugin
+from selfgym.engine.experiment import presets
 from selfgym.engine.settings import file_schema
+from selfgym.games.registry import GAMES
+from selfgym.learners.registry import LEARNERS
+from selfgym.models.local.options import LocalOptions
 from selfgym.report.page import write_report
 from selfgym.store.schema import FORMAT_VERSION
 
 HERE = Path(__file__).parent
-# The experiment of stored/format-1.sqlite.gz, which a scripted player played.
-STORED = {
-    "runs": 2,
-    "games": [{"name": "trust", "options": {"rounds": 3}}],
-    "learners": [{"name": "history", "gate": 1}],
-    "model": "scripted/random",
-    "schedule": {"explore_episodes": 2, "eval_every": 2, "eval_episodes": 2},
-}
 
 
 def _signature(function):
@@ -44,25 +44,51 @@ def _python():
                 yield f"{name}.{member}" + (f"({_signature(value)})" if inspect.isfunction(value) else "")
 
 
-def _commands(command, path):
-    for name, child in getattr(command, "commands", {}).items():
+def _commands(group, path):
+    for name, child in getattr(group, "commands", {}).items():
         yield from _commands(child, f"{path} {name}")
-    yield from (f"{path} {flag}" for item in command.params for flag in (*item.opts, *item.secondary_opts))
+    yield from (f"{path} {flag}" for item in group.params for flag in (*item.opts, *item.secondary_opts))
 
 
-def interface():
+def _options():
+    for kind, registry in (("game", GAMES), ("learner", LEARNERS)):
+        for name in registry:
+            parameters = inspect.signature(find_plugin(kind, name, registry, HERE, "")).parameters.values()
+            own = [item for item in parameters if item.name not in ("seed", "mode", "experiment_folder")]
+            yield f"{kind} {name}"
+            yield from (f"{kind} {name}: {item.replace(annotation=item.empty)}" for item in own)
+
+
+def _keys():
     schema = file_schema()
-    keys = (
-        f"{table['title']}: {key}"
-        for table in (schema, *schema["$defs"].values())
-        for key in table["properties"]
-    )
-    return sorted({*_python(), *_commands(typer.main.get_command(build_app()), "selfgym"), *keys})
+    for table in (schema, *schema["$defs"].values()):
+        for key, entry in table["properties"].items():
+            yield f"{table['title']}: {key}" + (
+                f"={json.dumps(entry['default'])}" if "default" in entry else ""
+            )
+    yield from (f"LocalOptions: {key}" for key in LocalOptions.model_fields)
+    yield from (f"preset {name}" for name in presets())
 
 
-def test_the_public_interface_is_the_pinned_one():
-    """Add a line for what is new. Removing one, or adding a required parameter, breaks users' programs."""
-    assert interface() == (HERE / "interface.txt").read_text().splitlines()
+def _outputs(folder):
+    found = run(games(learners=["frozen", "history"]), folder)
+    yield from (f"Run.{name}" for name in vars(found))
+    yield from (f"export {name}: {column}" for name in TABLES for column in getattr(found, name).columns)
+    planned = ("plan", "--game", "trust", "--learner", "frozen", "--model", "scripted/random")
+    for arguments in (("stats", folder), ("compare", folder), planned):
+        printed = json.loads(command(*arguments, "--json").stdout)
+        keys = printed[0] if isinstance(printed, list) else printed
+        yield from (f"{arguments[0]} --json: {key}" for key in keys)
+
+
+def interface(folder):
+    commands = _commands(typer.main.get_command(build_app()), "selfgym")
+    return sorted({*_python(), *commands, *_options(), *_keys(), *_outputs(folder)})
+
+
+def test_the_public_interface_is_the_pinned_one(tmp_path):
+    """Add a line for what is new. Removing or changing one breaks users' programs, or their stored runs."""
+    assert interface(tmp_path) == (HERE / "interface.txt").read_text().splitlines()
 
 
 def test_help_imports_nothing_heavy():
@@ -71,16 +97,21 @@ def test_help_imports_nothing_heavy():
     assert not {"polars", "numpy", "pydantic", "aiohttp", "torch"} & set(loaded.split())
 
 
+@pytest.mark.parametrize("name", EXPERIMENTS)
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_stored_run_opens_whole_and_can_be_extended(tmp_path, version):
-    (tmp_path / "run.sqlite").write_bytes(
-        gzip.decompress((HERE / f"stored/format-{version}.sqlite.gz").read_bytes())
-    )
-    found, expected = selfgym.load(tmp_path), json.loads((HERE / "stored/expected.json").read_text())
-    assert {name: getattr(found, name).height for name in expected["rows"]} == expected["rows"]
-    assert found.episodes["score"].to_list() == expected["scores"]
-    assert found.stats["gain"].to_list() == expected["gain"]
-    assert found.snapshot("history/trust/1").text == expected["text"]
-    write_report(tmp_path, tmp_path / "report.html")
-    run(STORED | {"runs": 3}, tmp_path)
-    assert results(tmp_path) == results(run(STORED | {"runs": 3}, tmp_path / "new").folder)
+def test_a_stored_run_opens_whole_and_can_be_extended(tmp_path, version, name):
+    (out := tmp_path / "run").mkdir()
+    stem = STORED / f"format-{version}-{name}"
+    (out / "run.sqlite").write_bytes(gzip.decompress(stem.with_suffix(".sqlite.gz").read_bytes()))
+    found, expected = selfgym.load(out), json.loads(stem.with_suffix(".json").read_text())
+    for table, (columns, digest) in expected["tables"].items():
+        assert table_digest(getattr(found, table), columns) == digest, table
+    stats = found.stats.select("learner", "view", "gain", "gain_low", "verdict").rows()
+    assert stats == [pytest.approx(tuple(row)) for row in expected["stats"]]
+    assert {id_: found.snapshot(id_).text for id_ in expected["texts"]} == expected["texts"]
+    write_report(out, out / "report.html")
+    with Server(respond) as server:
+        file = experiment_file(name, server, tmp_path, runs=3)
+        added = run(file, out).calls.filter(run=2).height
+        assert len(server.requests) == added > 0
+        assert results(out) == results(run(file, tmp_path / "new").folder)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from selfgym import SelfgymError
+from selfgym import InputError, SelfgymError
 from selfgym.agents.reading import read_reply
 from selfgym.analysis.sources import read_results
 from selfgym.core.documents import read_json
@@ -24,42 +24,10 @@ from selfgym.tasks.seagym.index import read_index
 from selfgym.tasks.terminal.task import TerminalTask
 
 PIECES = [
-    *(
-        "Answer:",
-        "Score:",
-        "answer",
-        "<think>",
-        "</think>",
-        "```",
-        "```bash\n",
-        "**",
-        "\\boxed{",
-        "$",
-        "Verdict: ",
-    ),
-    *("Retain:\n", "- ", '{"', '"operations":', "{", "}", "[", "]", "(", ")", "<", ">", '"', "'", "\\", "="),
-    *(
-        "\n",
-        "\r",
-        " ",
-        "\t",
-        ",",
-        ";",
-        ".",
-        ":",
-        "/",
-        "0",
-        "9",
-        "1e9",
-        "-",
-        "a",
-        "é",
-        "\0",
-        "\ufeff",
-        "_",
-        "#",
-    ),
-    *("A:(", "flag ", "X 0 0;", "RUN ", "COPY ", "ENV ", "${", "<<E\n", "nan", "null"),
+    *("Answer:", "Score:", "answer", "<think>", "</think>", "```", "```bash\n", "**", "\\boxed{"),
+    *("Verdict: ", "Retain:\n", "- ", '{"', '"operations":', "1e9", "nan", "null"),
+    *("A:(", "flag ", "X 0 0;", "RUN ", "COPY ", "ENV ", "${", "<<E\n"),
+    *"${}[]()<>\"'\\=\n\r \t,;.:/09-aé\0\ufeff_#",
 ]
 SAMPLES = {
     "experiment.toml": 'games = ["trust"]\nlearners = [{ name = "ace" }]\nmodel = "scripted/random"\n',
@@ -97,9 +65,13 @@ _FILE_READERS = {
 
 
 def read_file(path: Path, data: bytes):
+    """The message with which it is refused, or None."""
     path.write_bytes(data)
-    with suppress(SelfgymError):
+    try:
         _FILE_READERS[path.stem](path)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _learner_reply(text):

@@ -17,7 +17,7 @@ from selfgym.core.errors import HarnessCrash
 from selfgym.core.model import Message, Reply, Request
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.text import count_tokens
 
 Role = Literal["agent", "judge"]
@@ -48,7 +48,7 @@ class _Playthrough:
     def __init__(self, environment: Environment, snapshot: Snapshot, agent: Agent, call: Call, seed: int):
         self.environment, self.agent, self.call, self.seed = environment, agent, call, seed
         self.briefing = environment.briefing
-        self.adapter = snapshot.adapter
+        self.adapter = adapter_of(snapshot)
         self.harness = Harness(snapshot, self.briefing.form)
         self.conversation = Conversation(
             self.briefing, snapshot, agent.max_input_tokens, agent.past_turns, self.harness.describe_tools()

@@ -14,7 +14,7 @@ import msgspec
 from selfgym.core.environment import Form
 from selfgym.core.errors import HarnessCrash
 from selfgym.core.model import Message
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of, code_of
 from selfgym.core.text import clip
 
 if TYPE_CHECKING:
@@ -31,9 +31,9 @@ class Harness:
     def __init__(self, snapshot: Snapshot, form: Form) -> None:
         self._snapshot = snapshot
         self._form = form
-        self._tools = [path.removeprefix("tools/") for path in snapshot.blobs("tools/")]
-        self._before_model = list(snapshot.blobs("middleware/before_model/"))
-        self._after_tool = list(snapshot.blobs("middleware/after_tool/"))
+        self._tools = [path.removeprefix("tools/") for path in blobs_of(snapshot, "tools/")]
+        self._before_model = list(blobs_of(snapshot, "middleware/before_model/"))
+        self._after_tool = list(blobs_of(snapshot, "middleware/after_tool/"))
 
     def describe_tools(self) -> str:
         if not self._tools:
@@ -91,8 +91,7 @@ class Harness:
 async def run_program(snapshot: Snapshot, path: str, given: bytes, arguments: list[str]) -> "Completed":
     from selfgym.sandbox import run_once
 
-    code = {**snapshot.blobs("tools/"), **snapshot.blobs("middleware/")}
-    files = {name: blob.data for name, blob in code.items()}
+    files = {name: blob.data for name, blob in code_of(snapshot).items()}
     return await run_once(files, [f"/harness/{path}", *arguments], given, SECONDS, MAX_MIDDLEWARE_OUTPUT)
 
 

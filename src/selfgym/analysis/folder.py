@@ -8,7 +8,6 @@ import polars as pl
 from selfgym.analysis import results
 from selfgym.analysis.frames import frame_of
 from selfgym.analysis.results import Results
-from selfgym.engine.models import dollars
 from selfgym.store.database import Database
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT
@@ -60,6 +59,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         tips=_tips(reader),
         looks=tuple(database.get("looks", ())),
         model=database.get("models", {}).get(AGENT, {}).get("name", ""),
+        warnings=tuple(database.get("warnings", ())),
     )
 
 
@@ -94,13 +94,12 @@ def _tips(reader: Reader) -> pl.DataFrame:
 
 
 def _costs(database: Database) -> pl.DataFrame:
-    models = database.get("models", {})
     rows = [
         (
             *(spent.run, spent.suite, spent.learner, _KINDS.get(spent.view, "evaluation"), spent.checkpoint),
             *(spent.usage.calls, spent.tool_calls),
             *(spent.usage.input_tokens, spent.usage.cached_tokens, spent.usage.output_tokens),
-            *(spent.seconds, dollars(models[spent.model], spent.usage)),
+            *(spent.seconds, spent.usage.usd),
         )
         for spent in spending(database)
     ]

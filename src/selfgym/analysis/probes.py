@@ -1,6 +1,6 @@
-"""Experiments on what was learned: the tip test and the transfer matrix."""
+"""Experiments on what was learned: the tip test, the transfer matrix and later evaluations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import polars as pl
@@ -64,6 +64,16 @@ def transfer_matrix(results: Results) -> pl.DataFrame:
     return frame_of(
         _judged(trials, "gain", "improved", "harmed"), columns | interval_columns("gain") | _JUDGED
     )
+
+
+def paired_gains(pairs: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> list[dict[str, Any]]:
+    """For each set of episodes before and after: first, last, the gain, and a verdict over all the pairs."""
+    trials = []
+    for before, after in pairs:
+        means = contrast_of(before, after, paired=True).arm_means()[2]
+        first, last = means.mean(axis=1).tolist() if means.size else (None, None)
+        trials.append(_trial({"first": first, "last": last}, before, after))
+    return list(_judged(trials, "gain", "improved", "harmed"))
 
 
 def _source_and_model(variant: str, models: list[str], suites: Collection[str]) -> tuple[str, str | None]:

@@ -117,3 +117,8 @@ class Results:
     tips: pl.DataFrame = field(default_factory=TIPS.to_frame)
     looks: tuple[int, ...] = ()  # the number of runs at the start and after each extension
     model: str = ""
+    warnings: tuple[str, ...] = ()  # about how the results came to be
+
+    @property
+    def scripted(self) -> bool:
+        return self.model.startswith("scripted/")

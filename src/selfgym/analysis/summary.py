@@ -141,7 +141,7 @@ def summaries_of(results: Results, wanted_gain: float | None = None) -> list[Sum
             failed_updates=failed.get(key[:2], 0),
             control=series.learner in controls,
             uses_verifier=series.learner in verified,
-            scripted=results.model.startswith("scripted/"),
+            scripted=results.scripted,
         )
         summary = replace(summary, missing=max(summary.missing, _missing(series, gains[key])))
         summaries.append(_scaled(_with_runs(summary, gains[key], wanted_gain, bool(results.looks)), results))

@@ -22,8 +22,9 @@ REASONS = {
 }
 
 
-def model_notes(model: str) -> list[str]:
-    return [SCRIPTED] if model.startswith("scripted/") else []
+def warnings_of(results: Results) -> list[str]:
+    """What must be read before any figure."""
+    return [*[SCRIPTED] * results.scripted, *results.warnings]
 
 
 def learner_name(summary: Summary) -> str:

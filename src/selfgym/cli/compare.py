@@ -27,7 +27,7 @@ def compare(
     """Compare the gains of two learners, or of two run folders."""
     from selfgym.analysis.comparison import compare as compare_results
     from selfgym.analysis.sources import read_results
-    from selfgym.analysis.wording import model_notes
+    from selfgym.analysis.wording import warnings_of
     from selfgym.cli.layout import print_blocks, print_json, wrapped
 
     a = read_results(first, steps=False)
@@ -38,7 +38,7 @@ def compare(
         return
     places = [("A", first, a.model), ("B", second, b.model)] if second else []
     legend = [wrapped(f"{name} is {path}" + f", with {model}" * bool(model)) for name, path, model in places]
-    scripted = dict.fromkeys(note for results in (a, b) for note in model_notes(results.model))
+    scripted = dict.fromkeys(note for results in (a, b) for note in warnings_of(results))
     print_blocks([*map(wrapped, scripted), "\n".join(legend), *_blocks(rows, by)])
 
 

@@ -1,14 +1,17 @@
-"""The tip test and the transfer matrix, as blocks of text."""
+"""The tip test, the transfer matrix and later evaluations, as blocks of text."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import polars as pl
+
 from selfgym.analysis.formats import checkpoint_name, interval, short
-from selfgym.analysis.probes import tip_effects, transfer_matrix
+from selfgym.analysis.probes import paired_gains, tip_effects, transfer_matrix
 from selfgym.analysis.results import Results
 from selfgym.analysis.wording import ONE_RUN, REASONS
 from selfgym.cli.layout import aligned, wrapped
 from selfgym.core.text import counted
+from selfgym.engine.probes import Pair, Trial
 
 
 def tip_blocks(results: Results) -> Iterator[str]:
@@ -41,6 +44,21 @@ def transfer_blocks(results: Results) -> Iterator[str]:
         "A gain is over the first snapshot, on the same tasks. Verdicts allow for "
         f"{counted(matrix.height, 'comparison')}; the intervals do not. " + ONE_RUN * (1 in matrix["runs"])
     )
+
+
+def evaluation_blocks(episodes: pl.DataFrame, pairs: Sequence[Pair]) -> Iterator[str]:
+    def played(trial: Trial) -> pl.DataFrame:
+        return episodes.filter(pl.col("episode").is_in(list(map(trial.round.episode_key, trial.tasks))))
+
+    rows = paired_gains((played(pair.before), played(pair.after)) for pair in pairs)
+    named = {
+        f"{pair.version.name} on {pair.after.suite.name}": row
+        | {"text": f"{short(row['first'])} to {short(row['last'])}, over {counted(row['tasks'], 'task')}"}
+        for pair, row in zip(pairs, rows, strict=True)
+    }
+    yield _table(f"Against the first snapshot, on {pairs[0].after.round.view}", named, "gain")
+    several = f" Verdicts allow for {len(rows)} comparisons; the intervals do not." * (len(rows) > 1)
+    yield wrapped(f"An interval is over tasks: it speaks for that snapshot, not for the method.{several}")
 
 
 def _table(title: str, named: Mapping[str, Mapping[str, Any]], figure: str) -> str:

@@ -46,6 +46,8 @@ def probe_of(
 
 def play(folder: Path, probe: "Probe", trials: Sequence["Trial"]) -> None:
     from selfgym.cli.progress import with_progress
+    from selfgym.report.keeping import reporting
 
     warn(f"Playing {sum(len(trial.tasks) for trial in trials):,} episodes, less those that are stored.")
-    with_progress(partial(probe.play, folder, trials))
+    with reporting(folder):
+        with_progress(partial(probe.play, folder, trials))

@@ -21,9 +21,9 @@ def report(
     """Write one HTML file that works offline."""
     from selfgym.analysis.sources import read_results
     from selfgym.core.files import replacing
-    from selfgym.engine.session import REPORT
     from selfgym.report import page
     from selfgym.store.database import is_run_folder
+    from selfgym.store.schema import REPORT
 
     if is_run_folder(path):
         page.write_report(path, output := output or path / REPORT)

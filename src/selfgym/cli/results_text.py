@@ -12,7 +12,7 @@ from selfgym.analysis.scale import scaled_averages
 from selfgym.analysis.series import SERIES, Key
 from selfgym.analysis.summary import Summary, summaries_of
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import REASONS, caveats, model_notes, problems, tally, verdict_sentence
+from selfgym.analysis.wording import REASONS, caveats, problems, tally, verdict_sentence, warnings_of
 from selfgym.cli.charts import MARKS, Points, chart, sparkline
 from selfgym.cli.layout import aligned, wrapped
 
@@ -23,7 +23,7 @@ _MOST_FAILURE_ROWS = 24
 
 def results_blocks(results: Results, wanted_gain: float | None = None) -> Iterator[str]:
     summaries = summaries_of(results, wanted_gain)
-    yield from map(wrapped, model_notes(results.model))
+    yield from map(wrapped, warnings_of(results))
     if not summaries:
         yield "Nothing has been evaluated yet."
     points = curve_points(results)

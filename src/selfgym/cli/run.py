@@ -1,5 +1,6 @@
 """selfgym run"""
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,7 +9,6 @@ import typer
 
 from selfgym.cli import flags
 from selfgym.cli.terminal import say, warn
-from selfgym.core.errors import RunStopped
 
 if TYPE_CHECKING:
     from selfgym.engine.plan import Plan
@@ -41,16 +41,13 @@ def run(
 def run_plan(plan: "Plan", out: Path, ray: str | None = None, report: bool = True) -> None:
     from selfgym.cli.progress import with_progress
     from selfgym.engine.session import run_experiment
+    from selfgym.report.keeping import reporting
 
     for note in plan.task_set.tasks.notes if plan.task_set else ():
         warn(note)
-    try:
+    with reporting(out, lambda path: say(f"\nReport: {path}")) if report else nullcontext():
         with_progress(partial(run_experiment, plan, out, ray=ray))
-    except RunStopped:
-        _write_report(out, report)
-        raise
-    _print_results(out)
-    _write_report(out, report)
+        _print_results(out)
 
 
 def _print_results(out: Path) -> None:
@@ -58,12 +55,3 @@ def _print_results(out: Path) -> None:
     from selfgym.cli.stats import print_results
 
     print_results(read_run(out, steps=False))
-    say()
-
-
-def _write_report(out: Path, wanted: bool) -> None:
-    if wanted:
-        from selfgym.report.page import refresh_report
-
-        if written := refresh_report(out):
-            say(f"Report: {written}")

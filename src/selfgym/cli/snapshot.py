@@ -1,17 +1,14 @@
 """selfgym snapshot"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from selfgym.cli import flags, probing
-from selfgym.cli.terminal import say, show_table
+from selfgym.cli.terminal import say, show_table, warn
 from selfgym.core.errors import InputError
-
-if TYPE_CHECKING:
-    from selfgym.core.snapshot import Snapshot
-    from selfgym.engine.probes import Trial
+from selfgym.core.snapshot import Snapshot, blobs_of
 
 app = typer.Typer(help="List, show, compare, export and evaluate stored snapshots.", no_args_is_help=True)
 
@@ -38,10 +35,13 @@ def list_snapshots(
 def show(folder: flags.Folder, name: probing.Name) -> None:
     """Print a snapshot's text as the agent reads it, and name its other files."""
     snapshot = _load(folder, name)
-    say(snapshot.text or "(no text)")
-    for path, blob in snapshot.blobs().items():
+    if snapshot.text:
+        say(snapshot.text)
+    else:
+        warn("It has no text.")
+    for path, blob in blobs_of(snapshot).items():
         if path not in snapshot.learned and not path.startswith("sources/"):
-            say(f"[{path}: {len(blob.data):,} bytes]")
+            warn(f"[{path}: {len(blob.data):,} bytes]")
 
 
 @app.command()
@@ -87,37 +87,24 @@ def evaluate(
     base_url: flags.BaseUrl = None,
     sets: flags.Sets = None,
 ) -> None:
-    """Evaluate snapshots on another view, game or model. The run's verdicts stay as they are."""
+    """Judge a snapshot against the first: on new seeds, or on another view, game or model."""
+    from selfgym.analysis.wording import SCRIPTED
+    from selfgym.api import load
+    from selfgym.cli.layout import print_blocks
+    from selfgym.cli.probes_text import evaluation_blocks
+    from selfgym.engine.probes import trials_of
     from selfgym.store.reader import Reader
     from selfgym.store.versions import find_versions
 
     probe = probing.probe_of(folder, episodes, base_url, sets, games, model)
     with Reader(folder) as reader:
-        trials = list(probe.evaluation(reader, find_versions(reader, name), view))
-    probing.play(folder, probe, trials)
-    _show_scores(folder, trials)
+        pairs = list(probe.evaluation(reader, find_versions(reader, name), view))
+    probing.play(folder, probe, trials_of(pairs))
+    player = probe.model or probe.plan.experiment.model
+    print_blocks([SCRIPTED * player.is_scripted, *evaluation_blocks(load(folder).episodes, pairs)])
 
 
-def _load(folder: Path, name: str) -> "Snapshot":
+def _load(folder: Path, name: str) -> Snapshot:
     from selfgym.api import load
 
     return load(folder).snapshot(name)
-
-
-def _show_scores(folder: Path, trials: list["Trial"]) -> None:
-    import polars as pl
-
-    from selfgym.analysis.curves import bands
-    from selfgym.analysis.formats import with_interval
-    from selfgym.api import load
-
-    episodes, rows = load(folder).episodes, []
-    for trial in trials:
-        round = trial.round
-        own = episodes.filter(pl.col("episode").is_in(list(map(round.episode_key, trial.tasks))))
-        scores = own["score"].drop_nulls().to_list()
-        low, high = bands(own.lazy(), ["suite"]).select("low", "high").row(0) if scores else (None, None)
-        score = with_interval(sum(scores) / len(scores) if scores else None, low, high, signed=False)
-        name = f"{round.lineage.learner}/{round.lineage.chain}/{round.lineage.run}@{round.checkpoint}"
-        rows.append((name, round.suite, round.view, score, len(scores), len(trial.tasks) - len(scores)))
-    show_table(("snapshot", "suite", "view", "score [95%]", "episodes", "missing"), rows)

@@ -84,7 +84,7 @@ def _print_tables(results: "Results", style: Style) -> None:
     from selfgym.analysis import markup
     from selfgym.analysis.paper import paper_sheets
     from selfgym.analysis.summary import summaries_of
-    from selfgym.analysis.wording import caveats, model_notes
+    from selfgym.analysis.wording import caveats, warnings_of
     from selfgym.cli.layout import print_blocks, wrapped
 
     table, prose = {
@@ -93,5 +93,5 @@ def _print_tables(results: "Results", style: Style) -> None:
         Style.latex: (markup.as_latex, markup.latex_text),
     }[style]
     summaries = summaries_of(results)
-    notes = [*model_notes(results.model), *caveats(summaries)]
+    notes = [*warnings_of(results), *caveats(summaries)]
     print_blocks([*map(table, paper_sheets(results, summaries)), *map(prose, notes)])

@@ -14,7 +14,6 @@ def tips(
     """Find what each learned tip is worth, by leaving it out."""
     from selfgym.analysis.folder import read_run
     from selfgym.cli.stats import print_tips
-    from selfgym.report.page import refresh_report
     from selfgym.store.reader import Reader
     from selfgym.store.versions import find_versions
 
@@ -25,4 +24,3 @@ def tips(
         raise InputError(f'"{name}" has learned no text to test. `selfgym snapshot list` shows what has.')
     probing.play(folder, probe, trials)
     print_tips(read_run(folder, steps=False))
-    refresh_report(folder)

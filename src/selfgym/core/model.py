@@ -43,6 +43,13 @@ class Request(Struct, frozen=True):
     script: Callable[[str], str] | None = None  # a scripted player's name -> its reply
 
 
+class Prompt(Struct, frozen=True):
+    """What a user's own model is given of a request."""
+
+    messages: tuple[Message, ...]
+    seed: int = 0
+
+
 class Reply(Struct, frozen=True):
     """A count of None is unknown, not zero. Input includes what the cache read and wrote."""
 

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 from collections.abc import Mapping
 from importlib.metadata import entry_points
@@ -10,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from selfgym.core.errors import InputError, SelfgymError, suggestion
+from selfgym.core.files import find_path
 from selfgym.core.seeds import digest
 
 MODULE_PREFIX = "selfgym_plugin_"
@@ -26,7 +28,7 @@ def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path,
     source, _, attribute = target.rpartition(":")
     try:
         is_file = source.endswith(".py")
-        module = _load_file(folder / source, place) if is_file else importlib.import_module(source)
+        module = _load_file(find_path(folder, source), place) if is_file else importlib.import_module(source)
     except SelfgymError:
         raise
     except Exception as error:
@@ -35,6 +37,21 @@ def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path,
         classes = [key for key, value in vars(module).items() if isinstance(value, type)]
         raise InputError(f'{place}: {source} has no class "{attribute}". {suggestion(attribute, classes)}')
     return found
+
+
+def code_digest(name: str, folder: Path) -> str | None:
+    """Of the file that `file.py:Class` or `module:Class` was loaded from. None for any other name."""
+    source, _, attribute = name.rpartition(":")
+    try:
+        if source.endswith(".py"):
+            return digest(find_path(folder, source).read_bytes())
+        module = sys.modules[source]
+        # A script or a notebook also holds the experiment, which may grow.
+        return digest(
+            inspect.getsource(getattr(module, attribute) if source == "__main__" else module).encode()
+        )
+    except (KeyError, OSError, TypeError):
+        return None
 
 
 def is_installed(package: str) -> bool:

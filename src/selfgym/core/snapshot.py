@@ -67,10 +67,6 @@ class Snapshot(Mapping[str, bytes]):
     def __len__(self) -> int:
         return len(self._blobs)
 
-    def blobs(self, folder: str = "") -> dict[str, Blob]:
-        """The files under a folder such as "tools/", by their whole path, in order."""
-        return {path: blob for path, blob in self._blobs.items() if path.startswith(folder)}
-
     def read(self, path: str, default: str = "") -> str:
         return self._blobs[path].text if path in self._blobs else default
 
@@ -92,15 +88,15 @@ class Snapshot(Mapping[str, bytes]):
         return snapshot_id({path: blob.id for path, blob in self._blobs.items()})
 
     @cached_property
-    def adapter(self) -> Adapter | None:
-        files = {path.removeprefix("adapter/"): blob for path, blob in self.blobs("adapter/").items()}
+    def _adapter(self) -> Adapter | None:
+        files = {path.removeprefix("adapter/"): blob for path, blob in blobs_of(self, "adapter/").items()}
         return Adapter(Snapshot(files).id, files) if files else None
 
     @cached_property
     def learned(self) -> tuple[str, ...]:
         """The paths of the items that the agent reads, in the order that it reads them."""
         first = ["system.md"] if "system.md" in self._blobs else []
-        return (*first, *self.blobs("memory/"), *self.blobs("skills/"))
+        return (*first, *blobs_of(self, "memory/"), *blobs_of(self, "skills/"))
 
     @cached_property
     def text(self) -> str:
@@ -120,6 +116,24 @@ class Snapshot(Mapping[str, bytes]):
         headings = {_heading(path) for path in self.learned} - {""}
         items = sum(self._blobs[path].tokens + 1 for path in self.learned)
         return items + sum(count_tokens(f"## {title}") + 1 for title in headings)
+
+
+def blobs_of(snapshot: Snapshot, folder: str = "") -> dict[str, Blob]:
+    """The files under a folder such as "tools/", by their whole path, in order."""
+    return {path: blob for path, blob in snapshot._blobs.items() if path.startswith(folder)}
+
+
+def adapter_of(snapshot: Snapshot) -> Adapter | None:
+    return snapshot._adapter
+
+
+def code_of(snapshot: Snapshot) -> dict[str, Blob]:
+    return blobs_of(snapshot, "tools/") | blobs_of(snapshot, "middleware/")
+
+
+def shapes_play(snapshot: Snapshot) -> bool:
+    """Whether the agent uses any of it."""
+    return bool(snapshot.learned or adapter_of(snapshot) or code_of(snapshot))
 
 
 def snapshot_id(files: Mapping[str, str]) -> str:

@@ -118,7 +118,7 @@ class Estimator:
 
     def _priced(self, key: str, calls: float, read: float, cached: float, written: float) -> Amount:
         seat = self._models.seats[key]
-        if seat.config.name.startswith("scripted/") or not calls:
+        if seat.config.is_scripted or not calls:
             return Amount(0, calls)
 
         def dollars(from_cache: float) -> float | None:

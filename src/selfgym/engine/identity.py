@@ -63,7 +63,7 @@ def storable(value: Any) -> Any:
 
 
 def model_identity(config: ModelConfig | None) -> dict[str, Any] | None:
-    return None if config is None else config.model_dump(exclude=set(OPERATIONAL))
+    return None if config is None else storable(config.model_dump(exclude=set(OPERATIONAL)))
 
 
 def _learner(arm: Arm) -> dict[str, Any]:
@@ -104,9 +104,13 @@ def _tasks(plan: Plan) -> dict[str, Any] | None:
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """What forbids going on with `new` in the folder of `old`."""
     lines = [f"runs was {old['runs']}, and is now {new['runs']}"] * (new["runs"] < old["runs"])
-    lines += _changes({**old, "runs": 0}, {**new, "runs": 0}, ())
+    lines += changes({**old, "runs": 0}, {**new, "runs": 0})
     extra = len(lines) - _MOST_NAMED
     return lines[:_MOST_NAMED] + [f"and {extra:,} more"] * (extra > 0)
+
+
+def changes(old: object, new: object) -> list[str]:
+    return list(_changes(old, new, ()))
 
 
 def _changes(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[str]:

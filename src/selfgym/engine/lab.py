@@ -14,7 +14,7 @@ from selfgym.core.learning import TaskName, Trajectory
 from selfgym.core.model import Message, ReplyShape, Request
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed, digest
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.text import count_tokens, well_formed
 from selfgym.core.training import Example, Recipe
 from selfgym.engine.feedback import trajectories
@@ -95,7 +95,7 @@ class UpdateLab:
         seat = self._rig.models.seats[AGENT]
         with self._working():
             self._rig.meter.proceed()
-            return await self._rig.executor.train(seat, snapshot.adapter, examples, recipe)
+            return await self._rig.executor.train(seat, adapter_of(snapshot), examples, recipe)
 
     async def close(self) -> None:
         """Lets what is in flight finish, since it is paid for."""

@@ -86,7 +86,7 @@ def _scripted(game: GameSuite, view: str, index: int) -> list[Step]:
     while not environment.game.done:
         seen = count_tokens(f"{feedback}\n{environment.observe().text}")
         try:
-            action = environment.scripted("reference" if environment.has_reference else "random", rng)
+            action = environment.scripted("reference" if game.factory.has_reference else "random", rng)
         except Fault:  # a game need not have a scripted player
             action = "?"
         with as_fault(game.factory.kind):

@@ -8,14 +8,16 @@ from typing import Any
 
 from selfgym.agents.episode import Agent
 from selfgym.core.errors import InputError
-from selfgym.core.model import Model, Reply
+from selfgym.core.model import Model
+from selfgym.core.snapshot import adapter_of
 from selfgym.core.training import Trainable
+from selfgym.engine.identity import model_identity
 from selfgym.engine.plan import Plan
 from selfgym.engine.suites import Suite
 from selfgym.models.config import ModelConfig, Price
-from selfgym.models.prices import cost, listed_window, price_of
+from selfgym.models.prices import listed_window, price_of
 from selfgym.models.registry import open_model
-from selfgym.store.records import AGENT, JUDGE, Usage, learner_model
+from selfgym.store.records import AGENT, JUDGE, learner_model
 
 # Tokens are estimated without the model's tokeniser, so a known window is not filled to the brim.
 _SHARE_OF_WINDOW = 0.75
@@ -38,7 +40,7 @@ class Seat:
 
     @property
     def shaped(self) -> bool:
-        return self.config.name.startswith("local/") and self.config.decoder != "free"
+        return self.config.is_local and self.config.decoder != "free"
 
     def fit(self, window: int | None) -> None:
         if window:
@@ -49,7 +51,8 @@ class Seat:
 class Models:
     """Roles with the same settings share a model, and so its limits and its memory."""
 
-    def __init__(self, plan: Plan, extra: Mapping[str, ModelConfig] | None = None) -> None:
+    def __init__(self, plan: Plan, player: tuple[str, ModelConfig] | None = None) -> None:
+        """With a `player`, by its key, nothing is learned: only it and the judge are reached."""
         self._plan = plan
         self.seats: dict[str, Seat] = {}
         source, experiment = plan.source, plan.experiment
@@ -58,8 +61,9 @@ class Models:
             self._seat(JUDGE, experiment.judge, f"{source.place}, [judge]")
         for arm in plan.arms:
             self._seat(learner_model(arm.label), arm.config.model or experiment.model, f"{arm.place}, model")
-        for key, config in (extra or {}).items():
-            self._seat(key, config, "--model")
+        if player and player[0] != AGENT:
+            self._seat(*player, "--model")
+        self._reached = [key for key in self.seats if not player or key in (player[0], JUDGE)]
         self._check_roles()
 
     def _seat(self, key: str, config: ModelConfig, place: str) -> None:
@@ -70,7 +74,7 @@ class Models:
     def _check_roles(self) -> None:
         plan, agent = self._plan, self.seats[AGENT]
         trainers = [arm.place for arm in plan.arms if arm.declares("trains")]
-        trainers += [f"{plan.source.place}, start"] * bool(plan.start.adapter)
+        trainers += [f"{plan.source.place}, start"] * bool(adapter_of(plan.start))
         if trainers and not isinstance(agent.model, Trainable):
             raise InputError(
                 f"{trainers[0]}: {agent.config.name} cannot be trained, or play an adapter. Use a local/… "
@@ -85,7 +89,7 @@ class Models:
         for game in plan.games if agent.config.name == "scripted/reference" else ():
             if not game.factory.has_reference:
                 raise InputError(f"{agent.place}: {game.name} has no reference player. Use scripted/random.")
-        if JUDGE in self.seats and self.seats[JUDGE].config.name.startswith("scripted/"):
+        if JUDGE in self.seats and self.seats[JUDGE].config.is_scripted:
             raise InputError(f"{self.seats[JUDGE].place}: a scripted player cannot judge. Name a model.")
 
     @property
@@ -94,12 +98,13 @@ class Models:
 
     async def check(self, stored: Mapping[str, Any]) -> None:
         """Reaches each model at no cost. A prompt limit that is `stored` stays, since it shapes results."""
-        windows = {id(model): await model.check() for model in self._distinct}
+        reached = {id(self.seats[key].model): self.seats[key].model for key in self._reached}
+        windows = {name: await model.check() for name, model in reached.items()}
         for key, seat in self.seats.items():
             if key in stored:
                 seat.max_input_tokens = stored[key]["max_input_tokens"]
             else:
-                seat.fit(windows[id(seat.model)])
+                seat.fit(windows.get(id(seat.model)))
         self.check_room()
 
     def fit_windows(self, pilot: Mapping[str, Any]) -> None:
@@ -139,6 +144,7 @@ class Models:
                 "max_input_tokens": seat.max_input_tokens,
                 "fitted": seat.max_input_tokens < seat.config.max_input_tokens,
                 "price": seat.config.price and seat.config.price.model_dump(),
+                "settings": model_identity(seat.config),
             }
             for key, seat in self.seats.items()
         }
@@ -149,11 +155,3 @@ class Models:
 
     async def close(self) -> None:
         await asyncio.gather(*(model.close() for model in self._distinct))
-
-
-def dollars(described: Mapping[str, Any], usage: Usage) -> float | None:
-    """A price in the experiment file also holds for calls that were made before it was put there."""
-    if not usage.calls or described["price"] is None:
-        return usage.usd
-    counts = {name: getattr(usage, name) for name in Usage.__struct_fields__ if name.endswith("_tokens")}
-    return cost(Price(**described["price"]), Reply("", **counts))

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from selfgym.core.errors import InputError, UnusableReply, suggestion
-from selfgym.core.snapshot import Snapshot
-from selfgym.core.snapshot_folder import read_folder
+from selfgym.core.errors import InputError, suggestion
+from selfgym.core.files import find_path
+from selfgym.core.snapshot import Snapshot, code_of, shapes_play
+from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.engine.arms import Arm, make_arm
 from selfgym.engine.experiment import Source
 from selfgym.engine.schedule import Stage, epoch_batches, eval_every, game_stages, task_stages
@@ -67,13 +68,13 @@ class Plan:
     def _start(self) -> Snapshot:
         if self.experiment.start is None:
             return Snapshot()
-        folder = self.source.folder / self.experiment.start
+        folder = find_path(self.source.folder, self.experiment.start)
         fix = 'Give a folder that "selfgym snapshot export" wrote, or one with system.md or memory/.'
         try:
-            snapshot = read_folder(folder)
-        except (UnusableReply, OSError) as error:
-            raise self._error(f"start: {folder}: {error}") from None
-        if not (snapshot.learned or snapshot.adapter or _has_code(snapshot)):
+            snapshot = read_users_folder(folder)
+        except InputError as error:
+            raise self._error(f"start: {error}") from None
+        if not shapes_play(snapshot):
             raise self._error(f"start: {folder} holds nothing that an agent would use. {fix}")
         return snapshot
 
@@ -182,8 +183,6 @@ class Plan:
     @property
     def needs_sandbox(self) -> bool:
         for_tasks = self.task_set is not None and self.task_set.tasks.needs_sandbox
-        return for_tasks or _has_code(self.start) or any(arm.declares("needs_sandbox") for arm in self.arms)
-
-
-def _has_code(snapshot: Snapshot) -> bool:
-    return bool(snapshot.blobs("tools/") or snapshot.blobs("middleware/"))
+        return (
+            for_tasks or bool(code_of(self.start)) or any(arm.declares("needs_sandbox") for arm in self.arms)
+        )

@@ -1,13 +1,15 @@
 """Experiments on stored snapshots: the tip test, the transfer matrix, and later evaluations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from selfgym.core.errors import InputError, suggestion
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, adapter_of
+from selfgym.engine.identity import changes, model_identity
 from selfgym.engine.meter import Meter
 from selfgym.engine.models import Models
 from selfgym.engine.plan import MAX_EPISODES, Plan
@@ -36,6 +38,19 @@ class Trial:
     without: str = ""  # an item that is left out
 
 
+class Pair(NamedTuple):
+    """The first snapshot and a later one, on the same tasks."""
+
+    version: Version
+    before: Trial
+    after: Trial
+
+
+def trials_of(pairs: Iterable[Pair]) -> list[Trial]:
+    """A baseline that several pairs share is played once."""
+    return list({trial.round: trial for pair in pairs for trial in (pair.before, pair.after)}.values())
+
+
 @dataclass(frozen=True)
 class Probe:
     plan: Plan
@@ -51,25 +66,24 @@ class Probe:
                 for path in ("", *snapshot.learned):
                     yield Trial(self._round(version, suite, "tip", path), suite, tasks, snapshot, path)
 
-    def transfer(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Trial]:
-        targets, baselines = self._named_games() or list(self.plan.suites.values()), set()
+    def transfer(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Pair]:
+        targets = self._named_games() or list(self.plan.suites.values())
         for version in versions:
-            snapshot, lineage = self._playable(reader, version), version.lineage
+            snapshot = self._playable(reader, version)
             for suite in targets:
-                tasks = self._tasks(suite, "test", version)
-                yield Trial(self._round(version, suite, "transfer", lineage.chain), suite, tasks, snapshot)
-                first = Version(Lineage(lineage.run, suite.name, lineage.learner), 0, 0, "", "start")
-                if first not in baselines:
-                    baselines.add(first)
-                    yield Trial(self._round(first, suite, "transfer", ""), suite, tasks, self.plan.start)
+                round = self._round(version, suite, "transfer", version.lineage.chain)
+                trial = Trial(round, suite, self._tasks(suite, "test", version), snapshot)
+                yield Pair(version, self._baseline(trial, ""), trial)
 
-    def evaluation(self, reader: Reader, versions: Sequence[Version], view: str) -> Iterator[Trial]:
+    def evaluation(self, reader: Reader, versions: Sequence[Version], view: str) -> Iterator[Pair]:
+        """A game gets seeds that no other command plays, so that having chosen the snapshot is no bias."""
         games = self._named_games()
         for version in versions:
             snapshot = self._playable(reader, version)
             for suite in games or self._own_suites(version):
                 round = self._round(version, suite, view, f"eval.{snapshot.id[:12]}")
-                yield Trial(round, suite, self._tasks(suite, view, version), snapshot)
+                trial = Trial(round, suite, self._tasks(suite, view, version, fresh=True), snapshot)
+                yield Pair(version, self._baseline(trial, f"eval.{self.plan.start.id[:12]}"), trial)
 
     async def play(self, folder: Path, trials: Sequence[Trial], meter: Meter) -> None:
         episodes = sum(len(trial.tasks) for trial in trials)
@@ -77,7 +91,8 @@ class Probe:
             raise InputError(f"That is more than {MAX_EPISODES:,} episodes. Lower --episodes.")
         async with AsyncExitStack() as stack:
             admit(store := stack.enter_context(Store(folder)), self.plan)
-            models = Models(self.plan, {self._model_key: self.model} if self.model else None)
+            self._admit_model(store)
+            models = Models(self.plan, (self._model_key, self.model or self.plan.experiment.model))
             stack.push_async_callback(models.close)
             executor = await prepare(stack, self.plan, models, store, folder, None)
             rig = Rig(self.plan, store, models, meter, executor)
@@ -92,9 +107,25 @@ class Probe:
         place = (suite.name, view, version.checkpoint, version.updates, variant)
         return Round(version.lineage, *place, self._model_key)
 
+    def _baseline(self, trial: Trial, variant: str) -> Trial:
+        lineage, suite = trial.round.lineage, trial.suite
+        first = Version(Lineage(lineage.run, suite.name, lineage.learner), 0, 0, "", "start")
+        return Trial(
+            self._round(first, suite, trial.round.view, variant), suite, trial.tasks, self.plan.start
+        )
+
+    def _admit_model(self, store: Store) -> None:
+        """Another model's stored episodes are found by its name, so its settings must stay."""
+        stored = store.database.get("models", {}).get(self._model_key)
+        if self.model and stored and (changed := changes(stored["settings"], model_identity(self.model))):
+            raise InputError(
+                f"{store.folder} has episodes of {self.model.name} with other settings: {changed[0]}. "
+                "Undo that, or work on a copy of the folder from before them."
+            )
+
     def _playable(self, reader: Reader, version: Version) -> Snapshot:
         snapshot = reader.snapshots.load(version.snapshot)
-        if self.model and (snapshot.adapter or self.plan.start.adapter):
+        if self.model and (adapter_of(snapshot) or adapter_of(self.plan.start)):
             raise InputError(f"{version.name} holds weights, which fit no other model. Leave --model out.")
         return snapshot
 
@@ -106,14 +137,14 @@ class Probe:
         suites = self.plan.suites
         return [suites.get(name) or self.plan.game(GameConfig(name=name), "--game") for name in self.games]
 
-    def _tasks(self, suite: Suite, view: str, version: Version) -> Sequence[str]:
+    def _tasks(self, suite: Suite, view: str, version: Version, fresh: bool = False) -> Sequence[str]:
         views: dict[str, Sequence[str]]
         if isinstance(suite, TaskSet):
             splits = {**suite.tasks.splits, "replay": suite.tasks.splits["train"]}
             views = {name: splits[name] for name in ("test", "val", "ood", "replay") if splits[name]}
         else:
             assert isinstance(suite, GameSuite)
-            seeds = suite.held_out(version.lineage.run, self.episodes or GAME_EPISODES)
+            seeds = suite.held_out(version.lineage.run, self.episodes or GAME_EPISODES, fresh)
             views = dict.fromkeys(("test", "lenient"), seeds)
         if view not in views:
             raise InputError(f'{suite.name} has no view "{view}". {suggestion(view, views)}')

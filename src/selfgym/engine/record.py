@@ -1,23 +1,28 @@
 """What a run folder says about its experiment."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from selfgym.core.errors import InputError
 from selfgym.engine.experiment import merged, parse_experiment
 from selfgym.engine.identity import differences, identity, storable
+from selfgym.engine.models import Models
 from selfgym.engine.plan import Plan
+from selfgym.models.prices import cost
 from selfgym.store.reader import Reader
 from selfgym.store.writer import Store
 
 
 def admit(store: Reader, plan: Plan) -> bool:
     """Raises InputError unless the plan is the folder's own, or extends it. True if it adds nothing."""
-    old, new = store.database.get("identity"), identity(plan)
-    if old is None:
+    if (old := store.database.get("identity")) is None:
         return False
-    if changed := differences(old, new):
+    if changed := differences(old, new := identity(plan)):
         raise InputError(
             "\n".join(
                 [
@@ -58,8 +63,7 @@ def record_plan(store: Store, plan: Plan) -> None:
     tasks = [(task, suite.tasks.info(task)) for task in suite.used()] if suite else []
     entries = {
         "identity": identity(plan),
-        "experiment": storable(plan.source.written),
-        "folder": str(plan.source.folder),
+        "releases": list(dict.fromkeys([*database.get("releases", []), version("selfgym")])),
         "looks": looks,
         "learners": learners,
         "suites": list(plan.suites),
@@ -68,6 +72,7 @@ def record_plan(store: Store, plan: Plan) -> None:
         "complete": False,
     }
     with database.transaction():
+        record_source(store, plan)
         for key, value in entries.items():
             database.set(key, value)
         counts = [(*key, count) for key, count in plan.one_run.items() if key[2] != "train"]
@@ -75,11 +80,34 @@ def record_plan(store: Store, plan: Plan) -> None:
         store.snapshots.save(plan.start)
 
 
+def record_source(store: Store, plan: Plan) -> None:
+    """Its files are looked for where they lay, or else beside the run folder, since both may be moved."""
+    homes = [home := str(plan.source.folder.resolve())]
+    with suppress(ValueError):  # on another drive
+        homes.append(os.path.relpath(home, store.folder.resolve()))
+    with store.database.transaction():
+        store.database.set("experiment", storable(plan.source.written))
+        store.database.set("homes", homes)
+
+
+def record_prices(store: Store, models: Models) -> None:
+    """A price in the experiment file also holds for the calls that were made before it was put there."""
+    described = store.database.get("models", {})
+    for key, seat in models.seats.items():
+        price = seat.config.price
+        if price and key in described and described[key]["price"] != price.model_dump():
+            described[key]["price"] = price.model_dump()
+            with store.database.transaction():
+                store.reprice(key, partial(cost, price))
+                store.database.set("models", described)
+
+
 def stored_plan(folder: Path, overrides: Mapping[str, Any]) -> Plan:
-    """The plan of a run folder, from the task and plug-in files where they lay when it ran."""
+    """The plan of a run folder, which needs its task and plug-in files."""
     with Reader(folder) as reader:
-        written, home = reader.database.get("experiment"), reader.database.get("folder")
+        written, homes = reader.database.get("experiment"), reader.database.get("homes")
     if written is None:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
     written = {key: value for key, value in written.items() if key != "budget"}
-    return Plan(parse_experiment(merged(written, overrides), Path(home), f"the experiment of {folder}"))
+    home = next((folder / home for home in homes if (folder / home).is_dir()), folder).resolve()
+    return Plan(parse_experiment(merged(written, overrides), home, f"the experiment of {folder}"))

@@ -12,16 +12,17 @@ from selfgym.engine.chain import Work, run_chain, side_by_side
 from selfgym.engine.executor import Executor
 from selfgym.engine.levels import measure_levels
 from selfgym.engine.meter import Meter
-from selfgym.engine.models import Models, dollars
+from selfgym.engine.models import Models
+from selfgym.engine.own_code import record_code, warn_of_new_code
 from selfgym.engine.plan import Plan
-from selfgym.engine.record import admit, record_plan
+from selfgym.engine.record import admit, record_plan, record_prices, record_source
 from selfgym.engine.rig import Rig
 from selfgym.sandbox import hide, remove_leftovers, require_sandbox
 from selfgym.store.database import is_run_folder
+from selfgym.store.schema import REPORT
 from selfgym.store.spending import spending
 from selfgym.store.writer import Store
 
-REPORT = "report.html"
 RESUME = "Run the same command again to go on."
 _CHAINS_A_SLOT = 4  # more than there are slots, so that no long chain is left to run alone at the end
 _FEWEST_CHAINS = 64
@@ -37,12 +38,15 @@ async def run_experiment(plan: Plan, out: Path, meter: Meter, ray: str | None = 
         if store is None and (out / REPORT).exists():
             raise InputError(f"{out} is no run folder, and its {REPORT} would be lost. Choose another --out.")
         if store and admit(store, plan) and store.database.get("complete"):
-            _record_prices(store, models)
+            record_source(store, plan)
+            record_prices(store, models)
+            warn_of_new_code(store, plan)
             return
         executor = await prepare(stack, plan, models, store, out, ray)
         if store is None:
             admit(store := stack.enter_context(Store(out)), plan)
         record_plan(store, plan)
+        record_code(store, plan)
         rig = Rig(plan, store, models, meter, executor)
         most = max(_FEWEST_CHAINS, _CHAINS_A_SLOT * plan.experiment.model.concurrency)
         chains = (partial(run_chain, rig, chain) for chain in plan.chains())
@@ -85,11 +89,11 @@ def obstacles(plan: Plan) -> Iterator[str]:
 async def drive(rig: Rig, episodes: int, work: Iterable[Work], most: int) -> None:
     """Does the work within the budget. After a stop, calls in flight are still waited for and stored."""
     meter, database = rig.meter, rig.store.database
-    described = database.get("models", {}) | rig.models.described()
-    database.set("models", described)
+    record_prices(rig.store, rig.models)
+    database.set("models", database.get("models", {}) | rig.models.described())
     for spent in spending(database):
         tokens = (spent.usage.input_tokens or 0) + (spent.usage.output_tokens or 0)
-        meter.add(tokens, dollars(described[spent.model], spent.usage))
+        meter.add(tokens, spent.usage.usd)
     meter.on_stop = rig.models.halt
     meter.start(rig.plan.experiment.budget, episodes)
     tasks = [
@@ -106,13 +110,6 @@ async def drive(rig: Rig, episodes: int, work: Iterable[Work], most: int) -> Non
         tasks[0].result()
     if meter.stopped or meter.problems:
         raise RunStopped(_why_incomplete(meter))
-
-
-def _record_prices(store: Store, models: Models) -> None:
-    described = store.database.get("models")
-    for key, model in models.described().items():
-        described[key]["price"] = model["price"]
-    store.database.set("models", described)
 
 
 def _why_incomplete(meter: Meter) -> str:

@@ -80,8 +80,9 @@ class GameSuite(Suite):
     def version(self, task: str) -> str:
         return self._version
 
-    def held_out(self, run: int, count: int) -> tuple[str, ...]:
-        return tuple(self.task("test", run, index) for index in range(count))
+    def held_out(self, run: int, count: int, fresh: bool = False) -> tuple[str, ...]:
+        """The seeds of `test`, or `fresh` ones beside them."""
+        return tuple(self.task("test", run, index, *["fresh"] * fresh) for index in range(count))
 
     def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]:
         return tuple(self.task("gate", run, update, index) for index in range(count))

@@ -56,7 +56,7 @@ class Game(ABC):
 
     def random_action(self, rng: Rng) -> str:
         """The random player. A game whose actions are a Pattern has to write its own."""
-        legal = self.action_set().legal
+        legal = actions_of(self).legal
         if not isinstance(legal, OneOf):
             raise NotImplementedError("write random_action(rng), since the actions are not a list")
         return rng.choice(legal.texts)
@@ -66,26 +66,10 @@ class Game(ABC):
         """The reference player, which is optional. It gets the observations so far, never the game."""
         raise NotImplementedError("write reference(seen, mode, **options) to give it a reference player")
 
-    @classmethod
-    def has_reference(cls) -> bool:
-        return cls.reference is not Game.reference
-
     @property
     def score(self) -> float:
         """The sum of the rewards, rounded so that eleven elevenths are exactly 1."""
         return round(math.fsum(self._rewards), 12)
-
-    def versioned_id(self) -> str:
-        return f"{type(self).__name__.lower()}-v{self.version}"
-
-    def briefing(self) -> Briefing:
-        """The game's rules, followed by those that all games share."""
-        shared = f"An episode has at most {self.max_steps} steps. The action {END} ends it at once."
-        return Briefing(f"{self.rules().strip()}\n{shared}", "action", self.versioned_id())
-
-    def action_set(self) -> Actions:
-        actions = self.actions()
-        return actions if isinstance(actions, Actions) else Actions(OneOf(tuple(actions)))
 
     def step(self, action: str | None) -> Outcome:
         """Plays an action, or None for no answer, and keeps the score and the step cap."""
@@ -111,8 +95,26 @@ class Game(ABC):
         self.done = outcome.terminated or outcome.truncated
         return outcome
 
+    def _versioned_id(self) -> str:
+        return f"{type(self).__name__.lower()}-v{self.version}"
+
     def _resign(self) -> Outcome:
         return Outcome(terminated=True)
+
+
+def briefing_of(game: Game) -> Briefing:
+    """The game's rules, followed by those that all games share."""
+    shared = f"An episode has at most {game.max_steps} steps. The action {END} ends it at once."
+    return Briefing(f"{game.rules().strip()}\n{shared}", "action", game._versioned_id())
+
+
+def actions_of(game: Game) -> Actions:
+    actions = game.actions()
+    return actions if isinstance(actions, Actions) else Actions(OneOf(tuple(actions)))
+
+
+def has_reference(kind: type[Game]) -> bool:
+    return kind.reference is not Game.reference
 
 
 def _reward_of(outcome: object) -> float:

@@ -13,7 +13,7 @@ from selfgym.core.environment import Outcome
 from selfgym.core.errors import InputError
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
-from selfgym.games.base import MODES, Game, Mode
+from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference
 from selfgym.games.registry import GameFactory, make_factory
 
 _SEEDS = (0, 1, 2, 3, 2**63 - 1)  # a run's seeds are this large
@@ -95,7 +95,7 @@ def _problems(episode: _Episode) -> Iterator[tuple[str, str]]:
 def _record(episode: _Episode) -> str | None:
     game, rng = episode.game(), Rng(episode.seed, "check")
     while not game.done and game.steps < _MOST_STEPS:
-        observation, legal = game.observe(), game.action_set().legal
+        observation, legal = game.observe(), actions_of(game).legal
         if not isinstance(observation, str):
             return f"observe() returned {observation!r:.60}. Return text."
         if isinstance(legal, OneOf) and not (legal.texts and all(isinstance(a, str) for a in legal.texts)):
@@ -126,7 +126,7 @@ def _interleave(episode: _Episode) -> str | None:
     if not episode.continues(game, play_another):
         return "An episode changes when another runs beside it. Keep all state in attributes set in __init__."
     game = episode.game()
-    if not episode.continues(game, lambda: (game.observe(), game.action_set(), game.rules())):
+    if not episode.continues(game, lambda: (game.observe(), actions_of(game), game.rules())):
         return "Calling observe(), actions() or rules() changes the episode. Change state only in play()."
     return None
 
@@ -147,7 +147,7 @@ def _copy(episode: _Episode) -> str | None:
 
 def _rules(episode: _Episode) -> str | None:
     games = (episode.factory.game(0, episode.mode), episode.game(), episode.game(len(episode.steps) // 2))
-    if len({game.briefing().rules for game in games}) > 1:
+    if len({briefing_of(game).rules for game in games}) > 1:
         return "The rules text or max_steps varies with the seed or the play. Show what varies in observe()."
     return None
 
@@ -170,7 +170,7 @@ def _hidden(episode: _Episode) -> str | None:
 def _listed(episode: _Episode) -> str | None:
     tried = [(action, outcome) for _, action, outcome in episode.steps]
     for after in {0, len(episode.steps) // 2, len(episode.steps) - 1}:
-        if isinstance(legal := episode.game(after).action_set().legal, OneOf):
+        if isinstance(legal := actions_of(episode.game(after)).legal, OneOf):
             for action in Rng(episode.seed, after).sample(legal.texts, _MOST_LISTED):
                 tried.append((action, episode.game(after).step(action)))
     for action, outcome in tried:
@@ -197,7 +197,7 @@ def _odd_text(episode: _Episode) -> str | None:
 
 def _reference(episode: _Episode) -> str | None:
     game, seen = episode.game(), []
-    while game.has_reference() and not game.done and game.steps < _MOST_STEPS:
+    while has_reference(type(game)) and not game.done and game.steps < _MOST_STEPS:
         seen.append(game.observe())
         action = type(game).reference(tuple(seen), episode.mode, **episode.factory.options[episode.mode])
         if not isinstance(action, str) or not game.step(action).legal:
@@ -207,7 +207,7 @@ def _reference(episode: _Episode) -> str | None:
 
 def _play(game: Game, action: str) -> _Step:
     observation = game.observe()
-    game.action_set()  # as in the recorded episode, in case it has an effect
+    actions_of(game)  # as in the recorded episode, in case it has an effect
     return observation, action, game.step(action)
 
 

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from selfgym.core.environment import Actions, Environment, Grade, Observation, Outcome
-from selfgym.core.errors import Fault, InputError
+from selfgym.core.errors import Fault
 from selfgym.core.model import Ask
 from selfgym.core.rng import Rng
 from selfgym.core.text import clip
-from selfgym.games.base import Game
+from selfgym.games.base import Game, actions_of, briefing_of
 
 _LONGEST_ERROR = 500
 
@@ -34,11 +34,7 @@ class GameEnvironment(Environment):
         self._options = dict(options or {})
         self._seen: list[str] = []
         with as_fault(type(game)):
-            self.briefing = game.briefing()
-
-    @property
-    def has_reference(self) -> bool:
-        return self.game.has_reference()
+            self.briefing = briefing_of(game)
 
     def observe(self) -> Observation:
         if len(self._seen) <= self.game.steps:
@@ -51,11 +47,9 @@ class GameEnvironment(Environment):
 
     def actions(self) -> Actions:
         with as_fault(type(self.game)):
-            return self.game.action_set()
+            return actions_of(self.game)
 
     def scripted(self, player: str, rng: Rng) -> str:
-        if player not in ("random", "reference"):
-            raise InputError(f'There is no scripted player "{player}". Choose from: random, reference.')
         self.observe()
         with as_fault(type(self.game)):
             if player == "random":

@@ -6,7 +6,7 @@ from typing import Any
 
 from selfgym.core.errors import InputError, missing_extra, suggestion
 from selfgym.core.model import OneOf
-from selfgym.games.base import MODES, Game, Mode
+from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of
 from selfgym.games.registry import GAMES, load_game
 
 try:
@@ -52,7 +52,7 @@ class GameEnv(gymnasium.Env[str, str]):
         super().reset(seed=seed)
         drawn = int(self.np_random.integers(2**63)) if seed is None else seed
         self._game = game = self._factory.game(drawn, self._mode)
-        return game.observe(), {"rules": game.briefing().rules, **_legal_actions(game)}
+        return game.observe(), {"rules": briefing_of(game).rules, **_legal_actions(game)}
 
     def step(self, action: str) -> tuple[str, float, bool, bool, dict[str, Any]]:
         if (game := self._game) is None:
@@ -72,5 +72,5 @@ def _text(longest: int) -> gymnasium.spaces.Text:
 def _legal_actions(game: Game) -> dict[str, Any]:
     if game.done:
         return {}
-    legal = game.action_set().legal
+    legal = actions_of(game).legal
     return {"actions": legal.texts} if isinstance(legal, OneOf) else {"action_pattern": legal.regex}

@@ -10,7 +10,7 @@ from typing import Any
 from selfgym.core.errors import InputError
 from selfgym.core.plugins import find_plugin
 from selfgym.core.settings import validate_options
-from selfgym.games.base import MODES, Game, Mode
+from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference
 from selfgym.games.environment import GameEnvironment, as_fault
 
 GAMES = {
@@ -38,7 +38,7 @@ class GameFactory:
 
     @property
     def has_reference(self) -> bool:
-        return self.kind.has_reference()
+        return has_reference(self.kind)
 
     def game(self, seed: int, mode: Mode) -> Game:
         return _build(self.kind, seed, mode, self.options[mode])
@@ -74,9 +74,9 @@ def make_factory(
         options[mode] = validate_options(kind, dict(overrides), where, given=("seed", "mode"))
         try:
             game = _build(kind, 0, mode, options[mode])
-            version = game.briefing().version
+            version = briefing_of(game).version
             game.observe()
-            game.action_set()
+            actions_of(game)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
         except Exception as error:

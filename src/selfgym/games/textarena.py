@@ -56,7 +56,7 @@ class TextArena(Game):
             self._shown = self._news()
         self._examples = tuple(dict.fromkeys(re.findall(_MOVE, self._shown))) or ("[pass]",)
 
-    def versioned_id(self) -> str:
+    def _versioned_id(self) -> str:
         return f"textarena-{textarena.__version__}/{self.env_id}-v{self.version}"
 
     def rules(self) -> str:

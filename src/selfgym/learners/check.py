@@ -11,7 +11,7 @@ from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.learning import Experience, Feedback, Learner, TaskName, Trajectory, Turn
 from selfgym.core.model import Message, ReplyShape
 from selfgym.core.rng import Rng
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, shapes_play
 from selfgym.learners.calling import call_update
 
 _UPDATES = 12
@@ -70,8 +70,7 @@ def _mistakes(build: Callable[[], Learner], feedback: Feedback, reply: str) -> I
         if not all(map(made.sources, made.learned)):
             yield "An item names no episodes. Write it with snapshot.remember(path, text, episodes)."
         snapshot = made
-    used = snapshot.learned or snapshot.adapter or snapshot.blobs("tools/") or snapshot.blobs("middleware/")
-    if not used and not failed and any(not path.startswith("state/") for path in snapshot):
+    if not shapes_play(snapshot) and not failed and any(not path.startswith("state/") for path in snapshot):
         yield "The agent reads none of its files. Write system.md, or under memory/ or skills/."
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from selfgym.core.learning import Experience, Lab
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.learners.transcript import transcript
 
 FOLDER = "memory/past-episodes/"
@@ -41,7 +41,7 @@ class History:
 
 def _drop_oldest(snapshot: Snapshot, target: int) -> Snapshot:
     excess, dropped = snapshot.tokens - target, []
-    for path, blob in list(snapshot.blobs(FOLDER).items())[:-1]:
+    for path, blob in list(blobs_of(snapshot, FOLDER).items())[:-1]:
         if excess <= 0:
             break
         dropped.append(path)

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from selfgym.core.errors import InputError, UnusableReply
+from selfgym.core.files import find_path
 from selfgym.core.learning import Experience, Lab
-from selfgym.core.snapshot import Snapshot
-from selfgym.core.snapshot_folder import read_folder
+from selfgym.core.snapshot import Snapshot, blobs_of
+from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.core.text import count_tokens, first_tokens
 from selfgym.learners.calling import call_update
 from selfgym.learners.registry import build_learner
@@ -36,7 +37,9 @@ class Placebo:
             raise InputError(f'"{learner}" does not learn text alone. Wrap history, summary, ace or tfgrpo.')
         if donor and donor_snapshot:
             raise InputError('give "donor" or "donor_snapshot", not both.')
-        self._given = read_folder(experiment_folder / donor_snapshot) if donor_snapshot else None
+        self._given = (
+            read_users_folder(find_path(experiment_folder, donor_snapshot)) if donor_snapshot else None
+        )
         if self._given is not None and not self._given.learned:
             raise InputError(
                 f'"{donor_snapshot}" holds no learned text. Name an exported snapshot\'s folder.'
@@ -52,8 +55,8 @@ class Placebo:
         )
         if real.learned and not donor.learned:
             raise UnusableReply("Nothing has been learned on the donor yet.")
-        nested = {_REAL + path: blob for path, blob in real.blobs().items()}
-        nested |= {_DONOR + path: blob for path, blob in donor.blobs().items()}
+        nested = {_REAL + path: blob for path, blob in blobs_of(real).items()}
+        nested |= {_DONOR + path: blob for path, blob in blobs_of(donor).items()}
         return _as_much(donor, real.tokens).edit(nested)
 
     async def _learn_elsewhere(self, donor: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
@@ -70,7 +73,7 @@ class Placebo:
 
 
 def _unpack(snapshot: Snapshot, folder: str) -> Snapshot:
-    return Snapshot({path.removeprefix(folder): blob for path, blob in snapshot.blobs(folder).items()})
+    return Snapshot({path.removeprefix(folder): blob for path, blob in blobs_of(snapshot, folder).items()})
 
 
 def _as_much(donor: Snapshot, tokens: int) -> Snapshot:

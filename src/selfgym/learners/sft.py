@@ -16,7 +16,7 @@ from selfgym.core.environment import Actions
 from selfgym.core.errors import Fault, UnusableReply
 from selfgym.core.learning import Experience, Feedback, TrainingLab, Trajectory, Turn
 from selfgym.core.model import Message, OneOf, Pattern, ReplyShape
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip
 from selfgym.core.training import Example, Recipe
 
@@ -83,7 +83,7 @@ class Sft:
         )
         episodes = [step.trajectory.episode for step, messages in kept if messages]
         changes = {
-            **dict.fromkeys(snapshot.blobs("adapter/")),
+            **dict.fromkeys(blobs_of(snapshot, "adapter/")),
             **{f"adapter/{name}": content for name, content in files.items()},
             f"sources/{WEIGHTS}": "\n".join(dict.fromkeys([*snapshot.sources(WEIGHTS), *episodes])),
         }
@@ -139,7 +139,7 @@ class Sft:
         return None if same else write_reply(reading.action, reading.score, form)
 
     def _rehearse(self, snapshot: Snapshot, lab: TrainingLab) -> list[tuple[Message, ...]]:
-        lines = [line for blob in snapshot.blobs("examples/").values() for line in blob.data.splitlines()]
+        lines = [line for blob in blobs_of(snapshot, "examples/").values() for line in blob.data.splitlines()]
         try:
             return [
                 msgspec.json.decode(line, type=_Line).messages
@@ -180,7 +180,7 @@ def _shape(step: _Step, steps: Sequence[_Step]) -> ReplyShape:
 def _store(snapshot: Snapshot, examples: Sequence[tuple[Message, ...]], episodes: Sequence[str]) -> Snapshot:
     number = int(snapshot.read("state/trainings", "0")) + 1
     text = b"".join(msgspec.json.encode(_Line(messages)) + b"\n" for messages in examples).decode()
-    sizes = {path: len(blob.data) for path, blob in snapshot.blobs("examples/").items()}
+    sizes = {path: len(blob.data) for path, blob in blobs_of(snapshot, "examples/").items()}
     excess, dropped = sum(sizes.values()) + len(text) - MAX_STORED_BYTES, []
     for path, size in sizes.items():
         if excess > 0:

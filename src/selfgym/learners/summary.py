@@ -9,7 +9,7 @@ from pydantic import Field
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.model import Pattern
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import count_tokens
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
 
@@ -64,7 +64,7 @@ class Summary:
         tips = _read_tips(reply)
         if not tips:
             raise UnusableReply("The reply has no tips under Retain, Avoid or Try next.")
-        old = [path for folder in FOLDERS.values() for path in snapshot.blobs(folder)]
+        old = [path for folder in FOLDERS.values() for path in blobs_of(snapshot, folder)]
         origins = {snapshot.read(path): snapshot.sources(path) for path in old}
         latest = [trajectory.episode for trajectory in experience.trajectories]
         page = snapshot.edit(dict.fromkeys(old))
@@ -75,7 +75,7 @@ class Summary:
                 lab.note(f"Tips past {budget:,} tokens were left out.")
                 break
             page = longer
-        if not any(page.blobs(folder) for folder in FOLDERS.values()):
+        if not any(blobs_of(page, folder) for folder in FOLDERS.values()):
             raise UnusableReply(f"Not even the first tip fits in {budget:,} tokens.")
         return page
 

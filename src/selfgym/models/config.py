@@ -56,6 +56,14 @@ class ModelConfig(Settings):
     tokens_per_minute: PositiveFloat | None = None
     price: Price | None = None
 
+    @property
+    def is_scripted(self) -> bool:
+        return self.name.startswith("scripted/")
+
+    @property
+    def is_local(self) -> bool:
+        return self.name.startswith("local/")
+
     # These two never repeat the value, which may hold a key.
     @field_validator("base_url")
     @classmethod

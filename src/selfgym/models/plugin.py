@@ -1,22 +1,20 @@
-"""A user's own model: any class with `complete(request)`, held to what the engine expects."""
+"""A user's own model: any class with `complete(prompt)`, held to what the engine expects."""
 
 import asyncio
 import inspect
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import msgspec
 
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
-from selfgym.core.model import Model, Reply, Request
+from selfgym.core.model import Model, Prompt, Reply, Request
 from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
-from selfgym.core.snapshot import Adapter
 from selfgym.core.text import clip, printable, well_formed
-from selfgym.core.training import Example, Recipe
 from selfgym.models.address import Censor, secrets_in, secrets_in_environment
 from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
 
@@ -28,11 +26,10 @@ def settings_taken(factory: Callable[..., Any]) -> set[str]:
 
 def wrap(factory: Callable[..., Any], config: ModelConfig, place: str) -> Model:
     if isinstance(factory, type) and not callable(getattr(factory, "complete", None)):
-        raise InputError(f"{place}: {config.name} has no method complete(self, request). Add it.")
+        raise InputError(f"{place}: {config.name} has no method complete(self, prompt). Add it.")
     settings = {key: value for key in settings_taken(factory) if (value := getattr(config, key)) is not None}
     options = validate_options(factory, {**settings, **config.options}, f"{place}: options of {config.name}")
-    kind = _TrainablePlugin if hasattr(factory, "train") else _Plugin
-    return kind(lambda: factory(**options), config, place)
+    return _Plugin(lambda: factory(**options), config, place)
 
 
 class _Plugin(Model):
@@ -50,7 +47,7 @@ class _Plugin(Model):
             if self._stopped:
                 raise RunStopped(self._stopped)
             started = time.monotonic()
-            reply = self._as_reply(await self._call("complete", request))
+            reply = self._as_reply(await self._call("complete", Prompt(request.messages, request.seed)))
         return msgspec.structs.replace(reply, seconds=reply.seconds or time.monotonic() - started)
 
     async def check(self) -> int | None:
@@ -62,8 +59,6 @@ class _Plugin(Model):
 
     def halt(self) -> None:
         self._stopped = self._stopped or "The run is stopping."
-        if hasattr(self._made, "halt"):
-            self._made.halt()
 
     async def close(self) -> None:
         try:
@@ -111,14 +106,6 @@ class _Plugin(Model):
 
     def _clean(self, message: str) -> str:
         return printable(clip(self._censor(message), 1_000))
-
-
-class _TrainablePlugin(_Plugin):
-    async def train(
-        self, start: Adapter | None, examples: Sequence[Example], recipe: Recipe
-    ) -> Mapping[str, bytes]:
-        files: Mapping[str, bytes] = await self._call("train", start, examples, recipe)
-        return files
 
 
 def _caught(method: Callable[..., Any], arguments: Sequence[object]) -> tuple[Any, BaseException | None]:

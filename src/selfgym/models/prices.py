@@ -28,7 +28,7 @@ class _TieredPrice(Price):
 def price_of(config: ModelConfig) -> Price | None:
     if config.price is not None:
         return config.price
-    if config.name.startswith(("local/", "scripted/")):
+    if config.is_local or config.is_scripted:
         return FREE
     listing = _listing(config)
     if listing is None:

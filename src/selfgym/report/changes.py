@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import unified_diff
 from typing import Literal, NamedTuple
 
-from selfgym.core.snapshot import Blob, Snapshot
+from selfgym.core.snapshot import Blob, Snapshot, blobs_of
 
 _LARGEST_DIFFED = 200_000  # bytes; past this, comparing lines can take quadratic time
 
@@ -18,7 +18,7 @@ class Change(NamedTuple):
 
 def changes(old: Snapshot, new: Snapshot) -> Iterator[Change]:
     """Without the files under sources/ and state/, which the agent never sees."""
-    before, after = old.blobs(), new.blobs()
+    before, after = blobs_of(old), blobs_of(new)
     for path in sorted(before.keys() | after.keys()):
         was, now = before.get(path), after.get(path)
         if (was and now and was.id == now.id) or path.startswith(("sources/", "state/")):

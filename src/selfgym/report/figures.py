@@ -114,7 +114,7 @@ def _short(text: str, most: int) -> str:
 def drawings(results: Results, summaries: Sequence[Summary]) -> dict[str, Drawing]:
     """Those that there is data for."""
     painter = _Painter(results, summaries)
-    footnote = SCRIPTED * results.model.startswith("scripted/")
+    footnote = SCRIPTED * results.scripted
     found = [
         Drawing("curves", ("train episodes", "mean score"), list(painter.curves()), footnote),
         Drawing("cost", ("tokens spent on learning, per run", "gain"), list(painter.costs()), footnote),

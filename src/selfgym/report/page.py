@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import logging
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -16,12 +15,9 @@ from markupsafe import Markup
 from selfgym.analysis.folder import results_of
 from selfgym.analysis.results import Results
 from selfgym.analysis.summary import summaries_of
-from selfgym.core.errors import SelfgymError
 from selfgym.core.files import replacing
 from selfgym.core.text import printable
-from selfgym.engine.session import REPORT
 from selfgym.report import figures, records, sections
-from selfgym.store.database import is_run_folder
 from selfgym.store.reader import Reader
 
 MOST_ROWS = 200  # of one table
@@ -134,14 +130,3 @@ def write_report(folder: Path, output: Path) -> None:
         page = render(folder.resolve().name, results_of(reader), reader)
     with replacing(output) as file:
         file.write(page.encode())
-
-
-def refresh_report(folder: Path) -> Path | None:
-    """A report that cannot be written must not hide how the run ended."""
-    try:
-        if is_run_folder(folder):
-            write_report(folder, folder / REPORT)
-            return folder / REPORT
-    except (SelfgymError, OSError) as error:
-        logging.getLogger("selfgym").warning("The report was not written: %s", error)
-    return None

@@ -40,7 +40,7 @@ def context(results: Results, summaries: Sequence[Summary]) -> dict[str, Any]:
     sheets = paper_sheets(results, list(summaries))
     return {
         "model": results.model,
-        "warnings": wording.model_notes(results.model),
+        "warnings": wording.warnings_of(results),
         "verdicts": verdicts,
         "in_words": len(verdicts) <= _MOST_IN_WORDS,
         "tally": list(wording.tally(headline)),

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -130,6 +130,9 @@ class Database:
 
     def set(self, key: str, value: object) -> None:
         self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
+
+    def define(self, name: str, function: Callable[..., Any]) -> None:
+        self._connection.create_function(name, -1, function, deterministic=True)
 
     def close(self) -> None:
         self._connection.close()

@@ -4,6 +4,7 @@ import struct
 
 FORMAT_VERSION = 1
 DATABASE = "run.sqlite"
+REPORT = "report.html"
 
 # A train step in brief, so that statistics need not open transcripts:
 # self-score, reward (NaN for none), whether the action was legal, hashes of the observation and the action.
@@ -53,7 +54,8 @@ CREATE TABLE updates (
 );
 
 -- A call belongs to an episode (roles agent and judge) or to an update (role learner).
--- One that was billed and gave no reply has the finish 'failed'. `usd` is at the price of its day.
+-- One that was billed and gave no reply has the finish 'failed'. `usd` is at the price of its day,
+-- unless the experiment file has stated another since.
 CREATE TABLE calls (
     id INTEGER PRIMARY KEY,
     episode INTEGER, "update" INTEGER, name TEXT NOT NULL, role TEXT NOT NULL,

@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 
 from selfgym.core.errors import InputError
-from selfgym.core.snapshot import Blob, Snapshot, snapshot_id
+from selfgym.core.snapshot import Blob, Snapshot, blobs_of, snapshot_id
 from selfgym.store.database import Database
 
 _LARGEST_PACKED = 1_000_000  # larger files are weights, which do not shrink
@@ -21,7 +21,7 @@ class Snapshots:
         """The base, if given, must be stored already."""
         if self._database.one("SELECT 1 FROM snapshots WHERE id = ?", (snapshot.id,)):
             return
-        old, new = base.blobs() if base else {}, snapshot.blobs()
+        old, new = blobs_of(base) if base else {}, blobs_of(snapshot)
         written = {path: blob for path, blob in new.items() if path not in old or old[path].id != blob.id}
         changes = {path: None for path in old if path not in new} | {
             p: blob.id for p, blob in written.items()
@@ -53,7 +53,7 @@ class Snapshots:
         """A snapshot that is `near`, such as the parent, saves reading what the two share."""
         if near is not None and near.id == name:
             return near
-        known = {blob.id: blob for blob in near.blobs().values()} if near else {}
+        known = {blob.id: blob for blob in blobs_of(near).values()} if near else {}
         files = self.manifest(name, near)
         return Snapshot({path: known.get(blob) or self.blob(blob) for path, blob in files.items()})
 
@@ -65,7 +65,7 @@ class Snapshots:
             if row is None:
                 raise self._damaged(f"snapshot {base} is missing")
             lineage[base], base = row[1], row[0]
-        files = {path: blob.id for path, blob in near.blobs().items()} if near and base else {}
+        files = {path: blob.id for path, blob in blobs_of(near).items()} if near and base else {}
         for changes in reversed(lineage.values()):
             self._apply(files, changes, name)
         return self._checked(files, name)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from selfgym.store.reader import Reader
+from selfgym.store.spending import known_sum
 
 # The same key as Round.episode_key gives.
 EPISODE_KEY = (
@@ -28,8 +29,7 @@ def _episodes(reader: Reader) -> Iterator[Row]:
     for *row, seen in reader.database.rows(
         f"SELECT {EPISODE_KEY}, run, suite, learner, view, checkpoint, updates, task, snapshot, score, "
         "status, steps, input_tokens, cached_tokens, output_tokens, variant, version, unreadable, "
-        "illegal, cut_off, "
-        f"refused, calls, tool_calls, seconds, note, seen {EPISODES_IN_ORDER}"
+        f"illegal, cut_off, refused, calls, tool_calls, usd, seconds, note, seen {EPISODES_IN_ORDER}"
     ):
         yield (*row, None if seen is None else bool(seen))
 
@@ -45,9 +45,11 @@ def _steps(reader: Reader) -> Iterator[Row]:
 
 _CALL = (
     "name, role, reply, reasoning, finish, input_tokens, cached_tokens, cache_write_tokens, output_tokens, "
-    "model, provider, decoder, seconds, time"
+    "usd, model, provider, decoder, seconds, time"
 )
 _UPDATES_IN_ORDER = "FROM updates ORDER BY run, chain, learner, number"
+_UPDATE_SUMS = ", ".join(known_sum(column) for column in ("input_tokens", "output_tokens", "usd"))
+_UPDATE_USAGE = f'SELECT count(*), {_UPDATE_SUMS} FROM calls WHERE "update" = ?'
 
 
 def _calls(reader: Reader) -> Iterator[Row]:
@@ -65,9 +67,7 @@ def _updates(reader: Reader) -> Iterator[Row]:
         "SELECT id, run, chain, learner, number, checkpoint, parent, proposed, snapshot, status, note, "
         f"gate_parent, gate_candidate, seconds {_UPDATES_IN_ORDER}"
     ):
-        replies = reader.replies("update", number).values()
-        counts = [[reply.input_tokens for reply in replies], [reply.output_tokens for reply in replies]]
-        yield (*row, len(replies), *(None if None in part else sum(filter(None, part)) for part in counts))
+        yield (*row, *reader.database.one(_UPDATE_USAGE, (number,)))
 
 
 def _columns(*lines: str) -> dict[str, type]:
@@ -82,7 +82,7 @@ TABLES = {
         _columns(
             "episode run:i suite learner view checkpoint:i update:i task snapshot",
             "score:f status steps:i input_tokens:i cached_tokens:i output_tokens:i variant version",
-            "unreadable:i illegal:i cut_off:i refused:i calls:i tool_calls:i seconds:f note seen:b",
+            "unreadable:i illegal:i cut_off:i refused:i calls:i tool_calls:i usd:f seconds:f note seen:b",
         ),
         _episodes,
     ),
@@ -93,14 +93,14 @@ TABLES = {
         _columns(
             "episode run:i suite learner view update:i name role",
             "reply reasoning finish input_tokens:i cached_tokens:i cache_write_tokens:i output_tokens:i",
-            "model provider decoder seconds:f time:f",
+            "usd:f model provider decoder seconds:f time:f",
         ),
         _calls,
     ),
     "updates": Table(
         _columns(
             "run:i suite learner update:i checkpoint:i parent proposed snapshot status note",
-            "gate_parent:f gate_candidate:f seconds:f calls:i input_tokens:i output_tokens:i",
+            "gate_parent:f gate_candidate:f seconds:f calls:i input_tokens:i output_tokens:i usd:f",
         ),
         _updates,
     ),

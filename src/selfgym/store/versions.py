@@ -65,13 +65,13 @@ def find_versions(reader: Reader, name: str) -> list[Version]:
         return [found]
     suffix = _CHECKPOINT.search(name)
     which, prefix = (suffix[1], name[: suffix.start()]) if suffix else ("last", name)
-    return [_at(reader, versions, which) for versions in find_chains(reader, prefix)]
+    if not (matching := find_chains(reader, prefix)):
+        raise InputError(f"{reader.folder} holds no snapshot yet.")
+    return [_at(reader, versions, which) for versions in matching]
 
 
 def find_version(reader: Reader, name: str) -> Version:
     found = find_versions(reader, name)
-    if not found:
-        raise InputError(f"{reader.folder} holds no snapshot yet.")
     if len(found) > 1:
         raise InputError(f'"{name}" names {len(found)} snapshots. Name one, such as "{found[0].name}".')
     return found[0]

@@ -5,7 +5,7 @@ import math
 import time
 import zlib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
@@ -19,7 +19,7 @@ from selfgym.core.snapshot import Blob
 from selfgym.core.text import well_formed
 from selfgym.store.database import Database
 from selfgym.store.reader import REPLY_COLUMNS, Owner, Reader, Transcript
-from selfgym.store.records import Lineage, Round, Update
+from selfgym.store.records import JUDGE, Lineage, Round, Update, learner_model
 from selfgym.store.schema import MARK
 
 _ADD_CALL = {
@@ -27,6 +27,18 @@ _ADD_CALL = {
     for owner in ("episode", "update")
 }
 _UPDATE_COLUMNS = Update.__struct_fields__
+_REPRICE_CALLS = f"""
+    UPDATE calls SET usd = priced(input_tokens, cached_tokens, cache_write_tokens, output_tokens)
+    WHERE ? = CASE role
+        WHEN 'agent' THEN (
+            SELECT r.model FROM episodes e JOIN rounds r ON r.id = e.round WHERE e.id = calls.episode)
+        WHEN 'learner' THEN (SELECT '{learner_model("")}' || learner FROM updates WHERE id = calls."update")
+        ELSE '{JUDGE}' END"""
+_REPRICE_EPISODES = """
+    UPDATE episodes SET usd = (
+        SELECT CASE count(usd) WHEN count(*) THEN total(usd) END FROM calls
+        WHERE episode = episodes.id AND role = 'agent')
+    WHERE round IN (SELECT id FROM rounds WHERE model = ?)"""
 
 
 class Store(Reader):
@@ -141,6 +153,17 @@ class Store(Reader):
         assignments = ", ".join(f"{name} = ?" for name in _UPDATE_COLUMNS[1:])
         values = msgspec.structs.astuple(update)
         self.database.execute(f"UPDATE updates SET {assignments} WHERE id = ?", (*values[1:], update.id))
+
+    def reprice(self, model: str, cost: Callable[[Reply], float | None]) -> None:
+        """Prices anew all the calls of the model that has this key."""
+
+        def priced(read: int | None, cached: int | None, stored: int | None, written: int | None) -> object:
+            return cost(Reply("", "stop", "", read, cached, stored, written))
+
+        self.database.define("priced", priced)
+        with self.database.transaction():
+            self.database.execute(_REPRICE_CALLS, (model,))
+            self.database.execute(_REPRICE_EPISODES, (model,))
 
     def set_planned(self, rows: Iterable[tuple[int, str, str, str, int, int]]) -> None:
         with self.database.transaction():

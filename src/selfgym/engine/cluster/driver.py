@@ -20,7 +20,7 @@ from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
 from selfgym.core.model import Message
 from selfgym.core.plugins import MODULE_PREFIX
-from selfgym.core.snapshot import Adapter, Snapshot
+from selfgym.core.snapshot import Adapter, Snapshot, adapter_of
 from selfgym.core.training import Example, Recipe
 from selfgym.engine.cluster.worker import Answered, Ended, Event, Worker
 from selfgym.engine.executor import Executor, Job
@@ -46,7 +46,6 @@ class _Hand:
 class Cluster(Executor):
     def __init__(self, plan: Plan, models: Models) -> None:
         self._plan, self._config = plan, models.seats[AGENT].config
-        self._is_local = self._config.name.startswith("local/")
         self._hands: list[_Hand] = []
         self._tickets = count()
         self._connected = False
@@ -72,7 +71,7 @@ class Cluster(Executor):
     async def train(
         self, seat: Seat, start: Adapter | None, examples: Sequence[Example], recipe: Recipe
     ) -> Mapping[str, bytes]:
-        if not self._is_local:
+        if not self._config.is_local:
             return await super().train(seat, start, examples, recipe)
         files = await self._anywhere(lambda hand: hand.actor.train.remote(start, examples, recipe))
         if isinstance(files, SelfgymError):
@@ -105,7 +104,7 @@ class Cluster(Executor):
                     journal.accept(model, event.role, event.name, reply := event.reply)
                 else:
                     first = event.first or first
-                    adapter = snapshot.adapter if event.role == "agent" else None
+                    adapter = adapter_of(snapshot) if event.role == "agent" else None
                     request = msgspec.structs.replace(
                         event.request, messages=(first, *event.request.messages), adapter=adapter
                     )
@@ -164,7 +163,7 @@ class Cluster(Executor):
 
     def _places(self, nodes: list[Any]) -> Iterator[tuple[tuple[str, int], str, int]]:
         """A worker for each node. A local model gets one for each GPU, if the cluster has any."""
-        on_gpus = self._is_local and any(node["Resources"].get("GPU") for node in nodes)
+        on_gpus = self._config.is_local and any(node["Resources"].get("GPU") for node in nodes)
         for node in nodes:
             resources = node["Resources"]
             for index in range(int(resources.get("GPU", 0)) if on_gpus else bool(resources.get("CPU"))):

@@ -74,7 +74,7 @@ class Worker:
             if needs_sandbox:
                 require_sandbox()
             self._model = None
-            if self._config.name.startswith(("local/", "scripted/")):
+            if self._config.is_local or self._config.is_scripted:
                 self._model = open_model(self._config, self._folder, "[model]")
                 await self._model.check()
 

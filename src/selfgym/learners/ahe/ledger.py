@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Trajectory
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of
 
 MANIFEST = "state/manifest.json"
 EARLIER = "state/earlier/"  # the files that the last changes replaced or removed
@@ -42,7 +42,7 @@ def with_manifest(
 ) -> Snapshot:
     before = {item.task: Outcome(item.suite, item.score) for item in played}
     touched = {path for change in changes for path in change.files}
-    files: dict[str, bytes | None] = dict.fromkeys(new.blobs(EARLIER))
+    files: dict[str, bytes | None] = dict.fromkeys(blobs_of(new, EARLIER))
     files |= {EARLIER + path: old[path] for path in touched if path in old}
     return new.edit({**files, MANIFEST: msgspec.json.format(msgspec.json.encode(Manifest(changes, before)))})
 

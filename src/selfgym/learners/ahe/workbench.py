@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from selfgym.agents.harness import MAX_TOOL_OUTPUT, SECONDS, Harness, run_program
 from selfgym.core.errors import UnusableReply
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, code_of
 from selfgym.core.text import clip, count_tokens
 from selfgym.learners.ahe.ledger import EARLIER
 
@@ -71,7 +71,7 @@ class Workbench:
         except UnusableReply as error:
             raise Refusal(str(error)) from None
         if content is not None:
-            programs = len(edited.blobs("tools/")) + len(edited.blobs("middleware/"))
+            programs = len(code_of(edited))
             if is_code and (programs > MAX_PROGRAMS or len(content) > MAX_PROGRAM_CHARACTERS):
                 raise Refusal(
                     f"The limit is {MAX_PROGRAMS} programs of {MAX_PROGRAM_CHARACTERS:,} characters."

@@ -8,7 +8,7 @@ from typing import Any
 from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
 from selfgym.core.model import Ask
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.snapshot_folder import write_folder
 from selfgym.core.text import clip
 from selfgym.sandbox import Completed
@@ -46,7 +46,7 @@ class HarborSession(Session):
 
     async def start(self, snapshot: Snapshot) -> None:
         self._trial = trial = Trial(self.task, self._config)
-        write_folder(Snapshot(snapshot.blobs("tools/")), folder := trial.scratch / "snapshot")
+        write_folder(Snapshot(blobs_of(snapshot, "tools/")), folder := trial.scratch / "snapshot")
         fields = {
             "import_path": AGENT,
             "kwargs": {"snapshot": str(folder)},

@@ -7,7 +7,7 @@ from selfgym.core.environment import END, Actions, Briefing, Environment, Grade,
 from selfgym.core.model import Pattern
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip
 from selfgym.sandbox import Completed
 from selfgym.sandbox.files import File
@@ -118,5 +118,6 @@ class Session(Environment):
 def tool_files(snapshot: Snapshot) -> dict[str, File]:
     """The snapshot's tools, by their path below TOOLS."""
     return {
-        path.removeprefix("tools/"): File(blob.data, True) for path, blob in snapshot.blobs("tools/").items()
+        path.removeprefix("tools/"): File(blob.data, True)
+        for path, blob in blobs_of(snapshot, "tools/").items()
     }
