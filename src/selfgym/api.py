@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from selfgym.core.errors import InputError
 from selfgym.core.snapshot import Snapshot
 from selfgym.engine.experiment import parse_experiment, read_experiment
 from selfgym.engine.foreground import wait_for
@@ -96,6 +97,11 @@ def _with_names(value: Any) -> Any:
     """A class may stand for its `module:Class`, and a path for its text."""
     if isinstance(value, type):
         return f"{value.__module__}:{value.__qualname__}"
+    if callable(getattr(value, "update", None)) and not isinstance(value, Mapping | set):
+        raise InputError(
+            f"Give the class {type(value).__name__}, not an instance, and its options beside it, as in "
+            '{"name": Class, "option": 1}. Each chain builds its own.'
+        )
     if isinstance(value, Mapping):
         return {key: _with_names(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -162,7 +162,7 @@ def test_evaluation_cannot_change_a_snapshot(tmp_path, questions):
 def test_a_changed_question_is_refused_on_resume(tmp_path, questions):
     task = run(tasks(questions), tmp_path / "run").episodes["task"][0]
     questions.write_text(questions.read_text().replace(f'"ZX{task[1:]}"', '"other"'))
-    with pytest.raises(InputError, match=f"task.{task} was"):
+    with pytest.raises(InputError, match=f'1 task changed.*"{task}"'):
         run(tasks(questions), tmp_path / "run")
 
 

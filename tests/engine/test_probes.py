@@ -5,7 +5,7 @@ import re
 
 import pytest
 from support.cli import selfgym
-from support.players import clerk, code_questions, last_of, system_of
+from support.players import clerk, code_questions, last_of, system_of, wanderer
 from support.runs import games, run, stat, tasks, written
 from support.server import Server
 
@@ -74,7 +74,9 @@ def test_listing_diffing_exporting_and_starting_from_a_snapshot(tmp_path, server
         "+- Keep calm."
         in selfgym("snapshot", "diff", out, "summary@first", found.snapshot("summary").id[:8]).stdout
     )
-    assert selfgym("snapshot", "show", out, "summary").stdout == f"{found.snapshot('summary').text}\n"
+    shown = selfgym("snapshot", "show", out, "summary").stdout.strip()
+    assert "Haste" in shown
+    assert any(system_of(body).endswith(shown) for body in server.requests)
     assert 'Did you mean "summary"' in selfgym("snapshot", "show", out, "sumary", status=2).stderr
 
     selfgym("snapshot", "export", out, "summary", tmp_path / "learned")
@@ -143,8 +145,6 @@ def test_compare_two_learners_and_two_folders(tmp_path, server):
 
 @pytest.mark.parametrize("learner", ["history", "summary"])
 def test_a_plan_lands_within_a_quarter_of_the_real_run(tmp_path, learner):
-    from support.players import wanderer
-
     with Server(wanderer) as server:
         chosen = {"games": ["trust", "tetris"], "learners": [learner], "model": {"max_input_tokens": 12_000}}
         run(games(server, **chosen, schedule={"explore_episodes": 2}), tmp_path / "pilot")
@@ -179,3 +179,17 @@ def test_a_plan_prices_given_lengths_and_sees_what_more_runs_would_detect():
     )  # Cohen's d at n = 12
     assert few["detectable"][0]["gain"] > 3 * many["detectable"][0]["gain"]
     assert "OPENAI_API_KEY" in str(few["notes"])
+
+
+def test_a_placebo_on_questions_plays_few_donor_episodes_and_the_plan_counts_them(tmp_path):
+    def respond(body):
+        return clerk(body) if "You get one question" in system_of(body) else wanderer(body, 30)
+
+    with Server(respond) as server:
+        sizes = {"train": 32, "val": 0, "test": 2}
+        experiment = tasks(code_questions(tmp_path / "q.jsonl"), server, learners=["placebo"], tasks=sizes)
+        file = written(experiment, tmp_path / "x.toml")
+        found = run(file, tmp_path / "run")
+    assert 1 <= found.episodes.filter(suite="snake").height <= 2
+    plan = json.loads(selfgym("plan", file, "--pilot", tmp_path / "run", "--json").stdout)
+    assert plan["input_tokens"] == pytest.approx(found.calls["input_tokens"].sum(), rel=0.25)

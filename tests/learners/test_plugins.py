@@ -121,7 +121,7 @@ def updating(update):
         ),
         (updating(lambda s, e: s.remember(f"memory/{e.update}.md", "word " * 90, ["x"])), "outgrows"),
         (updating(lambda s, e: s.edit({"system.md": "x"})), "names no episodes"),
-        (updating(lambda s, e: s.edit({"tips.md": "x"})), "reads none"),
+        (updating(lambda s, e: s.edit({"tips.md": "x"})), "never reads"),
         (updating(lambda s, e: s.edit({"state/x": str(random.random())})), "global random"),
     ],
 )
@@ -147,4 +147,4 @@ def test_a_snapshot_past_its_limits_is_a_failed_update_and_its_text_stays_text(t
     assert run(games(learners=[f"{__file__}:Hoarder"]), tmp_path).updates["status"].to_list() == [
         "failed"
     ] * 3 + ["changed"]
-    assert selfgym("snapshot", "show", tmp_path, "Hoarder").stdout == "\ufffd[2J\n"
+    assert selfgym("snapshot", "show", tmp_path, "Hoarder").stdout.endswith("\n\ufffd[2J\n")

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from openpyxl import Workbook
 from support.cli import DATA, needs_data, selfgym
-from support.players import code_questions
+from support.players import code_questions, last_of
 from support.runs import run, tasks, written
 from support.server import Server
 from support.terminal import evaluation, make_task
@@ -28,6 +28,12 @@ PIXEL += "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
         ("18 dollars", "18", True),
         ("PARIS.", "Paris", True),
         ("−3", "-3", True),
+        ("3,5", "3.5", True),
+        ("12.5%", "12,5 %", True),
+        ("3, 5", "3,5", True),
+        ("3, 5", "3.5", False),
+        ("1,234", "1.234", False),
+        ("1,2,3", "1.2", False),
         ("3", "-3", False),
         ("18 or 19", "18", False),
         ("180", "18", False),
@@ -132,6 +138,23 @@ def test_a_spreadsheet_as_people_save_it(tmp_path, saved):
     ]
 
 
+@pytest.mark.parametrize("style", [0, 1, 2])
+def test_a_file_with_decimal_commas_takes_answers_in_either_notation(tmp_path, style):
+    rows = [("3,5", "3.5", "35"), ("1,234", "1.234", "1234"), ("12,5%", "12.5%", "125%")]
+    rows += [
+        ("1\u202f234,50", "1234.5", "1234"),
+        ("1,23E+05", "123000", "1.23"),
+        ("-0,25 €", "-0.25", "0.25"),
+    ]
+    lines = [f"Number {number}?;{row[0]}\n" for number, row in enumerate(rows)]
+    (tmp_path / "quiz.csv").write_text("question;answer\n" + "".join(lines), encoding="utf-8")
+    with Server(lambda body: f"Answer: {rows[int(last_of(body)[7])][style]}, Score: 1.") as server:
+        model = {"name": "openai/x", "base_url": server.url}
+        episodes = run(evaluation(tmp_path / "quiz.csv", model, len(rows)), tmp_path / "run").episodes
+    assert episodes["score"].to_list() == [style < 2] * len(rows)
+    assert ("The reference is: 1.234" in episodes["note"]) == (style == 2)
+
+
 def workbook(path, **sheets):
     book = Workbook()
     for title, rows in sheets.items():
@@ -183,7 +206,7 @@ def test_a_bad_workbook_is_refused_by_its_sheet_and_row(tmp_path, sheets, size, 
     [
         (lambda text: text.replace('"q1"', '"q0"'), {}, "q0"),
         (lambda text: text.replace('"ZX3"', '""'), {}, "line 4"),
-        (lambda text: text.replace('"answer"', '"solution"'), {}, 'no column "answer"'),
+        (lambda text: text.replace('"answer"', '"solution"'), {}, 'no column "answer".*answer = "solution"'),
         (lambda text: text.replace("item 7?", "x" * 1_000_001), {}, "1,000,000"),
         (lambda text: text[:-9], {}, "line 60"),
         (lambda text: text, {"train": 59}, "pool has only 60"),

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from selfgym.analysis.exact import Floats
-from selfgym.analysis.intervals import Cells, Estimate, Ints, estimate_gain, numbered
+from selfgym.analysis.intervals import Cells, Estimate, Ints, estimate_gain, numbered, unbounded
 from selfgym.analysis.unpaired import estimate_apart
 
 GAIN = (-1, 1)  # arm 1 minus arm 0
@@ -105,7 +105,9 @@ class Contrast:
     def estimate(self) -> Estimate:
         run, task, values = self.differences()
         if self.paired or run.size != 1 or self.signs != GAIN:
-            return estimate_gain(Cells.of(run, task, values))
+            found = estimate_gain(Cells.of(run, task, values))
+            is_bounded = not values.size or np.ptp(self.score[~np.isnan(self.score)]) <= np.abs(values).max()
+            return found if is_bounded else unbounded(found)
         own = (self.run == run[0]) & ~np.isnan(self.score)
         return estimate_apart(*(self.score[own & (self.arm == arm)] for arm in (0, 1)))
 

@@ -1,11 +1,14 @@
 """A run folder as tables."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from selfgym.analysis import results
+from selfgym.analysis.curves import FAILURES
 from selfgym.analysis.frames import frame_of
 from selfgym.analysis.results import Results
 from selfgym.store.database import Database
@@ -21,6 +24,7 @@ _ROUNDS = pl.Schema(
 )
 _OWN = pl.Schema({"round": pl.Int64} | {k: v for k, v in results.EPISODES.items() if k not in _ROUNDS})
 _TIP_CHARACTERS = 300
+_EXAMPLE_CHARACTERS = 200
 _KINDS = {None: "update", "train": "rollout", "rollout": "rollout", "gate": "rollout"}
 _MARKS = np.dtype(
     [("self_score", "<f8"), ("reward", "<f8"), ("valid", "?"), ("state", "<u4"), ("action", "<u4")]
@@ -57,6 +61,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
             orient="row",
         ),
         tips=_tips(reader),
+        examples=dict(_examples(reader)),
         looks=tuple(database.get("looks", ())),
         model=database.get("models", {}).get(AGENT, {}).get("name", ""),
         warnings=tuple(database.get("warnings", ())),
@@ -91,6 +96,26 @@ def _tips(reader: Reader) -> pl.DataFrame:
         snapshot = reader.snapshots.load(name)
         rows += [(*place, path, snapshot.read(path).strip()[:_TIP_CHARACTERS]) for path in snapshot.learned]
     return pl.DataFrame(rows, results.TIPS, orient="row").unique(results.TIPS.names()[:-1])
+
+
+def _examples(reader: Reader) -> Iterator[tuple[str, str]]:
+    database = reader.database
+    for status in ("ungraded", "crashed"):
+        sql = "SELECT min(task), note FROM episodes WHERE status = ? GROUP BY note ORDER BY -count(*), note"
+        if row := database.one(sql, (status,)):
+            yield status, f"On {row[0]}: {row[1]:.{_EXAMPLE_CHARACTERS}}"
+    causes: dict[str, Counter[str]] = defaultdict(Counter)
+    for learner, note in database.rows(
+        "SELECT learner, note FROM updates WHERE status = 'failed' ORDER BY note"
+    ):
+        causes[learner][note.rpartition("\n")[2][:_EXAMPLE_CHARACTERS]] += 1
+    for learner, counts in causes.items():
+        yield f"failed/{learner}", f"Most often: {counts.most_common(1)[0][0]}"
+    row = database.one(f"SELECT id FROM episodes WHERE {' + '.join(FAILURES)} > 0")
+    if row and (episode := reader.episode(row[0])):
+        step = next(step for step in episode.steps if step.outcome != "legal")
+        text = reader.replies("episode", row[0])[step.call].text
+        yield "reply", f'One that was {step.outcome.replace("_", " ")} ends: "{text[-_EXAMPLE_CHARACTERS:]}"'
 
 
 def _costs(database: Database) -> pl.DataFrame:

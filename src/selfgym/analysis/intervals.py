@@ -95,6 +95,22 @@ def estimate_gain(cells: Cells) -> Estimate:
     return replace(found, mean=float(means.mean()), runs=means.size, tasks=int(np.bincount(cells.run).max()))
 
 
+def unbounded(found: Estimate) -> Estimate:
+    """An exact interval takes no change to exceed those seen. Where one could, it also covers the t interval.
+
+    The side that faces zero stays if it excludes zero, so as to agree with the exact test.
+    """
+    mean, low, high = found.mean, found.low, found.high
+    if found.method not in ("exact", "identical runs") or mean is None or low is None or high is None:
+        return found
+    width = half_width(found.parts, ALPHA)
+    return replace(
+        found,
+        low=low if low > 0 else min(low, mean - width),
+        high=high if high < 0 else max(high, mean + width),
+    )
+
+
 def score_band(cells: Cells) -> tuple[float | None, float | None]:
     """The interval of a mean score, as opposed to a difference."""
     means = cells.run_means

@@ -1,5 +1,6 @@
 """The tables that every figure is computed from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -115,6 +116,8 @@ class Results:
     tasks: pl.DataFrame = field(default_factory=TASKS.to_frame)
     levels: pl.DataFrame = field(default_factory=LEVELS.to_frame)
     tips: pl.DataFrame = field(default_factory=TIPS.to_frame)
+    # A sentence for "ungraded", "crashed", "reply" (an unusable one) and "failed/<learner>".
+    examples: Mapping[str, str] = field(default_factory=dict)
     looks: tuple[int, ...] = ()  # the number of runs at the start and after each extension
     model: str = ""
     warnings: tuple[str, ...] = ()  # about how the results came to be

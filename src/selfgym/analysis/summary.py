@@ -10,7 +10,7 @@ import polars as pl
 from selfgym.analysis.areas import run_metrics
 from selfgym.analysis.best import best_gains
 from selfgym.analysis.contrast import Contrast
-from selfgym.analysis.curves import FAILURES, checkpoint_counts
+from selfgym.analysis.curves import FAILURES, bands, checkpoint_counts
 from selfgym.analysis.exact import Floats
 from selfgym.analysis.intervals import Cells, Estimate, Method
 from selfgym.analysis.power import Design, Spread, detectable_gain, runs_needed, spread_of
@@ -59,6 +59,8 @@ class Summary:
     first_checkpoint: float
     last_checkpoint: float
     first: float | None = None
+    first_low: float | None = None
+    first_high: float | None = None
     last: float | None = None
     worst_run: int | None = None
     worst_gain: float | None = None
@@ -144,7 +146,10 @@ def summaries_of(results: Results, wanted_gain: float | None = None) -> list[Sum
             scripted=results.scripted,
         )
         summary = replace(summary, missing=max(summary.missing, _missing(series, gains[key])))
-        summaries.append(_scaled(_with_runs(summary, gains[key], wanted_gain, bool(results.looks)), results))
+        if summary.gain is None:
+            summaries.append(_with_level(summary, series))
+        else:
+            summaries.append(_scaled(_with_runs(summary, gains[key], wanted_gain, results), results))
     return summaries
 
 
@@ -175,31 +180,41 @@ def _failed_updates(results: Results) -> dict[tuple[str, str], int]:
     }
 
 
-def _with_runs(summary: Summary, gain: Contrast, wanted: float | None, extendable: bool) -> Summary:
-    """Adds what the single runs show: the ends of the gain, the worst run, and what could be detected."""
-    if summary.gain is None:
+def _with_level(summary: Summary, series: Series) -> Summary:
+    """Where there is no gain, the first score is all that there is to tell."""
+    scored = series.at(summary.first_checkpoint).drop_nulls("score")
+    if not scored.height:
         return summary
+    runs = scored.group_by("run").agg(pl.mean("score"), tasks=pl.len())
+    first, tasks = runs.select(pl.mean("score"), pl.max("tasks")).row(0)
+    low, high = bands(scored.lazy(), ["checkpoint"]).select("low", "high").row(0)
+    return replace(summary, first=first, first_low=low, first_high=high, runs=runs.height, tasks=tasks)
+
+
+def _with_runs(summary: Summary, gain: Contrast, wanted: float | None, results: Results) -> Summary:
+    """Adds what the single runs show: the ends of the gain, the worst run, and what could be detected."""
     run, task, means = gain.arm_means()
     cells = Cells.of(run, task, means[1] - means[0])
     first, last = (float(replace(cells, value=scores).run_means.mean()) for scores in means)
     gains = cells.run_means
     worst_run, worst_gain = int(np.unique(run)[gains.argmin()]), float(gains.min())
     summary = replace(summary, first=first, last=last, worst_run=worst_run, worst_gain=worst_gain)
-    spread = spread_of(cells) or _unmoved(means, summary.gain or 0.0)
+    spread = spread_of(cells) or _unmoved(means, summary.suite in results.tasks["suite"] and not summary.gain)
     design = Design(summary.runs, summary.tasks, cells.shared, summary.family, summary.looks)
     summary = replace(summary, detectable_gain=detectable_gain(design, spread))
-    target = wanted or (summary.gain if summary.reason in ("noise", "correction") else None)
+    is_open = summary.reason in ("noise", "correction") and not summary.control
+    target = wanted or (summary.gain if is_open else None)
     if not target or not (spread.noise or spread.run or spread.task or spread.step):
         return summary
-    needed = runs_needed(target, replace(design, looks=design.looks + extendable), spread)
+    needed = runs_needed(target, replace(design, looks=design.looks + bool(results.looks)), spread)
     if needed is not None and not wanted:
         needed = max(needed, summary.runs + 1)
     return replace(summary, wanted_gain=abs(target), runs_needed=needed)
 
 
-def _unmoved(scores: Floats, gain: float) -> Spread:
+def _unmoved(scores: Floats, may_be_pass_fail: bool) -> Spread:
     """When every task moved alike, the exact test sets the limit, in steps as wide as the scores."""
-    return Spread(0, step=float(np.ptp(scores)) or float(not gain and scores.max() in (0, 1)))
+    return Spread(0, step=float(np.ptp(scores)) or float(may_be_pass_fail and scores.max() in (0, 1)))
 
 
 def _scaled(summary: Summary, results: Results) -> Summary:

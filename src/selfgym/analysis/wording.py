@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import polars as pl
-
 from selfgym.analysis.formats import checkpoint_name, number
 from selfgym.analysis.power import MOST_RUNS
 from selfgym.analysis.results import Results
@@ -62,13 +60,19 @@ def tally(summaries: Sequence[Summary]) -> Iterator[str]:
         yield f"{learner_name(own[0])}: {'; '.join(parts)}."
 
 
-def caveats(summaries: Sequence[Summary], one_run: bool = True) -> list[str]:
+def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True) -> list[str]:
     """What holds for the verdicts as a whole. Turn `one_run` off beside sentences, which say it."""
-    notes = [ONE_RUN] if one_run and any(summary.runs == 1 for summary in summaries) else []
+    frozen = set(results.learners.filter(method="frozen")["learner"])
+    notes = [ONE_RUN] * (one_run and any(s.runs == 1 and s.gain is not None for s in summaries))
     if (family := max((summary.family for summary in summaries), default=1)) > 1:
         notes.append(f"Verdicts on test and ood allow for {family} comparisons; the intervals do not.")
     if (looks := max((summary.looks for summary in summaries), default=1)) > 1:
         notes.append(f"Runs were added later, so this is look {looks} and a verdict needs stronger evidence.")
+    if decided := [summary for summary in summaries if summary.learner in frozen and not summary.reason]:
+        notes.append(
+            f"{decided[0].learner} learns nothing, so its verdict on {decided[0].suite} is a false "
+            "alarm, as about one in twenty are, or else the model changed during the run."
+        )
     runs = min((s.runs for s in summaries if s.runs > 1 and s.verdict == "improved"), default=0)
     if runs and (chance := 0.8**runs) >= 0.05:
         notes.append(
@@ -76,34 +80,25 @@ def caveats(summaries: Sequence[Summary], one_run: bool = True) -> list[str]:
             f"would stay unseen {chance:.0%} of the time."
         )
     if any(summary.unfinished_runs for summary in summaries):
-        notes.append("Some runs lack the last checkpoint. Avg, Max and AUC⁺ cover what was played.")
-    return notes
-
-
-def problems(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:
-    if missing := sum(summary.missing for summary in summaries):
-        yield f"Missing: {counted(missing, 'held-out episode')}, failed or not yet played. None counts as 0."
-    if lost := results.episodes.filter(pl.col("score").is_null(), view="train").height:
-        yield f"{counted(lost, 'train episode')} got no score."
-    for status, what in (
-        ("failed", "failed, leaving the snapshot as it was"),
-        ("rejected", "rolled back by a gate"),
-    ):
-        counts = (
-            results.updates.filter(status=status)["learner"].value_counts(sort=False).sort("learner").rows()
+        notes.append(
+            "Some runs have no score at the last checkpoint. Avg, Max and AUC⁺ cover what was played."
         )
-        if counts:
-            yield f"Updates {what}: {', '.join(f'{count:,} of {name}' for name, count in counts)}."
-    if crashed := results.episodes.filter(status="crashed").height:
-        yield f"Code that a learner wrote crashed in {counted(crashed, 'episode')}, which counts against it."
+    return notes
 
 
 def _no_gain(summary: Summary) -> str:
     first, last = checkpoint_name(summary.first_checkpoint), checkpoint_name(summary.last_checkpoint)
-    if first == last:
-        return f"There is only one checkpoint, {first}, and a gain needs two."
+    level = ""
+    if summary.first is not None:
+        limits = f" (95% interval {number(summary.first_low)} to {number(summary.first_high)})"
+        over = counted(summary.tasks, "task") + f" and {summary.runs} runs" * (summary.runs > 1)
+        level = f"It scored {number(summary.first)}{limits * (summary.first_low is not None)}, over {over}. "
     missing = f" Missing: {counted(summary.missing, 'episode')}." if summary.missing else ""
-    return f"No gain yet: no task has a score at both checkpoint {first} and checkpoint {last}.{missing}"
+    if first == last:
+        return f"{level}There is only one checkpoint, {first}, and a gain needs two.{missing}"
+    return (
+        f"{level}No gain yet: no task has a score at both checkpoint {first} and checkpoint {last}.{missing}"
+    )
 
 
 def _gain(summary: Summary) -> str:

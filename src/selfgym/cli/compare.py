@@ -54,12 +54,12 @@ def _blocks(rows: list[dict[str, Any]], by: Basis) -> Iterator[str]:
                 f"  {row['suite']}, {row['view']}",
                 *(short(row[name], signed=True) for name in ("gain_a", "gain_b", "difference")),
                 interval(row["difference_low"], row["difference_high"]),
-                row["verdict"],
+                {"better": f"B ({pair[1]})", "worse": f"A ({pair[0]})"}.get(row["verdict"], row["verdict"]),
             ]
             for row in own
         ]
         header, *table = aligned(
-            [["", "gain A", "gain B", "B - A", "95% interval", "B is"], *cells], "lrrrrl"
+            [["", "gain A", "gain B", "B - A", "95% interval", "better"], *cells], "lrrrrl"
         )
         lines = [wrapped(f"{pair[0]} (A) against {pair[1]} (B), at equal {by}"), header]
         for line, row in zip(table, own, strict=True):

@@ -14,7 +14,8 @@ INTRODUCTION = """\
   frozen        learns nothing, and shows what noise looks like
   sft-self      trains on the moves that it scored highly itself
   sft-verifier  trains on the moves that really earned a reward
-This takes a few minutes on a laptop. Ctrl-C stops it, and the same command resumes.
+This takes a few minutes on a laptop, after downloading the model once.
+Ctrl-C stops it, and the same command resumes.
 """
 
 

@@ -33,6 +33,10 @@ def export(
 
     if table not in NAMES:
         raise InputError(f'There is no table "{table}". {suggestion(table, NAMES)}')
+    if output and output.suffix.lower() in (".xlsx", ".xls", ".ods"):
+        raise InputError(
+            f"selfgym writes no workbooks. Name {output.with_suffix('.csv')}, which Excel opens."
+        )
     format = format or _ENDINGS.get(output.suffix.lower() if output else "", "jsonl")
     if table == "atif" and format != "jsonl":
         raise InputError("ATIF is JSON, one trajectory a line. Leave --format out.")

@@ -8,6 +8,7 @@ import typer
 
 from selfgym.cli import flags
 from selfgym.core.errors import InputError
+from selfgym.core.text import counted
 
 if TYPE_CHECKING:
     from selfgym.analysis.outlook import Outlook
@@ -64,9 +65,8 @@ def plan(
 
 def _shape(made: "Plan") -> str:
     from selfgym.cli.layout import wrapped
-    from selfgym.core.text import counted
 
-    experiment, last = made.experiment, list(next(made.chains()).stages())[-1]
+    experiment, stages = made.experiment, list(next(made.chains()).stages())
     learners = ", ".join(arm.label for arm in made.arms)
     lines = [
         f"{counted(experiment.runs, 'run')} of {learners} on {', '.join(made.suites)}, with "
@@ -75,8 +75,10 @@ def _shape(made: "Plan") -> str:
     if made.task_set:
         splits = made.task_set.tasks.splits.items()
         lines.append(f"Tasks: {', '.join(f'{len(ids):,} {name}' for name, ids in splits if ids)}.")
-    batches = f"{counted(last.updates, 'batch', 'batches')} of {experiment.batch_size}"
-    lines.append(f"Each learns from {batches}. {counted(made.episodes, 'episode')} are scheduled in all.")
+    size = max(stage.batch_size for stage in stages)
+    batches = f"Each learns from {counted(stages[-1].updates, 'batch', 'batches')} of {size}."
+    lines.append(batches if size else "Nothing is learned.")
+    lines.append(f"{counted(made.episodes, 'episode')} are scheduled. The table adds gates and other extras.")
     return "\n".join(map(wrapped, lines))
 
 
@@ -100,7 +102,7 @@ def _gains(gains: list["Outlook"]) -> str:
     groups: dict[str, list[str]] = {}
     for suite, view, tasks, gain, unit in gains:
         size = "none. Add runs or held-out episodes" if gain is None else f"{short(gain)} {unit}"
-        groups.setdefault(f"({tasks:,} episodes a run): {size}", []).append(
+        groups.setdefault(f"({counted(tasks, 'episode')} a run): {size}", []).append(
             suite + f" {view}" * (view != "test")
         )
     lines = [wrapped(f"{', '.join(names)} {text}", "  ", "    ") for text, names in groups.items()]
@@ -126,6 +128,13 @@ def _assumptions(
         yield f'The updates and the text of "{label}" are not counted. A --pilot would show them.'
     if found.total.usd is None:
         yield "A price is unknown. Add price = { input = …, output = … } to the model, per million tokens."
+    budget, total = made.experiment.budget, found.total
+    for key, limit, need in (
+        ("usd", budget.usd, total.usd),
+        ("tokens", budget.tokens, total.input_tokens + total.output_tokens),
+    ):
+        if limit and need and need > limit:
+            yield f"budget.{key} covers about {100 * limit / need:.2g}% of this, so the run would stop early."
     if made.experiment.runs == 1:
         yield "With one run a verdict speaks for that snapshot, not for the method. Use 5 or more for that."
 

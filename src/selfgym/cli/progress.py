@@ -5,11 +5,13 @@ import sys
 import time
 from collections.abc import Awaitable, Callable
 
+from selfgym.core.text import counted
 from selfgym.engine.foreground import wait_for
 from selfgym.engine.meter import Meter
 
 _FIRST_LINE_SECONDS = 2
 _LINE_SECONDS = 30
+_FEWEST_STEPS = 50
 
 
 def with_progress(work: Callable[[Meter], Awaitable[None]]) -> None:
@@ -25,15 +27,17 @@ class _Progress:
     def __init__(self) -> None:
         self.drawn = False
         self._due = time.monotonic() + _FIRST_LINE_SECONDS
-        self._stopping = False
+        self._state = (False, False)  # stopping, and in trouble
 
     def show(self, meter: Meter) -> None:
         if sys.stderr.isatty():
             self.drawn = True
             line = _line(meter)[: shutil.get_terminal_size().columns - 1]
             print(f"\r{line}\x1b[K", end="", file=sys.stderr, flush=True)
-        elif time.monotonic() >= self._due or bool(meter.stopped) != self._stopping:
-            self._due, self._stopping = time.monotonic() + _LINE_SECONDS, bool(meter.stopped)
+        elif (
+            state := (bool(meter.stopped), bool(meter.trouble()))
+        ) != self._state or time.monotonic() >= self._due:
+            self._due, self._state = time.monotonic() + _LINE_SECONDS, state
             print(_line(meter), file=sys.stderr, flush=True)
 
 
@@ -42,11 +46,17 @@ def _line(meter: Meter) -> str:
         waiting = f" once the calls in flight ({meter.in_flight}) are stored. Ctrl-C drops them"
         return f"Stopping{waiting * bool(meter.in_flight)}."
     if meter.started is None:
-        return "Checking the model and the tasks"
+        return "Checking the tasks, and loading or reaching the model"
+    if trouble := meter.trouble():
+        return f"Retrying: {trouble}"
     parts = [f"{meter.finished:,}/{meter.planned:,} episodes", f"{meter.tokens:,} tokens"]
     parts += [f"${meter.usd:,.2f}"] * bool(meter.usd)
     parts += [f"{meter.missing:,} missing"] * bool(meter.missing)
-    if (seconds := meter.seconds_left) is not None:
+    if meter.steps >= _FEWEST_STEPS and meter.wasted_steps > meter.steps / 2:
+        parts.append(f"{meter.wasted_steps / meter.steps:.0%} of replies unusable")
+    if meter.updating and not meter.in_flight:  # training, whose time no episode foretells
+        parts.append(f"{counted(meter.updating, 'update')} under way")
+    elif (seconds := meter.seconds_left) is not None:
         parts.append(f"about {_duration(seconds)} left")
     return ", ".join(parts)
 

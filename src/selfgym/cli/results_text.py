@@ -1,18 +1,21 @@
 """What `run`, `demo` and `stats` end with, as blocks of text."""
 
+import shlex
 from collections.abc import Iterator
+from pathlib import Path
 
 import polars as pl
 
 from selfgym.analysis.costs import cost_totals
 from selfgym.analysis.curves import FAILURES, curve_points
 from selfgym.analysis.formats import amount, dollars, interval, short
+from selfgym.analysis.problems import problems
 from selfgym.analysis.results import Results
 from selfgym.analysis.scale import scaled_averages
 from selfgym.analysis.series import SERIES, Key
 from selfgym.analysis.summary import Summary, summaries_of
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import REASONS, caveats, problems, tally, verdict_sentence, warnings_of
+from selfgym.analysis.wording import REASONS, caveats, tally, verdict_sentence, warnings_of
 from selfgym.cli.charts import MARKS, Points, chart, sparkline
 from selfgym.cli.layout import aligned, wrapped
 
@@ -21,7 +24,8 @@ _MOST_CHARTS = 2
 _MOST_FAILURE_ROWS = 24
 
 
-def results_blocks(results: Results, wanted_gain: float | None = None) -> Iterator[str]:
+def results_blocks(results: Results, wanted_gain: float | None, folder: Path | None) -> Iterator[str]:
+    """With the `folder` of a run that has just ended, the last block says what to do next."""
     summaries = summaries_of(results, wanted_gain)
     yield from map(wrapped, warnings_of(results))
     if not summaries:
@@ -44,8 +48,18 @@ def results_blocks(results: Results, wanted_gain: float | None = None) -> Iterat
     yield from (wrapped(verdict_sentence(summary), "", "  ") for summary in in_words)
     if summaries and not in_words:
         yield "\n".join(wrapped(line, "", "  ") for line in tally(headline))
-    notes = [*problems(results, summaries), *caveats(summaries, one_run=not in_words)]
+    notes = [*problems(results, summaries), *caveats(results, summaries, one_run=not in_words)]
     yield "\n".join(wrapped(note, "- ", "  ") for note in notes)
+    if folder is not None and not results.scripted:
+        yield _next_steps(summaries, folder)
+
+
+def _next_steps(summaries: list[Summary], folder: Path) -> str:
+    better = [s.learner for s in summaries if (s.verdict, s.view) == ("improved", "test") and not s.control]
+    if not better:
+        return ""
+    advice = wrapped("Before you ship a snapshot, go through the checklist in docs/verdict.md. To see them:")
+    return f"{advice}\n  selfgym snapshot list {shlex.join([str(folder), better[0]])}"
 
 
 def _key(summary: Summary) -> Key:

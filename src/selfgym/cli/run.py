@@ -54,4 +54,4 @@ def _print_results(out: Path) -> None:
     from selfgym.analysis.folder import read_run
     from selfgym.cli.stats import print_results
 
-    print_results(read_run(out, steps=False))
+    print_results(read_run(out, steps=False), folder=out)

@@ -1,5 +1,6 @@
 """selfgym snapshot"""
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,8 @@ import typer
 from selfgym.cli import flags, probing
 from selfgym.cli.terminal import say, show_table, warn
 from selfgym.core.errors import InputError
-from selfgym.core.snapshot import Snapshot, blobs_of
+from selfgym.core.snapshot import TITLE, Snapshot, blobs_of
+from selfgym.core.text import counted
 
 app = typer.Typer(help="List, show, compare, export and evaluate stored snapshots.", no_args_is_help=True)
 
@@ -19,16 +21,27 @@ def list_snapshots(
     name: Annotated[str, typer.Argument(metavar="[LEARNER[/SUITE[/RUN]]]", help="By default all.")] = "",
 ) -> None:
     """List the snapshots of a run."""
+    from selfgym.analysis.formats import short
     from selfgym.store.reader import Reader
-    from selfgym.store.versions import find_chains
+    from selfgym.store.versions import find_chains, validation_scores
 
     rows, snapshot = [], None
     with Reader(folder) as reader:
+        validated = validation_scores(reader)
         for version in (version for chain in find_chains(reader, name) for version in chain):
             snapshot = reader.snapshots.load(version.snapshot, snapshot)
             status = f"rejected {version.rejected[:12]}" if version.rejected else version.status
-            rows.append((version.name, snapshot.id[:12], status, len(snapshot.learned), snapshot.tokens))
-    show_table(("snapshot", "id", "update", "items", "tokens"), rows)
+            sizes = (len(snapshot.learned), snapshot.tokens)
+            rows.append(
+                (
+                    version.name,
+                    snapshot.id[:12],
+                    status,
+                    *sizes,
+                    short(validated.get((version.lineage, version.checkpoint))),
+                )
+            )
+    show_table(("snapshot", "id", "update", "items", "tokens", "score on val"), rows)
 
 
 @app.command()
@@ -36,7 +49,7 @@ def show(folder: flags.Folder, name: probing.Name) -> None:
     """Print a snapshot's text as the agent reads it, and name its other files."""
     snapshot = _load(folder, name)
     if snapshot.text:
-        say(snapshot.text)
+        say(f"{TITLE}\n\n{snapshot.text}")
     else:
         warn("It has no text.")
     for path, blob in blobs_of(snapshot).items():
@@ -73,7 +86,11 @@ def export(
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise InputError(f"{target} is not empty. Name a new folder.")
     write_folder(snapshot := _load(folder, name), target)
-    say(f"Wrote {len(snapshot):,} files to {target}")
+    say(f"Wrote {counted(len(snapshot), 'file')} to {target}")
+    if snapshot.text:
+        say(
+            f"For its text as one prompt: selfgym snapshot show {shlex.join([str(folder), name])} > prompt.md"
+        )
 
 
 @app.command("eval")

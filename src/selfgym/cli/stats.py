@@ -58,12 +58,12 @@ def stats(
                 show(results)
 
 
-def print_results(results: "Results", wanted_gain: float | None = None) -> None:
+def print_results(results: "Results", wanted_gain: float | None = None, folder: Path | None = None) -> None:
     """Curves, verdicts, what went missing or wrong, and the cost."""
     from selfgym.cli.layout import print_blocks
     from selfgym.cli.results_text import results_blocks
 
-    print_blocks(results_blocks(results, wanted_gain))
+    print_blocks(results_blocks(results, wanted_gain, folder))
 
 
 def print_tips(results: "Results") -> None:
@@ -93,5 +93,5 @@ def _print_tables(results: "Results", style: Style) -> None:
         Style.latex: (markup.as_latex, markup.latex_text),
     }[style]
     summaries = summaries_of(results)
-    notes = [*warnings_of(results), *caveats(summaries)]
+    notes = [*warnings_of(results), *caveats(results, summaries)]
     print_blocks([*map(table, paper_sheets(results, summaries)), *map(prose, notes)])

@@ -81,6 +81,10 @@ class Model(ABC):
         """Raises InputError if no call could work, at no cost. Returns the context window, if known."""
         return None
 
+    def trouble(self) -> str:
+        """Why it has not been answering for a while, if so. Another thread may ask."""
+        return ""
+
     def halt(self) -> None:
         """The run is stopping: calls that have not been sent should raise RunStopped."""
 

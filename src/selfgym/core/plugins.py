@@ -20,6 +20,8 @@ MODULE_PREFIX = "selfgym_plugin_"
 def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path, place: str) -> Any:
     """The class that a name stands for. A file is looked for in `folder`."""
     target = built_in.get(name, name)
+    if target.endswith(".py"):
+        raise InputError(f'{place}: name the class too, as in "{name}:ClassName".')
     if ":" not in target:
         installed = {point.name: point.value for point in entry_points(group=f"selfgym.{kind}s")}
         if name not in installed:
@@ -27,8 +29,7 @@ def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path,
         target = installed[name]
     source, _, attribute = target.rpartition(":")
     try:
-        is_file = source.endswith(".py")
-        module = _load_file(find_path(folder, source), place) if is_file else importlib.import_module(source)
+        module = _load(source, folder, place)
     except SelfgymError:
         raise
     except Exception as error:
@@ -63,6 +64,15 @@ def is_installed(package: str) -> bool:
 def short_name(name: str) -> str:
     """What a plug-in is called in results unless it is given a label."""
     return name.rpartition(":")[2]
+
+
+def _load(source: str, folder: Path, place: str) -> ModuleType:
+    path = find_path(folder, source) if source.endswith(".py") else None
+    # Last on the path, so that it finds its neighbours and hides nothing that is installed.
+    home = str((path.parent if path else folder).resolve())
+    if not source.startswith("selfgym.") and home not in sys.path:
+        sys.path.append(home)
+    return _load_file(path, place) if path else importlib.import_module(source)
 
 
 def _load_file(path: Path, place: str) -> ModuleType:

@@ -68,14 +68,21 @@ def _options_model(factory: Callable[..., object], given: tuple[str, ...]) -> ty
 def _explain(root: type[BaseModel], error: ErrorDetails) -> str:
     path, known = _locate(root, error["loc"])
     if error["type"] == "extra_forbidden":
-        return f'unknown key "{path}". {suggestion(str(error["loc"][-1]), known)}'
+        key = str(error["loc"][-1])
+        fix = "Move it above the first [table]." if key in root.model_fields else suggestion(key, known)
+        return f'unknown key "{path}". {fix}'
     if error["type"] == "missing":
         return f'"{path}" is missing. Add it.'
     message = error["msg"].removeprefix("Value error, ").rstrip(".")
     if error["type"] == "value_error":
         return f"{path}: {message}." if path else f"{message}."
     if error["type"] == "model_type":
-        message = "Input should be a table"
+        table = _table_at(root, error["loc"])
+        keys = [name for name, field in table.model_fields.items() if field.is_required()] if table else []
+        message = (
+            "Input should be a table"
+            + f", as in {{ {', '.join(f'{key} = …' for key in keys)} }}" * bool(keys)
+        )
     return f"{path} = {error['input']!r:.80}: {message.replace('Input', 'it', 1)}."
 
 
@@ -92,6 +99,14 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str
                 path += f".{part}"
                 table = _table_in(table.model_fields[part].annotation) if part in known else None
     return path.removeprefix("."), known
+
+
+def _table_at(root: type[BaseModel], location: tuple[int | str, ...]) -> type[BaseModel] | None:
+    table: type[BaseModel] | None = root
+    for part in location:
+        if table is not None and isinstance(part, str) and part in table.model_fields:
+            table = _table_in(table.model_fields[part].annotation)
+    return table
 
 
 def _table_in(annotation: object) -> type[BaseModel] | None:

@@ -18,6 +18,7 @@ from selfgym.core.errors import UnusableReply
 from selfgym.core.seeds import digest
 from selfgym.core.text import count_tokens, well_formed
 
+TITLE = "# From your earlier experience"  # above the text, in a prompt
 MAX_FILES = 20_000
 MAX_BYTES = 1_000_000_000
 _BAD_PATH = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(^|/)\.{0,2}(/|$)")

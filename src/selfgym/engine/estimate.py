@@ -10,7 +10,8 @@ from selfgym.engine.lengths import Lengths
 from selfgym.engine.models import Models
 from selfgym.engine.plan import Chain, Plan
 from selfgym.engine.schedule import Assignment
-from selfgym.engine.suites import EXPLORE_VIEWS, Suite, TaskSet
+from selfgym.engine.suites import EXPLORE_VIEWS, GameSuite, Suite, TaskSet
+from selfgym.learners.placebo import Placebo
 from selfgym.models.prices import cost
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT, JUDGE, learner_model
@@ -80,14 +81,23 @@ class Estimator:
                 self._play(chain, "rollouts", part, size, 1 + extra)
                 gate = Assignment(part.suite, "gate", ("",) * chain.arm.config.gate)
                 self._play(chain, "rollouts", gate, size, 2)
+            if donor := self._donor(chain):
+                self._add(chain, "rollouts", self._episode(donor, True, 0), habit.elsewhere)
             scale = self._lengths(chain.learns_on[0], True).scale
             read, key = scale * (habit.read + habit.rereads * size), learner_model(chain.arm.label)
             self._add(chain, "updates", self._priced(key, habit.calls, read, 0, habit.written))
             size = habit.grown(size)
 
+    def _donor(self, chain: Chain) -> Suite | None:
+        played = {suite.game for suite in chain.learns_on if isinstance(suite, GameSuite)}
+        learner = chain.arm.sample
+        name = learner.donor_beside(played) if isinstance(learner, Placebo) else None
+        return self._plan.playable[name] if name else None
+
     def _habit(self, chain: Chain, batch: int) -> habits.Habit:
         sample, room = self._lengths(chain.learns_on[0], True), min(map(self._models.room, chain.plays))
-        habit = habits.designed(chain.arm, sample, batch, room)
+        donor = self._donor(chain)
+        habit = habits.designed(chain.arm, sample, batch, room, self._lengths(donor, True) if donor else None)
         if self._pilot:
             habit = habits.observed(
                 self._pilot, chain.arm.label, chain.lineage.chain, habit, batch, sample.scale, room

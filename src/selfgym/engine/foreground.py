@@ -39,7 +39,7 @@ def wait_for(work: Callable[[Meter], Awaitable[None]], watch: Watcher | None = N
         assert task is not None
         if meter.stopped or meter.started is None:
             task.cancel()
-        meter.stop(f"Stopped by {'Ctrl-C' if name == 'SIGINT' else name}.")
+        meter.interrupt(f"Stopped by {'Ctrl-C' if name == 'SIGINT' else name}.")
 
     threading.Thread(target=serve, name="selfgym", daemon=True).start()
     task = started.result()

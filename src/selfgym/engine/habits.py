@@ -23,6 +23,7 @@ class Habit:
     rereads: float = 0  # how many of the calls hold the snapshot's text
     written: float = 0
     rollouts: float = 0
+    elsewhere: float = 0  # a placebo's episodes of its donor game
     growth: float = 0  # of the snapshot's text
     most: float = 0
     drops: bool = False  # whether it sheds much at once when it is full
@@ -34,15 +35,19 @@ class Habit:
         return min(self.most, max(self.growth, self.most * SHARE_KEPT - self.growth / 2))
 
 
-def designed(arm: Arm, lengths: Lengths, batch: int, room: int) -> Habit:
+def designed(arm: Arm, lengths: Lengths, batch: int, room: int, donor: Lengths | None) -> Habit:
     learner, name = arm.sample, arm.config.name
     if isinstance(learner, Placebo):
         learner, name = learner.wrapped, arm.config.options.get("learner", "history")
-    habit = _of_method(name, learner, lengths, batch, min(room, getattr(learner, "max_tokens", None) or room))
-    if arm.config.name == "placebo" and arm.declares("other_games"):
-        doubled = {key: 2 * getattr(habit, key) for key in ("calls", "read", "rereads", "written")}
-        return replace(habit, rollouts=2 * habit.rollouts + batch, **doubled)
-    return habit
+    most = min(room, getattr(learner, "max_tokens", None) or room)
+    habit = _of_method(name, learner, lengths, batch, most)
+    if donor is None:
+        return habit
+    one = _of_method(name, learner, donor, 1, most)
+    episodes = min(batch, habit.growth / one.growth if one.growth else 1)
+    keys = ("calls", "read", "rereads", "written")
+    both = {key: getattr(habit, key) + episodes * getattr(one, key) for key in keys}
+    return replace(habit, elsewhere=episodes * (1 + one.rollouts), **both)
 
 
 def _of_method(name: str, learner: object, lengths: Lengths, batch: int, most: int) -> Habit:
@@ -90,8 +95,10 @@ def observed(
         f'JOIN updates u ON u.id = c."update" WHERE {where} AND u.snapshot IS NOT NULL',
         (label, chain),
     )
-    (rollouts,) = pilot.database.one(
-        f"SELECT count(*) FROM rounds WHERE {where} AND view = 'rollout'", (label, chain)
+    rollouts, elsewhere = pilot.database.one(
+        "SELECT total(instr(chain, suite) > 0), total(instr(chain, suite) = 0) FROM rounds "
+        f"WHERE {where} AND view = 'rollout'",
+        (label, chain),
     )
     sizes = [[pilot.snapshots.load(version.snapshot).tokens for version in line] for line in lines[:5]]
     rereads = calls * habit.rereads / habit.calls if habit.calls else 0
@@ -103,6 +110,7 @@ def observed(
         rereads=rereads * share,
         written=written * share,
         rollouts=rollouts * share,
+        elsewhere=elsewhere * share,
     )
     if habit.growth and habit.growth >= habit.most and not habit.drops:  # it rewrites its text each time
         level = fmean(size for line in sizes for size in line[1:])

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from selfgym.agents.prompt import PROMPT_VERSION
 from selfgym.core.seeds import digest
+from selfgym.core.text import counted
 from selfgym.engine.arms import Arm
 from selfgym.engine.plan import Plan
 from selfgym.engine.schedule import eval_every
@@ -19,7 +20,7 @@ from selfgym.models.config import OPERATIONAL, ModelConfig
 _MOST_NAMED = 8
 _SECRET = re.compile(r"(api.?key|access.?key|(^|[_-])token|secret|password|authorization)$", re.I)
 _EXTENSIBLE = ("games", "learners")
-_CLOSED = ("options", "explore", "strict", "train_from", "task")  # here a new key is a change too
+_CLOSED = ("options", "explore", "strict", "train_from")  # here a new key is a change too
 
 
 def identity(plan: Plan) -> dict[str, Any]:
@@ -104,9 +105,30 @@ def _tasks(plan: Plan) -> dict[str, Any] | None:
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """What forbids going on with `new` in the folder of `old`."""
     lines = [f"runs was {old['runs']}, and is now {new['runs']}"] * (new["runs"] < old["runs"])
-    lines += changes({**old, "runs": 0}, {**new, "runs": 0})
+    lines += changes({**old, "runs": 0, "tasks": None}, {**new, "runs": 0, "tasks": None})
+    lines += _task_changes(old["tasks"], new["tasks"])
     extra = len(lines) - _MOST_NAMED
     return lines[:_MOST_NAMED] + [f"and {extra:,} more"] * (extra > 0)
+
+
+def _task_changes(old: dict[str, Any] | None, new: dict[str, Any] | None) -> list[str]:
+    if old is None or new is None:
+        return ["it has games in place of tasks, or tasks in place of games"] * (old != new)
+    hashed = dict.fromkeys(("task", "spare tasks", "order"))
+    lines, before, after = changes({"tasks": old | hashed}, {"tasks": new | hashed}), old["task"], new["task"]
+    kinds = {
+        "added to the splits": after.keys() - before.keys(),
+        "no longer in the splits": before.keys() - after.keys(),
+        "changed, or in another split": {
+            task for task in before if after.get(task, before[task]) != before[task]
+        },
+    }
+    found = [
+        f'{counted(len(ids), "task")} {kind}, such as "{min(ids)}"' for kind, ids in kinds.items() if ids
+    ]
+    if not found and any(old[key] != new[key] for key in hashed):
+        found = ["the tasks that are in no split, or the order of the tasks, have changed"]
+    return lines + found
 
 
 def changes(old: object, new: object) -> list[str]:

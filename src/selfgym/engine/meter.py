@@ -23,18 +23,23 @@ class Meter:
         self.tokens = 0
         self.usd = 0.0  # as far as it is known
         self.in_flight = 0
+        self.updating = 0
+        self.steps = self.wasted_steps = 0  # of this start; wasted on a reply that was no legal action
         self.missing = 0
         self.problems = Counter[str]()
         self.stopped = ""
+        self.interrupted = False  # it was stopped for no cause that needs mending
         self.started: float | None = None
         self.on_stop: Callable[[], None] = lambda: None
+        self.trouble: Callable[[], str] = str  # why a model is not answering
         self.drained = asyncio.Event()  # set once the run has stopped and no call is in flight
 
-    def start(self, budget: Budget, planned: int) -> None:
+    def start(self, budget: Budget, planned: int, finished: int) -> None:
+        self.finished = self.resumed = finished
         self.budget, self.planned, self.started = budget, planned, time.monotonic()
         if budget.minutes:
             reason = f"The budget of {budget.minutes:g} minutes is spent."
-            asyncio.get_running_loop().call_later(60 * budget.minutes, self.stop, reason)
+            asyncio.get_running_loop().call_later(60 * budget.minutes, self.interrupt, reason)
 
     @property
     def seconds_left(self) -> float | None:
@@ -49,6 +54,10 @@ class Meter:
             self.on_stop()
         if not self.in_flight:
             self.drained.set()
+
+    def interrupt(self, reason: str) -> None:
+        self.interrupted |= not self.stopped
+        self.stop(reason)
 
     def proceed(self) -> None:
         if self.stopped:

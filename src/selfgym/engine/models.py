@@ -147,7 +147,11 @@ class Models:
                 "settings": model_identity(seat.config),
             }
             for key, seat in self.seats.items()
+            if key in self._reached
         }
+
+    def trouble(self) -> str:
+        return next(filter(None, (model.trouble() for model in self._distinct)), "")
 
     def halt(self) -> None:
         for model in self._distinct:

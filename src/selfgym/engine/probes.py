@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from selfgym.core.errors import InputError, suggestion
-from selfgym.core.snapshot import Snapshot, adapter_of
+from selfgym.core.snapshot import Snapshot, adapter_of, code_of
 from selfgym.engine.identity import changes, model_identity
 from selfgym.engine.meter import Meter
 from selfgym.engine.models import Models
@@ -20,6 +20,7 @@ from selfgym.engine.session import drive, prepare
 from selfgym.engine.settings import GameConfig
 from selfgym.engine.suites import GameSuite, Suite, TaskSet
 from selfgym.models.config import ModelConfig
+from selfgym.sandbox import require_sandbox
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT, Lineage, Round
 from selfgym.store.versions import Version
@@ -90,13 +91,16 @@ class Probe:
         if episodes > MAX_EPISODES:
             raise InputError(f"That is more than {MAX_EPISODES:,} episodes. Lower --episodes.")
         async with AsyncExitStack() as stack:
-            admit(store := stack.enter_context(Store(folder)), self.plan)
+            admit(store := stack.enter_context(Store(folder)), self.plan, learning=False)
+            if any(code_of(trial.snapshot) for trial in trials):
+                require_sandbox()
             self._admit_model(store)
             models = Models(self.plan, (self._model_key, self.model or self.plan.experiment.model))
             stack.push_async_callback(models.close)
             executor = await prepare(stack, self.plan, models, store, folder, None)
             rig = Rig(self.plan, store, models, meter, executor)
-            await drive(rig, episodes, (partial(_play, rig, trial) for trial in trials), _AT_ONCE)
+            finished = sum(len(store.finished_tasks(trial.round) & {*trial.tasks}) for trial in trials)
+            await drive(rig, (partial(_play, rig, trial) for trial in trials), _AT_ONCE, episodes, finished)
 
     @property
     def _model_key(self) -> str:

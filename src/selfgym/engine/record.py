@@ -18,11 +18,12 @@ from selfgym.store.reader import Reader
 from selfgym.store.writer import Store
 
 
-def admit(store: Reader, plan: Plan) -> bool:
+def admit(store: Reader, plan: Plan, learning: bool = True) -> bool:
     """Raises InputError unless the plan is the folder's own, or extends it. True if it adds nothing."""
     if (old := store.database.get("identity")) is None:
         return False
-    if changed := differences(old, new := identity(plan)):
+    new = identity(plan) | ({} if learning else {"learners": old["learners"]})
+    if changed := differences(old, new):
         raise InputError(
             "\n".join(
                 [
@@ -103,11 +104,11 @@ def record_prices(store: Store, models: Models) -> None:
 
 
 def stored_plan(folder: Path, overrides: Mapping[str, Any]) -> Plan:
-    """The plan of a run folder, which needs its task and plug-in files."""
+    """A run folder's plan for playing snapshots, which needs the files of tasks and games alone."""
     with Reader(folder) as reader:
         written, homes = reader.database.get("experiment"), reader.database.get("homes")
     if written is None:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
-    written = {key: value for key, value in written.items() if key != "budget"}
+    written = {key: value for key, value in written.items() if key != "budget"} | {"learners": ["frozen"]}
     home = next((folder / home for home in homes if (folder / home).is_dir()), folder).resolve()
     return Plan(parse_experiment(merged(written, overrides), home, f"the experiment of {folder}"))

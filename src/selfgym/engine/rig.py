@@ -1,8 +1,10 @@
 """What all the work on a run folder shares: its store, models, meter and slots."""
 
 import os
+import sysconfig
 import traceback
 from contextlib import suppress
+from pathlib import Path
 
 from selfgym.core.errors import Fault, SelfgymError
 from selfgym.core.text import clip
@@ -43,4 +45,16 @@ class Rig:
         if self._tracebacks <= _MOST_TRACEBACKS:
             with suppress(OSError), (self.store.folder / ERRORS).open("a", errors="replace") as log:
                 log.write(self.censor(f"{what}\n{''.join(traceback.format_exception(error))}\n"))
-        return f"{type(error).__name__}: {clip(self.censor(str(error)), 500)} (see {ERRORS})"
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+        place = f"{Path(frames[-1].filename).name}, line {frames[-1].lineno}; " if frames else ""
+        return f"{type(error).__name__}: {clip(self.censor(str(error)), 500)} ({place}see {ERRORS})"
+
+
+def _is_users(file: str) -> bool:
+    others = (
+        str(Path(__file__).parents[1]),
+        sysconfig.get_path("stdlib"),
+        sysconfig.get_path("purelib"),
+        "<",
+    )
+    return not file.startswith(others)

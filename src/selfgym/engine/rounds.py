@@ -60,6 +60,8 @@ async def play_round(
             if done := await _play(rig, round, suite, task, snapshot, new, journal):
                 results[task] = Played(new, task, done.status, done.score)
                 rig.meter.finished += is_planned
+                rig.meter.steps += len(done.steps)
+                rig.meter.wasted_steps += sum(step.outcome != "legal" for step in done.steps)
         except Exception as error:  # the store itself has failed
             rig.meter.stop(rig.blame(error, round.episode_key(task)) or "")
         finally:
@@ -70,8 +72,6 @@ async def play_round(
             episode, status, score = rig.store.find_episode(number, task) or (None, "missing", None)
             if episode and status != "missing":
                 results[task] = Played(episode, task, status, score)
-                rig.meter.finished += is_planned
-                rig.meter.resumed += is_planned
                 continue
             slots = rig.sandboxes if suite.is_terminal(task) else rig.slots
             await slots.acquire(priority)

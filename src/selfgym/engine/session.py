@@ -35,6 +35,8 @@ async def run_experiment(plan: Plan, out: Path, meter: Meter, ray: str | None = 
         models = Models(plan)
         stack.push_async_callback(models.close)
         store = stack.enter_context(Store(out)) if is_run_folder(out) else None
+        if store and not store.has_calls():  # as after a mistyped model name
+            store.clear()
         if store is None and (out / REPORT).exists():
             raise InputError(f"{out} is no run folder, and its {REPORT} would be lost. Choose another --out.")
         if store and admit(store, plan) and store.database.get("complete"):
@@ -50,7 +52,8 @@ async def run_experiment(plan: Plan, out: Path, meter: Meter, ray: str | None = 
         rig = Rig(plan, store, models, meter, executor)
         most = max(_FEWEST_CHAINS, _CHAINS_A_SLOT * plan.experiment.model.concurrency)
         chains = (partial(run_chain, rig, chain) for chain in plan.chains())
-        await drive(rig, plan.episodes, itertools.chain([partial(measure_levels, rig)], chains), most)
+        work = itertools.chain([partial(measure_levels, rig)], chains)
+        await drive(rig, work, most, plan.episodes, store.count_scheduled())
         store.database.set("complete", True)
 
 
@@ -86,7 +89,7 @@ def obstacles(plan: Plan) -> Iterator[str]:
     yield from dict.fromkeys(filter(None, (seat.model.lacks() for seat in Models(plan).seats.values())))
 
 
-async def drive(rig: Rig, episodes: int, work: Iterable[Work], most: int) -> None:
+async def drive(rig: Rig, work: Iterable[Work], most: int, episodes: int, finished: int) -> None:
     """Does the work within the budget. After a stop, calls in flight are still waited for and stored."""
     meter, database = rig.meter, rig.store.database
     record_prices(rig.store, rig.models)
@@ -94,8 +97,8 @@ async def drive(rig: Rig, episodes: int, work: Iterable[Work], most: int) -> Non
     for spent in spending(database):
         tokens = (spent.usage.input_tokens or 0) + (spent.usage.output_tokens or 0)
         meter.add(tokens, spent.usage.usd)
-    meter.on_stop = rig.models.halt
-    meter.start(rig.plan.experiment.budget, episodes)
+    meter.on_stop, meter.trouble = rig.models.halt, rig.models.trouble
+    meter.start(rig.plan.experiment.budget, episodes, finished)
     tasks = [
         asyncio.ensure_future(side_by_side(rig, work, most)),
         asyncio.ensure_future(meter.drained.wait()),
@@ -118,4 +121,5 @@ def _why_incomplete(meter: Meter) -> str:
         lines.append("Missing, and not counted as 0:")
     lines += [f"  {count:,} × {cause}" for cause, count in meter.problems.most_common(_MOST_NAMED)]
     lines += [f"  and {len(meter.problems) - _MOST_NAMED} other causes"] * (len(meter.problems) > _MOST_NAMED)
-    return "\n".join([*lines, f"{meter.finished:,} of {meter.planned:,} episodes are done. {RESUME}"])
+    advice = RESUME if meter.interrupted else "Once that is dealt with, the same command goes on from there."
+    return "\n".join([*lines, f"{meter.finished:,} of {meter.planned:,} episodes are done. {advice}"])

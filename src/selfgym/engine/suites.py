@@ -60,7 +60,7 @@ def opening_tokens(briefing: Briefing) -> int:
 
 class GameSuite(Suite):
     def __init__(self, name: str, game: str, factory: GameFactory, seed: int) -> None:
-        self.name, self.factory = name, factory
+        self.name, self.game, self.factory = name, game, factory
         self._stream = (seed, game)  # not the label, so that two variants of a game meet the same seeds
         options = json.dumps(factory.options, sort_keys=True, default=str).encode()
         self._version = factory.version + f"+{digest(options)[:6]}" * any(factory.options.values())

@@ -60,10 +60,13 @@ class Updater:
         lab = UpdateLab(rig, self._chain, stage, parent, record.id)
         proposed = parent
         error: BaseException | None = None
+        rig.meter.updating += 1
         try:
             proposed = await self._learn(parent, experience, lab)
         except (Exception, SystemExit) as raised:
             error = raised
+        finally:
+            rig.meter.updating -= 1
         await lab.close()
         record.seconds += time.monotonic() - started - lab.rollout_seconds
         error = lab.failure or _innermost(error)

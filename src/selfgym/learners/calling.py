@@ -7,8 +7,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from selfgym.core.errors import InputError
 from selfgym.core.learning import Experience, Lab, Learner
-from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot import Snapshot, shapes_play
+
+_UNREAD = ("state/", "sources/", "examples/")  # by design
 
 
 async def call_update(learner: Learner, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
@@ -19,7 +22,11 @@ async def call_update(learner: Learner, snapshot: Snapshot, experience: Experien
         blocking: Any = _BlockingLab(lab, asyncio.get_running_loop())
         made = await _in_thread(lambda: learner.update(snapshot, experience, blocking))
     if not isinstance(made, Snapshot):
-        raise TypeError(f"update() must return a Snapshot, such as snapshot.edit(…), not {made!r:.80}")
+        raise InputError(f"update() must return a Snapshot, such as snapshot.edit(…), not {made!r:.80}.")
+    if f"<coroutine object {type(lab).__name__}." in made.text:
+        raise InputError("A call of the lab was not awaited. In an async update, write: await lab.ask(…)")
+    if not shapes_play(made) and (unread := [path for path in made if not path.startswith(_UNREAD)]):
+        raise InputError(f"The agent never reads {unread[0]}. Write system.md, or under memory/ or skills/.")
     return made
 
 

@@ -11,7 +11,7 @@ from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.learning import Experience, Feedback, Learner, TaskName, Trajectory, Turn
 from selfgym.core.model import Message, ReplyShape
 from selfgym.core.rng import Rng
-from selfgym.core.snapshot import Snapshot, shapes_play
+from selfgym.core.snapshot import Snapshot
 from selfgym.learners.calling import call_update
 
 _UPDATES = 12
@@ -57,6 +57,9 @@ def _mistakes(build: Callable[[], Learner], feedback: Feedback, reply: str) -> I
         except UnusableReply:
             failed = True
             continue
+        except InputError as error:
+            yield str(error)
+            return
         except Exception as error:
             yield (
                 f"update() raised {type(error).__name__}: {error}. A score or an action can be None, and an "
@@ -70,8 +73,8 @@ def _mistakes(build: Callable[[], Learner], feedback: Feedback, reply: str) -> I
         if not all(map(made.sources, made.learned)):
             yield "An item names no episodes. Write it with snapshot.remember(path, text, episodes)."
         snapshot = made
-    if not shapes_play(snapshot) and not failed and any(not path.startswith("state/") for path in snapshot):
-        yield "The agent reads none of its files. Write system.md, or under memory/ or skills/."
+    if not (snapshot or failed or getattr(learner, "control", False)):
+        yield "It never changes the snapshot. Return the copy that edit() or remember() gives."
 
 
 def _update(learner: Learner, snapshot: Snapshot, experience: Experience, reply: str) -> Snapshot:

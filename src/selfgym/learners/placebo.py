@@ -1,7 +1,6 @@
 """The control for having more text in the prompt: as much as a learner would write, about something else."""
 
-import asyncio
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -49,9 +48,9 @@ class Placebo:
         )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
-        real, donor = await asyncio.gather(
-            call_update(self.wrapped, _unpack(snapshot, _REAL), experience, lab),
-            self._learn_elsewhere(_unpack(snapshot, _DONOR), experience, lab),
+        real = await call_update(self.wrapped, _unpack(snapshot, _REAL), experience, lab)
+        donor = self._given or await self._learn_elsewhere(
+            _unpack(snapshot, _DONOR), real.tokens, experience, lab
         )
         if real.learned and not donor.learned:
             raise UnusableReply("Nothing has been learned on the donor yet.")
@@ -59,17 +58,26 @@ class Placebo:
         nested |= {_DONOR + path: blob for path, blob in blobs_of(donor).items()}
         return _as_much(donor, real.tokens).edit(nested)
 
-    async def _learn_elsewhere(self, donor: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
-        if self._given is not None:
-            return self._given
+    def donor_beside(self, played: Collection[str]) -> str | None:
+        return next((name for name in self.other_games if name not in played), None)
+
+    async def _learn_elsewhere(
+        self, donor: Snapshot, tokens: int, experience: Experience, lab: Lab
+    ) -> Snapshot:
+        """One episode at a time, while the text is short and grows: a game can cost far more than a task."""
         played = {item.suite for item in experience.trajectories}
         played |= {item.briefing.version.rpartition("-v")[0] for item in experience.trajectories}
-        game = next((name for name in self.other_games if name not in played), None)
-        if game is None:
+        if (game := self.donor_beside(played)) is None:
             raise UnusableReply('Every donor is a game that it learns on. Name another as "donor".')
-        episodes = await asyncio.gather(*(lab.rollout((game, None), donor) for _ in experience.trajectories))
-        elsewhere = Experience(tuple(filter(None, episodes)), experience.feedback, experience.update)
-        return await call_update(self.wrapped, donor, elsewhere, lab)
+        for _ in experience.trajectories:
+            if (size := donor.tokens) >= tokens:
+                break
+            if episode := await lab.rollout((game, None), Snapshot()):
+                elsewhere = Experience((episode,), experience.feedback, experience.update)
+                donor = await call_update(self.wrapped, donor, elsewhere, lab)
+            if donor.tokens <= size:
+                break
+        return donor
 
 
 def _unpack(snapshot: Snapshot, folder: str) -> Snapshot:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import matplotlib
@@ -28,6 +29,7 @@ MOST_PANELS = 24
 _COLUMNS = 4
 _INK, _FAINT, _GRID = "#1b1f24", "#6b7280", "#e3e6ea"  # the page swaps these three for its theme's
 _COLOURS = ("#2f80d1", "#e07b00", "#009e73", "#cc62a7", "#8a6fdf", "#d9483b", "#1aa8c4", "#a08a00")
+_USUAL = ("history", "summary", "sft", "ace", "tfgrpo", "ahe", "placebo")
 _MARKERS = "osD^vP<X>"
 _STYLE: Any = {
     "font.size": 9,
@@ -128,9 +130,10 @@ class _Painter:
         self._results, self._summaries = results, summaries
         names = list(dict.fromkeys(summary.learner for summary in summaries))
         frozen = set(results.learners.filter(method="frozen")["learner"])
-        colours = {
-            name: _COLOURS[i % len(_COLOURS)] for i, name in enumerate(n for n in names if n not in frozen)
-        }
+        # A built-in learner has the same colour in every report.
+        colours = {name: _COLOURS[_USUAL.index(name)] for name in names if name in _USUAL}
+        free = cycle([colour for colour in _COLOURS if colour not in colours.values()])
+        colours |= {name: next(free) for name in names if name not in colours and name not in frozen}
         self._styles: dict[str, dict[str, Any]] = {
             name: {
                 "color": colours.get(name, _FAINT),

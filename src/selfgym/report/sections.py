@@ -13,6 +13,7 @@ from selfgym.analysis.formats import UNKNOWN, amount, checkpoint_name, dollars, 
 from selfgym.analysis.markup import Sheet
 from selfgym.analysis.paper import paper_sheets
 from selfgym.analysis.probes import tip_effects, transfer_matrix
+from selfgym.analysis.problems import problems
 from selfgym.analysis.results import Results
 from selfgym.analysis.success import task_changes
 from selfgym.analysis.summary import Summary
@@ -45,8 +46,8 @@ def context(results: Results, summaries: Sequence[Summary]) -> dict[str, Any]:
         "in_words": len(verdicts) <= _MOST_IN_WORDS,
         "tally": list(wording.tally(headline)),
         "total": _total(results),
-        "problems": [*wording.problems(results, summaries), *_format_failures(summaries)],
-        "caveats": wording.caveats(summaries, one_run=len(verdicts) > _MOST_IN_WORDS),
+        "problems": [*problems(results, summaries), *_format_failures(summaries)],
+        "caveats": wording.caveats(results, summaries, one_run=len(verdicts) > _MOST_IN_WORDS),
         "views": _views(summaries),
         "moved": list(_moved_tasks(results)),
         "probes": [*_tips(results), *_transfers(results)],
@@ -58,7 +59,16 @@ def context(results: Results, summaries: Sequence[Summary]) -> dict[str, Any]:
 def _learning_costs(results: Results) -> dict[tuple[str, str], str]:
     learning = replace(results, costs=results.costs.filter(pl.col("kind") != "evaluation"))
     rows = cost_totals(learning, ("suite", "learner")).to_dicts()
-    return {(row["suite"], row["learner"]): _cost(row) for row in rows}
+    trained = results.costs.filter(kind="update").join(results.learners.filter(method="sft"), on="learner")
+    seconds = {
+        key: own["seconds"].sum()
+        for key, own in trained.partition_by("suite", "learner", as_dict=True).items()
+    }
+    costs = {(row["suite"], row["learner"]): _cost(row) for row in rows}
+    return {
+        key: f"{cost}, {seconds[key]:,.0f} s of training" if key in seconds else cost
+        for key, cost in costs.items()
+    }
 
 
 def _cost(row: Mapping[str, Any]) -> str:

@@ -43,6 +43,14 @@ def chains(reader: Reader) -> dict[Lineage, list[Version]]:
     return found
 
 
+def validation_scores(reader: Reader) -> dict[tuple[Lineage, int], float | None]:
+    """The mean on `val`, by chain and checkpoint."""
+    sql = """SELECT run, chain, learner, checkpoint, avg(score)
+        FROM episodes e JOIN rounds r ON r.id = e.round
+        WHERE view = 'val' AND variant IS NULL GROUP BY r.id"""
+    return {(Lineage(*names), checkpoint): mean for *names, checkpoint, mean in reader.database.rows(sql)}
+
+
 def find_chains(reader: Reader, name: str) -> list[list[Version]]:
     """Those that LEARNER[/SUITE[/RUN]] stands for. An empty name stands for all."""
     matching = list(chains(reader).items())

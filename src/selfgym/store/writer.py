@@ -27,6 +27,10 @@ _ADD_CALL = {
     for owner in ("episode", "update")
 }
 _UPDATE_COLUMNS = Update.__struct_fields__
+_ROUND = (
+    "run = ? AND chain = ? AND learner = ? AND view = ? AND checkpoint = ? AND variant IS ? AND suite = ?"
+)
+_FINISHED = "FROM episodes e JOIN rounds r ON r.id = e.round WHERE status != 'missing'"
 _REPRICE_CALLS = f"""
     UPDATE calls SET usd = priced(input_tokens, cached_tokens, cache_write_tokens, output_tokens)
     WHERE ? = CASE role
@@ -62,19 +66,28 @@ class Store(Reader):
         super().close()
         self._lock.release()
 
+    def has_calls(self) -> bool:
+        return self.database.one("SELECT 1 FROM calls") is not None
+
+    def clear(self) -> None:
+        with self.database.transaction():
+            for (table,) in list(self.database.rows("SELECT name FROM sqlite_master WHERE type = 'table'")):
+                self.database.execute(f'DELETE FROM "{table}"')
+
+    def count_scheduled(self) -> int:
+        """The plan's own episodes that are finished."""
+        return int(self.database.one(f"SELECT count(*) {_FINISHED} AND variant IS NULL")[0])
+
+    def finished_tasks(self, round: Round) -> set[str]:
+        return {task for (task,) in self.database.rows(f"SELECT task {_FINISHED} AND {_ROUND}", _key(round))}
+
     def open_round(self, round: Round, snapshot: str) -> int:
-        lineage = round.lineage
-        key = (lineage.run, lineage.chain, lineage.learner, round.view, round.checkpoint, round.variant)
-        row = self.database.one(
-            "SELECT id, snapshot FROM rounds WHERE run = ? AND chain = ? AND learner = ? AND view = ? "
-            "AND checkpoint = ? AND variant IS ? AND suite = ?",
-            (*key, round.suite),
-        )
+        row = self.database.one(f"SELECT id, snapshot FROM rounds WHERE {_ROUND}", _key(round))
         if row is None:
             return self.database.insert(
                 "INSERT INTO rounds (run, chain, learner, view, checkpoint, variant, suite, updates, "
                 "snapshot, model) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (*key, round.suite, round.updates, snapshot, round.model),
+                (*_key(round), round.updates, snapshot, round.model),
             )
         if row[1] != snapshot:
             raise InputError(
@@ -174,6 +187,10 @@ class Store(Reader):
     def set_best(self, lineage: Lineage, checkpoint: int) -> None:
         row = (lineage.run, lineage.chain, lineage.learner, checkpoint)
         self.database.execute("INSERT OR IGNORE INTO best VALUES (?, ?, ?, ?)", row)
+
+
+def _key(round: Round) -> tuple[object, ...]:
+    return (*msgspec.structs.astuple(round.lineage), round.view, round.checkpoint, round.variant, round.suite)
 
 
 def _encode(value: object) -> bytes:

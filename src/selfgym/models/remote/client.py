@@ -21,6 +21,7 @@ from selfgym.models.remote.prefixes import LONG, Prefix, Prefixes
 from selfgym.models.remote.retries import Attempts, Policy
 from selfgym.models.remote.traffic import Traffic
 
+_QUIET_SECONDS = 3  # failures that pass sooner are not worth showing
 _CHARACTERS_PER_TOKEN = 4
 _SUSPECT_CHARACTERS_PER_TOKEN = 7.0
 _COUNTS = ("input_tokens", "cached_tokens", "cache_write_tokens", "output_tokens")
@@ -51,6 +52,7 @@ class RemoteModel(Model):
         self._window: int | None = None  # as the server tells it
         self._suspect_ratio = _SUSPECT_CHARACTERS_PER_TOKEN
         self._usage_missed = 0
+        self._failing: tuple[float, Failure] | None = None  # since when, and the latest
 
     def lacks(self) -> str:
         return self._policy.key_problem()
@@ -82,6 +84,12 @@ class RemoteModel(Model):
             raise
         finally:
             _let_others_follow(call)
+
+    def trouble(self) -> str:
+        since, failure = self._failing or (0.0, None)
+        return (
+            self.connection.describe(failure) if failure and time.monotonic() > since + _QUIET_SECONDS else ""
+        )
 
     def halt(self) -> None:
         self._stop("The run is stopping.")
@@ -141,6 +149,7 @@ class RemoteModel(Model):
                 continue
             if failure.kind == "busy":
                 self.traffic.slow_down()
+            self._failing = (self._failing[0] if self._failing else time.monotonic(), failure)
             await self.traffic.rest(self._policy.next_wait(failure, attempts))
 
     async def _attempt(self, call: Call, answer: Answer) -> Reply:
@@ -150,6 +159,7 @@ class RemoteModel(Model):
         used, expected = reply.input_tokens or 0, call.characters // _CHARACTERS_PER_TOKEN
         self.traffic.answered(used + (reply.output_tokens or 0) - expected if used else 0)
         self._policy.answered()
+        self._failing = None
         self._check_room(reply, answer.filled_window)
         self._check_usage(call, reply, streamed)
         return replace(

@@ -21,6 +21,11 @@ _USUAL = {
     "rationale": ("rationale",),
     "answer_type": ("answer_type",),
 }
+# Only ever suggested, since a wrong guess would grade against the wrong column.
+_LIKELY = {
+    "question": "question|prompt|problem|input|query",
+    "answer": "answer|solution|target|correct|gold|output",
+}
 # Columns like these may give the answer away, so they are no attributes even if nobody mapped them.
 _TELLING = re.compile(r"answer|rationale|solution|explanation|^(?:reasoning|reference|correct|gold|canary)$")
 
@@ -50,9 +55,8 @@ def find_layout(table: Table, columns: Columns) -> Layout:
     found = {part: _find(table, part, names) for part, names in columns}
     if columns.choices is None and not found["choices"]:
         found["choices"] = _option_columns(table)
-    for part in ("question", "answer"):
-        if not found[part]:
-            raise _no_column(table, part, part)
+    if absent := {part: part for part in _LIKELY if not found[part]}:
+        raise _no_columns(table, absent)
     if shown := set(found["answer"] + found["rationale"]) & set(found["question"] + found["choices"]):
         raise InputError(
             f'{table.name}: the column "{min(shown)}" would show the agent the answer. The options must be '
@@ -79,7 +83,7 @@ def _find(table: Table, part: str, mapped: str | tuple[str, ...] | None) -> tupl
     names = []
     for name in filter(None, [mapped] if isinstance(mapped, str) else mapped):
         if (own := table.column(name)) is None:
-            raise _no_column(table, part, name)
+            raise _no_columns(table, {part: name})
         names.append(own)
     return tuple(names)
 
@@ -110,9 +114,17 @@ def _repeats(column: pl.Series, answers: pl.Series) -> bool:
     return column.equals(answers, check_dtypes=True) and column.n_unique() > 1
 
 
-def _no_column(table: Table, part: str, name: str) -> InputError:
-    names = ", ".join(f'"{own:.40}"' for own in table.frame.columns[:20]) or "none"
+def _no_columns(table: Table, absent: dict[str, str]) -> InputError:
+    """`absent` has the name that was looked for, by its part."""
+    own = table.frame.columns
+    names = ", ".join(f'"{name:.40}"' for name in own[:20]) or "none"
+    guesses = {
+        part: next((name for name in own if re.search(_LIKELY.get(part, part), column_key(name))), "…")
+        for part in absent
+    }
+    mapping = ", ".join(f'{part} = "{name:.40}"' for part, name in guesses.items())
+    wanted = " or ".join(f'"{name}"' for name in absent.values())
     return InputError(
-        f'{table.name} has no column "{name}". Its columns are: {names}. Name the right one in the '
-        f'experiment file, as in sources = [{{ path = "…", columns = {{ {part} = "…" }} }}].'
+        f"{table.name} has no column {wanted}. Its columns are: {names}. Rename the right ones, or name "
+        f'them in the experiment file: sources = [{{ path = "…", columns = {{ {mapping} }} }}]'
     )

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
 from selfgym.tasks.questions.normal import last_boxed, plain, text_key
-from selfgym.tasks.questions.numbers import read_quantity, same_quantity
+from selfgym.tasks.questions.numbers import read_quantity, same_quantity, with_point
 
 _NAMED = re.compile(r"([A-Za-z](?:_\w{1,8})?) ?[=≈] ?([^=]+)")
 _LABELLED = re.compile(r"(?i:(?:option|choice|letter) )?[(\[]? ?([A-Za-z])(?:( ?[)\].:]\.?| -) ?| |$)(.*)")
 _OTHER_LABEL = re.compile(r"(?:^|\b(?:or|and) |[,;/&] ?)\(?([A-Z])(?:[).:]|$)")
 
 
-def matches(answer: str, reference: str) -> bool:
-    return answer == reference or _same(_read(answer), plain(reference))
+def matches(answer: str, reference: str, decimal_comma: bool = False) -> bool:
+    """With `decimal_comma`, the answer 1,234 may be a little over one."""
+    given, right = _read(answer), plain(reference)
+    if answer == reference or _same(given, right):
+        return True
+    return "," in given + right and _same(with_point(given, decimal_comma), with_point(right))
 
 
 def matches_choice(answer: str, reference: str, choices: Sequence[str]) -> bool:

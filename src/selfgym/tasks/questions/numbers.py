@@ -31,6 +31,9 @@ _NO_UNIT = re.compile(
     r"bn|mn|dozens?|lakhs?|crores?|half|halves|thirds?|quarters|(?:four|fif|six|seven|eigh|nin|ten)ths?|"
     rf"(?:{'|'.join(_SCALES)})(?:th)?s?|{_WORDS.replace(' ', '|')})\b"
 )
+_DECIMAL_COMMA = re.compile(
+    r"(?P<lead>[^\d,.]{0,12})(?P<whole>[1-9]\d{0,2}(?:[. ]\d{3})++|\d++),(?P<part>\d++)(?P<tail>[^,]*)"
+)
 _LONGEST = 200
 _FLOAT_DIGITS = 15
 
@@ -40,6 +43,17 @@ class Quantity(NamedTuple):
     unit: str
     optional: bool  # whether the number means the same without its unit, which "4 July" does not
     rounded: bool  # written with all the digits of a float, of which the last is noise
+
+
+def with_point(text: str, thousands_too: bool = False) -> str:
+    """A number with a decimal comma as one with a point. 1,234 is left alone, unless `thousands_too`."""
+    found = _DECIMAL_COMMA.fullmatch(text) if len(text) <= _LONGEST else None
+    if not found or (
+        re.fullmatch(r"[1-9]\d{0,2},\d{3}", f"{found['whole']},{found['part']}") and not thousands_too
+    ):
+        return text
+    pointed = f"{found['lead']}{re.sub('[. ]', '', found['whole'])}.{found['part']}{found['tail']}"
+    return pointed if read_quantity(pointed) else text
 
 
 def read_quantity(text: str) -> Quantity | None:

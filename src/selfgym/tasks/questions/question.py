@@ -5,6 +5,7 @@ import unicodedata
 from string import ascii_uppercase as LETTERS
 
 import msgspec
+from msgspec.structs import replace
 
 from selfgym.core.environment import Actions, Briefing, Environment, Form, Grade, Observation, Outcome
 from selfgym.core.model import Ask, OneOf, Pattern
@@ -36,6 +37,7 @@ class Question(msgspec.Struct, frozen=True, gc=False):
     choices: tuple[str, ...] = ()
     inline: bool = False  # the stem already lists the choices
     image: str = ""
+    decimal_comma: bool = False  # its file wrote the reference with one
     numeric: bool = False  # true of a whole file or of none of it, so it gives no single answer away
 
     @property
@@ -59,7 +61,15 @@ class Question(msgspec.Struct, frozen=True, gc=False):
             reference = reference.rstrip("0").rstrip(".")
         elif reference.lower() in ("true", "false"):
             reference = reference.lower()
-        parts = (BRIEFING.version, self.text, reference, len(self.choices), self.image, self.numeric)
+        parts = (
+            BRIEFING.version,
+            self.text,
+            reference,
+            len(self.choices),
+            self.image,
+            self.numeric,
+            self.decimal_comma,
+        )
         return digest(msgspec.json.encode(parts))
 
     def fingerprint(self) -> str:
@@ -108,12 +118,16 @@ class QuestionEnvironment(Environment):
 
     async def grade(self, judge: Ask | None) -> Grade:
         question, reply = self._question, self._reply.strip() or self._answer
-        if judge is None or not reply:
-            return verdict(self._matched())
         reference = question.reference
         if question.choices:
             reference = f"{reference}. {question.choices[LETTERS.index(reference)]}".strip()
-        return await judged(judge, question.text, reply, reference)
+        grade = (
+            await judged(judge, question.text, reply, reference)
+            if judge and reply
+            else verdict(self._matched())
+        )
+        # So that people can audit the grading. No learner is given a note.
+        return replace(grade, note=f"The reference is: {reference:.200}") if grade.score == 0 else grade
 
     def _matched(self) -> bool:
         answer, reference = self._answer, self._question.reference
@@ -125,4 +139,4 @@ class QuestionEnvironment(Environment):
             start = reference[: len(reference) - len(reference.lstrip("*_"))]
             whole = start + answer + reference[len(reference.rstrip(_MARKUP)) :]
             answer = whole if whole in self._reply else answer
-        return matches(answer, reference)
+        return matches(answer, reference, self._question.decimal_comma)

@@ -24,12 +24,13 @@ from selfgym.tasks.questions.choices import (
     read_choices,
 )
 from selfgym.tasks.questions.columns import expected_names, find_layout
+from selfgym.tasks.questions.normal import plain
+from selfgym.tasks.questions.numbers import with_point
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.task import Attributes, checked_id
 
 MAX_QUESTIONS = 1_000_000
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,6})?")
-_COMMA_NUMBER = re.compile(r"-?(?:\d{1,3}(?:\.\d{3})+|\d+),\d+")
 
 
 @dataclass
@@ -46,6 +47,11 @@ def read_questions(path: Path, source: Source, name: str, send_images: bool) -> 
     if table.frame.height > MAX_QUESTIONS:
         raise InputError(f"{path} has more than {MAX_QUESTIONS:,} questions. Use a sample of them.")
     return _Reader(table, source, name, path.parent if send_images else None).read()
+
+
+def _with_point(reference: str) -> str:
+    text = plain(reference) if "," in reference else reference
+    return pointed if (pointed := with_point(text, thousands_too=True)) != text else reference
 
 
 class _Reader:
@@ -107,13 +113,13 @@ class _Reader:
 
     def question(self, row: dict[Any, Any], index: int) -> Question:
         stem, reference = read_stem(row[self.layout.question]), read_reference(row[self.layout.answer])
-        choices, inline = self.choices(row), False
+        choices, inline, has_comma = self.choices(row), False, False
         if choices.texts:
             reference = LETTERS[self.right_option(reference, choices)]
         elif listed := self.listed_options(stem, reference, row):
             choices, inline, reference = Choices(listed), True, reference.strip("().").upper()
-        elif self.decimal_commas and _COMMA_NUMBER.fullmatch(reference):
-            reference = reference.replace(".", "").replace(",", ".")
+        elif self.decimal_commas and (pointed := _with_point(reference)) != reference:
+            reference, has_comma = pointed, True
         picture = row.get(self.layout.image)
         image = read_image(picture, self.image_folder) if self.image_folder and has_image(picture) else ""
         if self.layout.id:
@@ -125,7 +131,9 @@ class _Reader:
             )
         else:
             task_id = "q-" + digest("\0".join([" ".join(stem.split()), *choices.texts, image]).encode())[:16]
-        return Question(task_id, stem, reference, self.attributes(row), choices.texts, inline, image)
+        return Question(
+            task_id, stem, reference, self.attributes(row), choices.texts, inline, image, has_comma
+        )
 
     def choices(self, row: dict[Any, Any]) -> Choices:
         cells = [row[name] for name in self.layout.choices]
@@ -175,10 +183,10 @@ class _Reader:
         if self.table.separator != ";":
             return False
         answers = self.table.frame[self.layout.answer].drop_nulls()
-        commas = [answer for answer in answers if _COMMA_NUMBER.fullmatch(answer)]
+        commas = [answer for answer in answers if _with_point(answer) != answer]
         if not commas or answers.str.contains(r"^-?\d+\.(\d{1,2}|\d{4,})$").any():
             return False
-        if all(_NUMBER.fullmatch(answer) and not answer.lstrip("-").startswith("0") for answer in commas):
+        if all(with_point(plain(answer)) == plain(answer) for answer in commas):
             raise InputError(
                 f'{self.table.name}: the comma in the answer "{commas[0]}" may mark decimals or thousands. '
                 "Write it with a decimal point, or with no separator."
