@@ -14,6 +14,7 @@ from support.server import Server
 from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typing
 
 from selfgym import InputError
+from selfgym.tasks.terminal.task import TerminalTask
 
 pytestmark = pytest.mark.sandbox
 REWARD = "/logs/verifier/reward"
@@ -208,3 +209,12 @@ def test_all_this_as_an_ordinary_user():
         shutil.rmtree(scratch)
     assert done.returncode == 0, done.stdout + done.stderr
     assert " passed, 1 skipped" in done.stdout
+
+
+@pytest.mark.parametrize(("encoding", "ending"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_a_task_folder_as_editors_save_it_is_the_same_task(tmp_path, encoding, ending):
+    config = '[metadata]\ncategory = "café"\n'
+    clean, saved = (make_task(tmp_path / name / "task", config=config) for name in ("clean", "saved"))
+    for path in filter(Path.is_file, saved.rglob("*")):
+        path.write_bytes(path.read_text().replace("\n", ending).encode(encoding))
+    assert TerminalTask.from_folder(saved).digest == TerminalTask.from_folder(clean).digest

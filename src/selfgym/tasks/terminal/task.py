@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -199,14 +200,22 @@ def _cleaned(files: Mapping[str, File], place: str) -> dict[str, File]:
         if path in ("task.toml", "instruction.md", DOCKERFILE):
             if len(data) > MAX_TEXT_BYTES:
                 raise InputError(f"{place}/{path} is over {MAX_TEXT_BYTES:,} bytes. Make it smaller.")
-            data = decode_text(data, f"{place}/{path}").replace("\r\n", "\n").encode()
+            data = decode_text(data, f"{place}/{path}").encode()
         elif path.startswith(folders):
-            script = data.removeprefix(b"\xef\xbb\xbf")
-            if path.endswith(".sh") or script.startswith(b"#!"):
-                is_windows = script.partition(b"\n")[0].endswith(b"\r")
-                data = script.replace(b"\r\n", b"\n") if is_windows else script
+            data = _as_script(data, f"{place}/{path}")
         cleaned[path] = File(data, file.executable)
     return cleaned
+
+
+def _as_script(data: bytes, name: str) -> bytes:
+    """Any other file stays as it is, and so does a carriage return that a script holds on purpose."""
+    script = data.removeprefix(BOM_UTF8)
+    if not (name.endswith(".sh") or script.startswith(b"#!")):
+        return data
+    if script.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):  # as PowerShell writes
+        return decode_text(script, name).encode()
+    ending = re.search(rb"\r\n?|\n", script)
+    return script.replace(ending[0], b"\n") if ending else script
 
 
 def _without_canary(text: str) -> str:
