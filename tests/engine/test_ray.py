@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.tiny import tiny_model
 
 # Starting a cluster makes Ray query cloud metadata addresses, so it gets a network with no way out.
 PRIVATE_NETWORK = [
@@ -25,6 +26,8 @@ PRIVATE_NETWORK = [
 @pytest.mark.timeout(500)
 def test_three_nodes_give_the_same_results_as_one_process_also_when_one_is_removed(tmp_path):
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
+    if find_spec("torch"):
+        tiny_model(tmp_path / "model")
     with tempfile.TemporaryDirectory(prefix="ray") as short:  # a socket's path has a limit
         variables = {"HOME": str(tmp_path), "RAY_TMPDIR": short, "PYTHONPATH": str(Path(__file__).parents[1])}
         variables |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}

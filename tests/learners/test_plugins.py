@@ -69,13 +69,28 @@ class Cheater:
     def __init__(self, move: str = "cheat"):
         self.move = move
 
-    def complete(self, request):
-        return Reply(f"Answer: {self.move}, Score: 0.", input_tokens=len(request.messages), output_tokens=1)
+    def complete(self, prompt):
+        return Reply(f"Answer: {self.move}, Score: 0.", input_tokens=len(prompt.messages), output_tokens=1)
 
 
 def test_a_model_of_ones_own(tmp_path):
     model = {"name": f"{__file__}:Cheater", "options": {"move": "collaborate"}}
     assert set(run(games(model=model), tmp_path).steps["action"]) == {"collaborate"}
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [
+        ("return next(iter(()))", "Mine raised StopIteration"),
+        ("return 7", "must return text or a Reply"),
+        ("raise selfgym.RunStopped('Out of credit.')", "Out of credit."),
+    ],
+)
+def test_a_model_of_ones_own_that_fails_scores_nothing(tmp_path, body, words):
+    (tmp_path / "own.py").write_text(f"import selfgym\nclass Mine:\n    def complete(self, prompt): {body}")
+    with pytest.raises(RunStopped, match=words):
+        run(games(model={"name": f"{tmp_path}/own.py:Mine"}), tmp_path / "run")
+    assert set(load(tmp_path / "run").episodes["status"]) == {"missing"}
 
 
 def test_entry_points_and_classes_name_plug_ins(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from support.server import Raw, Server, messages, sse
+from support.tiny import tiny_model
 
 from selfgym import Message, Reply, RunStopped
 from selfgym.agents.reading import read_reply
@@ -393,3 +394,46 @@ def test_each_adapter_is_loaded_into_vllm_under_a_name_of_its_own():
         replies = talk(server, *requests, together=True, weights="HuggingFaceTB/SmolLM2-135M-Instruct")
     assert [reply.text for reply in replies] == ["one", "two", "base", "one"]
     assert not loaded
+
+
+def test_rate_limits_space_calls_out(waits):
+    with serving("Hello") as server:
+        talk(server, *[HELLO] * 4, together=True, requests_per_minute=1)
+    assert waits == pytest.approx([60, 120, 180], abs=5)
+
+
+@pytest.mark.parametrize(
+    ("listing", "window"),
+    [
+        ({"id": "m", "owned_by": "vllm", "max_model_len": 8_192}, 8_192),
+        ({"id": "m.gguf", "owned_by": "llamacpp"}, 2_048),
+        ({"id": "other", "context_length": 8_192}, None),
+    ],
+)
+def test_the_window_is_the_one_that_the_server_states(listing, window):
+    async def check():
+        return await open_model(ModelConfig(name="openai/m", base_url=server.url), Path(), "test").check()
+
+    properties = {"default_generation_settings": {"n_ctx": 2_048}}
+    routes = {"/v1/models": lambda _: Raw(200, {"data": [listing]}), "/props": lambda _: Raw(200, properties)}
+    with serving("Hello", routes=routes) as server:
+        assert asyncio.run(check()) == window
+
+
+@pytest.mark.model
+def test_an_adapter_is_loaded_again_after_vllm_restarts(tmp_path):
+    loaded = set()
+
+    def respond(body):
+        if body["model"] not in loaded:
+            return Raw(404, {"error": {"message": "The model does not exist."}})
+        loaded.clear()
+        return "adapted"
+
+    routes = {"/v1/load_lora_adapter": lambda body: loaded.add(body["lora_name"]) or Raw(200, "Success")}
+    request = Request(HELLO.messages, adapter=adapter_of(Snapshot({"adapter/a": "weights"})))
+    tiny_model(tmp_path)
+    with Server(respond, routes=routes) as server:
+        assert [reply.text for reply in talk(server, request, request, weights=str(tmp_path))] == [
+            "adapted"
+        ] * 2

@@ -65,3 +65,24 @@ def test_figures_export_and_a_table_gets_a_report_too(found, tmp_path):
     (tmp_path / "t.csv").write_text("checkpoint,score\n0,1\n5,2\n")
     selfgym("report", tmp_path / "t.csv", "-o", tmp_path / "t.html")
     assert "inconclusive" in (tmp_path / "t.html").read_text()
+
+
+def test_a_damaged_or_newer_folder_is_refused_by_name(tmp_path, found):
+    data = (found.folder / "run.sqlite").read_bytes()
+    newer = data[:60] + (99).to_bytes(4, "big") + data[64:]  # SQLite's user_version
+    for content, words in (
+        (newer, "has format 99"),
+        (data[: len(data) // 2], "is damaged"),
+        (b"x" * 999, "is damaged"),
+    ):
+        (tmp_path / "run.sqlite").write_bytes(content)
+        assert words in selfgym("export", tmp_path, "steps", status=2).stderr
+
+
+def test_an_atif_trajectory_adds_up(found):
+    first = json.loads(selfgym("export", found.folder, "atif").stdout.splitlines()[0])
+    episode = found.episodes.filter(episode=first["session_id"]).row(0, named=True)
+    assert [step["message"] for step in first["steps"] if step["source"] == "agent"] == [REPLY] * episode[
+        "steps"
+    ]
+    assert first["final_metrics"]["total_prompt_tokens"] == episode["input_tokens"]

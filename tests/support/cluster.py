@@ -5,6 +5,7 @@ import sys
 import threading
 from pathlib import Path
 
+from selfgym import load
 from support.cli import selfgym
 from support.players import wanderer
 from support.runs import games, results, run, started, until, written
@@ -56,6 +57,18 @@ def compare(folder, address, remove_node):
     selfgym("run", file, "--out", folder / "ray-tasks", "--ray", address, "--no-report")
     assert run(file, folder / "here-tasks").episodes["score"].to_list() == [1] * 6
     assert results(folder / "ray-tasks") == results(folder / "here-tasks")
+
+    if (folder / "model").is_dir():
+        learner = {"name": "sft", "feedback": "none", "max_steps": 2}
+        short = [{"name": "trust", "options": {"rounds": 2}}]
+        model, schedule = {"name": f"local/{folder / 'model'}"}, {"explore_episodes": 2, "eval_episodes": 1}
+        file = written(
+            games(games=short, learners=[learner], model=model, schedule=schedule), folder / "z.toml"
+        )
+        selfgym("run", file, "--out", folder / "ray-local", "--ray", address, "--no-report")
+        found = load(folder / "ray-local")
+        assert found.updates["status"].to_list() == ["changed"] * 2
+        assert set(found.steps["outcome"]) == {"legal"}
 
 
 if __name__ == "__main__":

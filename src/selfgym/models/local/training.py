@@ -97,7 +97,7 @@ def _recomputing(network: Any, rows: int) -> Iterator[None]:
     ):
         yield
         return
-    network.gradient_checkpointing_enable({"use_reentrant": False})
+    network.activation_checkpointing_enable({"use_reentrant": False})
     network.disable_input_require_grads()
     for module in network.modules():
         # Not `train()`, which would also turn on dropout, and with it the global generator.
@@ -105,5 +105,5 @@ def _recomputing(network: Any, rows: int) -> Iterator[None]:
     try:
         yield
     finally:
-        network.gradient_checkpointing_disable()
+        network.activation_checkpointing_disable()
         network.eval()

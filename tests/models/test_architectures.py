@@ -1,0 +1,96 @@
+"""The local runtime beyond the embedded model: other attention, training's memory saving, and mistakes."""
+
+from pathlib import Path
+
+import pytest
+from support.runs import games, run, tasks
+from support.tiny import tiny_model
+
+from selfgym import InputError, Message
+from selfgym.core.training import Example, Recipe
+from selfgym.models.config import ModelConfig
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.model
+
+
+def runtime_of(model):
+    from selfgym.models.local.options import LocalOptions
+    from selfgym.models.local.runtime import Runtime
+
+    return Runtime(ModelConfig(**model), LocalOptions(), Path())
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "reader"),
+    [
+        ("qwen3", {}, "PackedReader"),
+        ("mistral", {"sliding_window": 16}, "PackedReader"),
+        ("gemma2", {}, "PlainReader"),
+    ],
+)
+def test_probabilities_are_the_networks_own(tmp_path, architecture, settings, reader):
+    from transformers import AutoModelForCausalLM
+
+    from selfgym.models.local.readers import Query
+
+    runtime = runtime_of(tiny_model(tmp_path, architecture, **settings))
+    assert type(runtime.reader).__name__ == reader
+    network, start = AutoModelForCausalLM.from_pretrained(tmp_path), tuple(range(100, 160))
+    for tokens in (start, (*start, 7), (*start[:30], 9, 8)):
+        [answer] = runtime.reader.read("", [Query(tokens)], lambda: None)
+        expected = network(torch.tensor([tokens])).logits[0, -1].log_softmax(-1)
+        assert torch.allclose(answer.log_probabilities[0], expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("architecture", ["qwen3", "gemma2"])
+def test_recomputing_activations_trains_the_same_adapter(tmp_path, monkeypatch, architecture):
+    from safetensors.torch import load
+
+    from selfgym.models.local import training
+
+    runtime = runtime_of(tiny_model(tmp_path, architecture))
+    examples = [Example((Message("user", "Which?"), Message("assistant", word))) for word in ("teal", "red")]
+
+    def train():
+        return load(
+            runtime.train(None, examples, Recipe(steps=3, kl=0.1), lambda: None)["adapter_model.safetensors"]
+        )
+
+    kept = train()
+    monkeypatch.setattr(training, "_MOST_ACTIVATIONS", 0)
+    recomputed = train()
+    assert any(value.any() for name, value in kept.items() if "lora_B" in name)
+    assert all(torch.allclose(kept[name], recomputed[name], atol=1e-4) for name in kept)
+
+
+def test_sft_on_questions_learns_the_answers_that_were_right(tmp_path):
+    rows = "".join(f"Which one is {number}?,x,y,A\n" for number in range(24))
+    (tmp_path / "q.csv").write_text(f"question,A,B,answer\n{rows}")
+    learner = {"name": "sft", "learning_rate": 0.02, "kl": 0, "corrections": 2, "epochs": 8}
+    model = tiny_model(tmp_path / "model") | {"temperature": 5.0}
+    sizes, schedule = {"train": 16, "val": 0, "test": 2}, {"batch_size": 8, "replay_tasks": 0}
+    found = run(
+        tasks(tmp_path / "q.csv", model=model, learners=[learner], tasks=sizes, schedule=schedule),
+        tmp_path / "run",
+    )
+    assert found.updates["status"].to_list() == ["changed"] * 2
+    assert " 0 rehearsed" not in found.updates["note"][1]
+    examples = found.snapshot("sft").read("examples/0000001.jsonl")
+    assert "Answer: A, Score: 1." in examples
+    assert "Answer: B" not in examples
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda folder: (folder / "chat_template.jinja").unlink(), "no chat template"),
+        (lambda folder: (folder / "model.safetensors").write_text("half"), "holds no usable model"),
+        (lambda folder: folder.rename(folder.with_name("gone")), "there is no folder"),
+    ],
+)
+def test_a_folder_that_is_no_chat_model_is_refused(tmp_path, spoil, words):
+    model = tiny_model(tmp_path / "model")
+    spoil(tmp_path / "model")
+    with pytest.raises(InputError, match=words):
+        run(games(model=model), tmp_path / "run")
