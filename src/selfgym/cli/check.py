@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from selfgym.cli.terminal import say, show_table
-from selfgym.core.errors import InputError
+from selfgym.core.errors import InputError, install_command
 
 if TYPE_CHECKING:
     from selfgym.engine.proof import Proof
@@ -55,7 +55,10 @@ def _machine() -> Iterator[tuple[str, str]]:
     lacking = [tool for tool in _BUILTIN_TOOLS if not shutil.which(tool, path=SYSTEM_PATH)]
     yield "the built-in tasks", f"missing. Install: {' '.join(lacking)}" if lacking else "ready"
     for extra, (purpose, packages) in _EXTRAS.items():
-        yield purpose, "ready" if all(map(is_installed, packages)) else f'missing. pip install ".[{extra}]"'
+        yield (
+            purpose,
+            "ready" if all(map(is_installed, packages)) else f"missing. Run: {install_command(extra)}",
+        )
 
 
 def _terminal_tasks(source: str, environment: str | None) -> tuple[list["Task"], "TasksConfig"]:

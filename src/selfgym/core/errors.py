@@ -1,7 +1,10 @@
 """Every failure that selfgym expects, sorted by what happens next."""
 
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -54,6 +57,11 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def missing_extra(extra: str, purpose: str) -> InputError:
-    return InputError(
-        f'{purpose} needs the extra "{extra}". In a checkout of selfgym, run: pip install ".[{extra}]"'
-    )
+    return InputError(f'{purpose} needs the extra "{extra}". Run: {install_command(extra)}')
+
+
+def install_command(extra: str) -> str:
+    """It names this Python, in which selfgym is installed already, so only the extra is fetched."""
+    python = shlex.quote(sys.executable)
+    installer = f"{python} -m pip install" if find_spec("pip") else f"uv pip install --python {python}"
+    return f'{installer} "selfgym[{extra}]"'
