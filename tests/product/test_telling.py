@@ -157,3 +157,28 @@ def test_changes_of_one_size_do_not_bound_the_interval_of_unbounded_scores(tmp_p
     (tmp_path / "scores.csv").write_text(f"checkpoint,task,score\n{rows}")
     [row] = json.loads(selfgym("stats", tmp_path / "scores.csv", "--json").stdout)
     assert (row["gain_low"], row["gain_high"]) == pytest.approx((-0.768, 2.101), abs=1e-3)  # the t interval
+
+
+class Forgetful:
+    def __init__(self):
+        self.seen, self.cache = [], {}
+
+    def update(self, snapshot, experience, lab):
+        self.seen.append(experience.update)
+        self.cache[experience.update] = True
+        return snapshot.edit({"system.md": str(self.seen)})
+
+
+def test_state_that_a_resume_would_lose_is_named_once(tmp_path, caplog):
+    run(games(learners=[f"{__file__}:Forgetful", "history", "placebo"], runs=2), tmp_path)
+    assert caplog.messages == [
+        'The learner "Forgetful" changes self.seen, which a resumed run would lose. '
+        "Keep it in the snapshot, under state/."
+    ]
+
+
+def test_a_game_that_was_lost_every_time_gets_no_interval_meant_for_pass_and_fail(tmp_path):
+    with Server(lambda body: "I would rather not.") as server:
+        experiment = games(server, games=["snake"], schedule={"explore_episodes": 0, "eval_episodes": 3})
+        row = stat(run(experiment, tmp_path))
+    assert (row["first"], row["first_low"], row["first_high"]) == (0, None, None)

@@ -93,6 +93,8 @@ def test_our_runner_and_harbor_give_the_same_rewards(tmp_path, player, agent, sc
     assert [episodes.select("task", "score").rows() for episodes in found] == [
         [(task, score) for task in found[0]["task"]]
     ] * 3
+    with pytest.raises(InputError, match="tasks"):  # its results are kept, though no call was stored
+        run(evaluation("builtin", {"name": f"scripted/{player}"}, 1, ood={}), tmp_path / "theirs")
 
 
 GUEST = """

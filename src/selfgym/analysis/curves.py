@@ -1,5 +1,7 @@
 """Learning curves with their bands, and what went missing or wrong at each checkpoint."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from selfgym.analysis.intervals import Cells, score_band
@@ -85,14 +87,16 @@ def curves(results: Results) -> pl.DataFrame:
     scaled = (pl.col("score") - pl.col("random")) / (pl.col("reference") - pl.col("random"))
     return (
         curve_points(results)
-        .join(bands(curve_episodes(results), POINT), on=POINT, how="left", maintain_order="left")
+        .join(
+            bands(curve_episodes(results), POINT, results.games), on=POINT, how="left", maintain_order="left"
+        )
         .join(results.levels, on=["suite", "view"], how="left", maintain_order="left")
         .with_columns(scaled=pl.when(pl.col("reference") > pl.col("random")).then(scaled))
     )
 
 
-def bands(episodes: pl.LazyFrame, keys: list[str]) -> pl.DataFrame:
-    """The keys, with the low and high ends of the mean score's interval."""
+def bands(episodes: pl.LazyFrame, keys: list[str], games: Collection[str] = ()) -> pl.DataFrame:
+    """The keys, of which one is the suite, with the low and high ends of the mean score's interval."""
     unnamed = pl.int_range(pl.len(), dtype=pl.UInt64)
     task = pl.when(pl.col("task").is_null()).then(unnamed).otherwise(pl.col("task").hash())
     cells = (
@@ -106,8 +110,8 @@ def bands(episodes: pl.LazyFrame, keys: list[str]) -> pl.DataFrame:
     run, tasks, score = (cells[name].to_numpy() for name in ("run", "task", "score"))
     ends = groups["len"].cum_sum().to_list()
     limits = [
-        score_band(Cells.of(run[start:end], tasks[start:end], score[start:end]))
-        for start, end in zip([0, *ends], ends, strict=False)
+        score_band(Cells.of(run[start:end], tasks[start:end], score[start:end]), suite in games)
+        for suite, start, end in zip(groups["suite"], [0, *ends], ends, strict=False)
     ]
     return groups.drop("len").hstack(
         pl.DataFrame(limits, schema={"low": pl.Float64, "high": pl.Float64}, orient="row")

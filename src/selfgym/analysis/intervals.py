@@ -111,15 +111,15 @@ def unbounded(found: Estimate) -> Estimate:
     )
 
 
-def score_band(cells: Cells) -> tuple[float | None, float | None]:
-    """The interval of a mean score, as opposed to a difference."""
+def score_band(cells: Cells, game: bool = False) -> tuple[float | None, float | None]:
+    """The interval of a mean score, as opposed to a difference. A game's 0 and 1 are not fail and pass."""
     means = cells.run_means
-    pass_fail = bool(((cells.value == 0) | (cells.value == 1)).all())
+    pass_fail = not game and bool(((cells.value == 0) | (cells.value == 1)).all())
     if means.size > 1 and np.ptp(means) > _ROUNDING * np.abs(cells.value).max():
         width = max(half_width(parts, ALPHA) for parts in run_parts(cells))
     else:
         values = cells.task_means
-        if values.size > 1 and ((values == 0) | (values == 1)).all():
+        if not game and values.size > 1 and ((values == 0) | (values == 1)).all():
             return share_interval(int(values.sum()), values.size, ALPHA)
         width = half_width(mean_parts(values), ALPHA)
     if not width:

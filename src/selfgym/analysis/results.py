@@ -123,5 +123,9 @@ class Results:
     warnings: tuple[str, ...] = ()  # about how the results came to be
 
     @property
+    def games(self) -> set[str]:
+        return set(self.levels["suite"])
+
+    @property
     def scripted(self) -> bool:
         return self.model.startswith("scripted/")

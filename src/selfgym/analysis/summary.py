@@ -147,7 +147,7 @@ def summaries_of(results: Results, wanted_gain: float | None = None) -> list[Sum
         )
         summary = replace(summary, missing=max(summary.missing, _missing(series, gains[key])))
         if summary.gain is None:
-            summaries.append(_with_level(summary, series))
+            summaries.append(_with_level(summary, series, results))
         else:
             summaries.append(_scaled(_with_runs(summary, gains[key], wanted_gain, results), results))
     return summaries
@@ -180,14 +180,15 @@ def _failed_updates(results: Results) -> dict[tuple[str, str], int]:
     }
 
 
-def _with_level(summary: Summary, series: Series) -> Summary:
+def _with_level(summary: Summary, series: Series, results: Results) -> Summary:
     """Where there is no gain, the first score is all that there is to tell."""
     scored = series.at(summary.first_checkpoint).drop_nulls("score")
     if not scored.height:
         return summary
     runs = scored.group_by("run").agg(pl.mean("score"), tasks=pl.len())
     first, tasks = runs.select(pl.mean("score"), pl.max("tasks")).row(0)
-    low, high = bands(scored.lazy(), ["checkpoint"]).select("low", "high").row(0)
+    named = scored.lazy().with_columns(suite=pl.lit(series.suite))
+    low, high = bands(named, ["suite"], results.games).select("low", "high").row(0)
     return replace(summary, first=first, first_low=low, first_high=high, runs=runs.height, tasks=tasks)
 
 

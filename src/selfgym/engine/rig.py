@@ -1,5 +1,6 @@
 """What all the work on a run folder shares: its store, models, meter and slots."""
 
+import logging
 import os
 import sysconfig
 import traceback
@@ -33,6 +34,12 @@ class Rig:
         self.slots = Slots(concurrency)
         self.sandboxes = Slots((tasks and tasks.concurrency) or min(concurrency, _SANDBOXES_A_CORE * cores))
         self._tracebacks = 0
+        self._warned: set[str] = set()
+
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            logging.getLogger("selfgym").warning("%s", warning)
 
     def blame(self, error: BaseException, what: str) -> str | None:
         """Says why `what` is missing. None if it is because the whole run stops."""

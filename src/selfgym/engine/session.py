@@ -35,7 +35,7 @@ async def run_experiment(plan: Plan, out: Path, meter: Meter, ray: str | None = 
         models = Models(plan)
         stack.push_async_callback(models.close)
         store = stack.enter_context(Store(out)) if is_run_folder(out) else None
-        if store and not store.has_calls():  # as after a mistyped model name
+        if store and store.is_blank():  # as after a mistyped model name
             store.clear()
         if store is None and (out / REPORT).exists():
             raise InputError(f"{out} is no run folder, and its {REPORT} would be lost. Choose another --out.")

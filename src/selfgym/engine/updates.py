@@ -16,7 +16,7 @@ from selfgym.engine.plan import Chain
 from selfgym.engine.rig import Rig
 from selfgym.engine.rounds import Played, all_final, play_round
 from selfgym.engine.schedule import Stage
-from selfgym.learners.calling import call_update
+from selfgym.learners.calling import call_update, own_state
 from selfgym.store.records import Round, Update
 
 _LONGEST_NOTE = 8_000
@@ -94,7 +94,13 @@ class Updater:
             lab.note("No episode of the batch could be graded.")
             return parent
         self._learner = self._learner or self._chain.arm.build()
+        before = own_state(self._learner)
         proposed = await call_update(self._learner, parent, experience, lab)
+        for name, _ in own_state(self._learner) - before:
+            self._rig.warn_once(
+                f'The learner "{self._chain.arm.label}" changes self.{name}, which a resumed run would lose. '
+                "Keep it in the snapshot, under state/."
+            )
         if proposed.tokens > lab.room:
             raise UnusableReply(f"The new snapshot has {proposed.tokens:,} tokens, and {lab.room:,} fit.")
         return proposed

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import threading
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
@@ -28,6 +29,16 @@ async def call_update(learner: Learner, snapshot: Snapshot, experience: Experien
     if not shapes_play(made) and (unread := [path for path in made if not path.startswith(_UNREAD)]):
         raise InputError(f"The agent never reads {unread[0]}. Write system.md, or under memory/ or skills/.")
     return made
+
+
+def own_state(learner: Learner) -> set[tuple[str, int]]:
+    """A sign of each plain attribute's value. One that is named as a cache may change."""
+    found = ((name, value) for name, value in getattr(learner, "__dict__", {}).items() if "cache" not in name)
+    return {
+        (name, len(value) if isinstance(value, list | dict | set | deque) else hash(repr(value)))
+        for name, value in found
+        if isinstance(value, list | dict | set | deque | str | int | float)
+    }
 
 
 class _BlockingLab:

@@ -99,7 +99,7 @@ class Database:
         for chunk in self.chunks(sql, values, 256):
             yield from chunk
 
-    def chunks(self, sql: str, values: Sequence[object] = (), size: int = 20_000) -> Iterator[list[Any]]:
+    def chunks(self, sql: str, values: Sequence[object] = (), size: int = 2_000) -> Iterator[list[Any]]:
         cursor = self.execute(sql, values)
         try:
             while chunk := cursor.fetchmany(size):

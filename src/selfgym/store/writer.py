@@ -66,8 +66,9 @@ class Store(Reader):
         super().close()
         self._lock.release()
 
-    def has_calls(self) -> bool:
-        return self.database.one("SELECT 1 FROM calls") is not None
+    def is_blank(self) -> bool:
+        """An episode can finish without a stored call, as when one of Harbor's agents plays it."""
+        return not (self.database.one("SELECT 1 FROM calls") or self.database.one(f"SELECT 1 {_FINISHED}"))
 
     def clear(self) -> None:
         with self.database.transaction():
