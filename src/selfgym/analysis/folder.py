@@ -9,7 +9,7 @@ import polars as pl
 
 from selfgym.analysis import results
 from selfgym.analysis.curves import FAILURES
-from selfgym.analysis.frames import frame_of
+from selfgym.analysis.frames import frame_of, frame_of_rows
 from selfgym.analysis.results import Results
 from selfgym.store.database import Database
 from selfgym.store.reader import Reader
@@ -69,13 +69,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
 
 
 def _frame(database: Database, sql: str, schema: pl.Schema) -> pl.DataFrame:
-    parts = [
-        pl.DataFrame(
-            dict(zip(schema, map(list, zip(*chunk, strict=True)), strict=True)), schema, strict=False
-        )
-        for chunk in database.chunks(sql)
-    ]
-    return pl.concat([schema.to_frame(), *parts], rechunk=True)
+    return frame_of_rows(database.rows(sql), schema)
 
 
 def _steps(database: Database) -> pl.DataFrame:
@@ -119,7 +113,7 @@ def _examples(reader: Reader) -> Iterator[tuple[str, str]]:
 
 
 def _costs(database: Database) -> pl.DataFrame:
-    rows = [
+    rows = (
         (
             *(spent.run, spent.suite, spent.learner, _KINDS.get(spent.view, "evaluation"), spent.checkpoint),
             *(spent.usage.calls, spent.tool_calls),
@@ -127,5 +121,5 @@ def _costs(database: Database) -> pl.DataFrame:
             *(spent.seconds, spent.usage.usd),
         )
         for spent in spending(database)
-    ]
-    return pl.DataFrame(rows, results.COSTS, orient="row")
+    )
+    return frame_of_rows(rows, results.COSTS)

@@ -1,6 +1,7 @@
 """Small helpers for building tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -8,6 +9,7 @@ import polars as pl
 from selfgym.analysis.intervals import Estimate
 
 NAMES = {"suite": pl.String, "learner": pl.String}
+_CHUNK_ROWS = 4_000
 
 
 def conform(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
@@ -20,6 +22,15 @@ def frame_of(rows: Iterable[Mapping[str, Any]], schema: Mapping[str, Any]) -> pl
     """A table with these columns even when there are no rows. A key that a row lacks is null."""
     listed = list(rows)
     return pl.DataFrame({name: [row.get(name) for row in listed] for name in schema}, dict(schema))
+
+
+def frame_of_rows(rows: Iterator[Sequence[Any]], schema: pl.Schema) -> pl.DataFrame:
+    """A few rows at a time, since Python's objects take ten times the room."""
+    parts = [schema.to_frame()]
+    while chunk := list(islice(rows, _CHUNK_ROWS)):
+        columns = dict(zip(schema, map(list, zip(*chunk, strict=True)), strict=True))
+        parts.append(pl.DataFrame(columns, schema, strict=False))
+    return pl.concat(parts, rechunk=True)
 
 
 def interval_columns(*names: str) -> dict[str, Any]:

@@ -15,11 +15,10 @@ _AGREES = (_OWN > 0) == (_TRUE > 0)
 
 
 def train_steps(results: Results) -> pl.LazyFrame:
-    """The steps in the order played, with run, suite, learner, checkpoint, block and scaled_error.
+    """The steps in the order of learning, with run, suite, learner, checkpoint, block and scaled_error.
 
     A block is named by the evaluated checkpoint at which it starts.
     """
-    train = results.episodes.lazy().filter(pl.col("view") == "train", pl.col("variant").is_null())
     evaluated = pl.col("view").is_in(["test", "val"])
     starts = pl.concat(
         [
@@ -29,9 +28,14 @@ def train_steps(results: Results) -> pl.LazyFrame:
             .select(*CHAIN, block="checkpoint"),
         ]
     )
+    return _steps_in_blocks(results, starts)
+
+
+def _steps_in_blocks(results: Results, starts: pl.LazyFrame) -> pl.LazyFrame:
+    train = results.episodes.lazy().filter(pl.col("view") == "train", pl.col("variant").is_null())
     episodes = (
         train.select("id", *CHAIN, "checkpoint")
-        .sort("checkpoint")
+        .sort("checkpoint", "id")
         .join_asof(
             starts.unique().sort("block"),
             left_on="checkpoint",
@@ -42,9 +46,8 @@ def train_steps(results: Results) -> pl.LazyFrame:
         .with_columns(pl.col("block").fill_null(0))
     )
     return (
-        results.steps.lazy()
+        episodes.join(results.steps.lazy(), on="id", maintain_order="left_right")
         .with_columns(pl.when(column.is_finite()).then(column) for column in (_OWN, _TRUE))
-        .join(episodes, on="id", maintain_order="left")
         .with_columns(scaled_error=(_min_max(_OWN) - _min_max(_TRUE)).abs())
     )
 
@@ -94,23 +97,14 @@ def judged_blocks(results: Results) -> pl.DataFrame:
         .select(
             *CHAIN,
             block="checkpoint",
-            end=pl.col("checkpoint").shift(-1).over(CHAIN),
             change=(y.shift(-1).over(CHAIN) - y) / pl.when(span > 0).then(span).otherwise(1),
         )
     )
     return (
-        train_steps(results)
-        .drop("block")
-        .sort("checkpoint")
-        .join_asof(
-            moves.lazy().sort("block"),
-            left_on="checkpoint",
-            right_on="block",
-            by=CHAIN,
-            check_sortedness=False,
-        )
+        _steps_in_blocks(results, moves.lazy().select(BLOCK))
         .group_by(BLOCK)
-        .agg(agreement=_AGREES.mean(), nmae=pl.mean("scaled_error"), change=pl.first("change"))
+        .agg(agreement=_AGREES.mean(), nmae=pl.mean("scaled_error"))
+        .join(moves.lazy(), on=BLOCK)
         .drop_nulls()
         .sort(BLOCK)
         .collect()
@@ -166,7 +160,6 @@ def exploration(results: Results) -> pl.DataFrame:
     mistake = (~pl.col("valid") | (_TRUE < 0)).fill_null(False)
     return (
         train_steps(results)
-        .sort("checkpoint", maintain_order=True)
         .with_columns(mistake=mistake)
         .with_columns(
             new=pl.struct(*CHAIN, "state").hash().is_first_distinct(),

@@ -1,7 +1,10 @@
 """Waiting for a run from plain code. Its event loop has a thread, so the caller may have a loop too."""
 
 import asyncio
+import ctypes
+import gc
 import signal
+import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future, wait
@@ -59,7 +62,15 @@ def wait_for(work: Callable[[Meter], Awaitable[None]], watch: Watcher | None = N
         finally:
             with suppress(RuntimeError):  # a run that nobody waits for must not go on spending
                 loop.call_soon_threadsafe(task.cancel)
+    _return_memory()
     done.result()
+
+
+def _return_memory() -> None:
+    """glibc keeps the freed prompts' pages, and Polars, with its own allocator, could not reuse them."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        gc.collect()
+        trim(0)
 
 
 @contextmanager

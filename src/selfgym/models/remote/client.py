@@ -95,6 +95,7 @@ class RemoteModel(Model):
         self._stop("The run is stopping.")
 
     async def close(self) -> None:
+        self._prefixes = Prefixes()  # tens of megabytes, which the report can use
         await self.connection.close()
 
     async def send(self, call: Call, answer: Answer, name: str) -> bool:
