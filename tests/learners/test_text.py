@@ -136,3 +136,14 @@ def test_history_summary_and_placebo_on_questions_and_terminal_tasks(tmp_path):
     assert "0.123" not in summarised + text
     assert "0.456" not in summarised + text
     assert found.snapshot("placebo").text.count("Water the plants") > 10
+
+
+def test_a_placebo_keeps_what_every_learner_starts_from(tmp_path):
+    (tmp_path / "start").mkdir()
+    (tmp_path / "start" / "system.md").write_text("Be kind to strangers. " * 50)
+    experiment = games(learners=["history", "placebo"], start=str(tmp_path / "start"))
+    found = run(experiment, tmp_path / "run")
+    real, placebo = found.snapshot("history"), found.snapshot("placebo")
+    assert placebo["system.md"] == real["system.md"]
+    assert placebo.tokens == pytest.approx(real.tokens, rel=0.05)
+    assert "Opponent" not in placebo.text

@@ -16,6 +16,7 @@ from support.stored import EXPERIMENTS, STORED, TABLES, experiment_file, respond
 
 import selfgym
 from selfgym.cli import build_app
+from selfgym.core.environment import Briefing
 from selfgym.core.plugins import find_plugin
 from selfgym.engine.experiment import presets
 from selfgym.engine.settings import file_schema
@@ -35,6 +36,7 @@ def _signature(function):
 
 
 def _python():
+    yield from (f"Trajectory.briefing.{name}" for name in Briefing.__struct_fields__ if name == "rules")
     for name in selfgym.__all__:
         thing = getattr(selfgym, name)
         is_made_by_users = not (isinstance(thing, type) and (issubclass(thing, Exception) or name == "Lab"))

@@ -34,6 +34,15 @@ PIXEL += "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
         ("3, 5", "3.5", False),
         ("1,234", "1.234", False),
         ("1,2,3", "1.2", False),
+        ("-1", "-1,0", False),
+        ("2,1", "2,10", False),
+        ("5,0", "5", False),
+        ("1500", "1.500", False),
+        ("1/3", "0.333333333333333", True),
+        ("200/3", "66.6666666666667", True),
+        ("1/7", "0.14285714285714285", True),
+        ("1/3", "0.333333", False),
+        ("3.14159265358978", "3.14159265358979", False),
         ("3", "-3", False),
         ("18 or 19", "18", False),
         ("180", "18", False),
@@ -145,6 +154,9 @@ def test_a_file_with_decimal_commas_takes_answers_in_either_notation(tmp_path, s
         ("1\u202f234,50", "1234.5", "1234"),
         ("1,23E+05", "123000", "1.23"),
         ("-0,25 €", "-0.25", "0.25"),
+        ("1.500", "1500", "1,5"),
+        ("1.000.000 €", "1000000", "1000"),
+        ("24.12.2026", "24.12.2026", "24122026"),
     ]
     lines = [f"Number {number}?;{row[0]}\n" for number, row in enumerate(rows)]
     (tmp_path / "quiz.csv").write_text("question;answer\n" + "".join(lines), encoding="utf-8")

@@ -18,7 +18,9 @@ from selfgym.models.address import public_url
 from selfgym.models.config import OPERATIONAL, ModelConfig
 
 _MOST_NAMED = 8
-_SECRET = re.compile(r"(api.?key|access.?key|(^|[_-])token|secret|password|authorization)$", re.I)
+_KEY = re.compile(r"(api.?key|access.?key|authorization)$", re.I)
+_SECRET = re.compile(rf"((^|[_-])token|secret|password)$|{_KEY.pattern}", re.I)
+_ISSUED = re.compile(r"(?=\D*\d)\S{20,}")  # as a provider's token looks
 _EXTENSIBLE = ("games", "learners")
 _CLOSED = ("options", "explore", "strict", "train_from")  # here a new key is a change too
 
@@ -45,26 +47,33 @@ def identity(plan: Plan) -> dict[str, Any]:
         },
         "learners": {arm.label: _learner(arm) for arm in plan.arms},
     }
-    return {**storable(described), "tasks": _tasks(plan)}
+    return {**storable(described, marked=True), "tasks": _tasks(plan)}
 
 
-def storable(value: Any) -> Any:
-    """Settings as JSON data, without whatever is or holds a secret."""
+def storable(value: Any, marked: bool = False) -> Any:
+    """Settings as JSON data, without whatever is or holds a secret.
+
+    A guessing game's `secret` shapes results, unlike a credential. If `marked`, a sign of it is left.
+    """
     if isinstance(value, BaseModel):
         value = value.model_dump(exclude_unset=True)
     if isinstance(value, list | tuple):
-        return list(map(storable, value))
+        return [storable(item, marked) for item in value]
     if not isinstance(value, Mapping):
         return json.loads(json.dumps(value, default=str))
-    return {
-        str(key): public_url(item) if key == "base_url" and isinstance(item, str) else storable(item)
-        for key, item in value.items()
-        if not (isinstance(item, str) and _SECRET.search(str(key)))
-    }
+    kept: dict[str, Any] = {}
+    for key, item in value.items():
+        if key == "base_url" and isinstance(item, str):
+            kept[key] = public_url(item)
+        elif not (isinstance(item, str) and _SECRET.search(str(key))):
+            kept[str(key)] = storable(item, marked)
+        elif marked and not (_KEY.search(key) or _ISSUED.fullmatch(item)):
+            kept[key] = ["not stored", digest(item.encode(errors="replace"))[:4]]  # too short to give it away
+    return kept
 
 
 def model_identity(config: ModelConfig | None) -> dict[str, Any] | None:
-    return None if config is None else storable(config.model_dump(exclude=set(OPERATIONAL)))
+    return None if config is None else storable(config.model_dump(exclude=set(OPERATIONAL)), marked=True)
 
 
 def _learner(arm: Arm) -> dict[str, Any]:

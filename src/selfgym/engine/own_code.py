@@ -1,14 +1,18 @@
 """Noticing that a user's plug-in has changed. That is allowed, so that a crash can be mended, but said."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
+from selfgym.core.errors import InputError
 from selfgym.core.plugins import code_digest
 from selfgym.engine.plan import Plan
 from selfgym.store.writer import Store
 
 _PLAYED = "SELECT 1 FROM episodes e JOIN rounds r ON r.id = e.round WHERE status != 'missing' AND suite = ?"
 _LEARNED = "SELECT 1 FROM updates WHERE proposed IS NOT NULL AND learner = ?"
+_PROBED = """SELECT 1 FROM episodes e JOIN rounds r ON r.id = e.round
+    WHERE status != 'missing' AND (view IN ('tip', 'transfer') OR variant LIKE 'eval.%')"""
 _ANSWERED = "SELECT 1 FROM calls WHERE ? IS NOT NULL"
 
 _log = logging.getLogger("selfgym")
@@ -34,6 +38,21 @@ def warn_of_new_code(store: Store, plan: Plan) -> None:
             f"The code of {name} has changed, but {store.folder} is complete, so these results are those "
             "of the earlier code. To try the new code, choose another --out."
         )
+
+
+def record_probed_code(store: Store, names: Iterable[str], folder: Path) -> None:
+    """A stored baseline beside episodes of other code would pass the edit off as a gain."""
+    of_run, probed = (store.database.get(key, {}) for key in ("code", "probed code"))
+    digests = {name: code_digest(name, folder) for name in names}
+    for name, digest in digests.items():
+        if probed.get(name) not in (None, digest) and store.database.one(_PROBED):
+            raise InputError(
+                f"The code of {name} has changed since snapshots of {store.folder} were last played, so "
+                "their episodes cannot be compared. Undo that, or work on a copy of the folder from before."
+            )
+        if of_run.get(name) not in (None, digest):
+            _log.warning("The code of %s has changed since the run. Both sides play the new code.", name)
+    store.database.set("probed code", probed | digests)
 
 
 def _changed(store: Store, plan: Plan) -> dict[str, None]:

@@ -12,8 +12,9 @@ from selfgym.core.snapshot import Snapshot, adapter_of, code_of
 from selfgym.engine.identity import changes, model_identity
 from selfgym.engine.meter import Meter
 from selfgym.engine.models import Models
+from selfgym.engine.own_code import record_probed_code
 from selfgym.engine.plan import MAX_EPISODES, Plan
-from selfgym.engine.record import admit
+from selfgym.engine.record import admit, record_models
 from selfgym.engine.rig import Rig
 from selfgym.engine.rounds import play_round
 from selfgym.engine.session import drive, prepare
@@ -28,6 +29,8 @@ from selfgym.store.writer import Store
 
 GAME_EPISODES = 20
 _AT_ONCE = 64
+_USED = """SELECT 1 FROM episodes e JOIN rounds r ON r.id = e.round
+    WHERE r.model = ? AND (calls > 0 OR status != 'missing')"""
 
 
 @dataclass(frozen=True)
@@ -95,9 +98,12 @@ class Probe:
             if any(code_of(trial.snapshot) for trial in trials):
                 require_sandbox()
             self._admit_model(store)
+            record_probed_code(store, self._plugins(), self.plan.source.folder)
             models = Models(self.plan, (self._model_key, self.model or self.plan.experiment.model))
             stack.push_async_callback(models.close)
             executor = await prepare(stack, self.plan, models, store, folder, None)
+            # A price given for these episodes does not correct the experiment's own calls.
+            record_models(store, models, [self._model_key] if self.model else [])
             rig = Rig(self.plan, store, models, meter, executor)
             finished = sum(len(store.finished_tasks(trial.round) & {*trial.tasks}) for trial in trials)
             await drive(rig, (partial(_play, rig, trial) for trial in trials), _AT_ONCE, episodes, finished)
@@ -120,12 +126,25 @@ class Probe:
 
     def _admit_model(self, store: Store) -> None:
         """Another model's stored episodes are found by its name, so its settings must stay."""
-        stored = store.database.get("models", {}).get(self._model_key)
-        if self.model and stored and (changed := changes(stored["settings"], model_identity(self.model))):
+        models = store.database.get("models", {})
+        if not self.model or self._model_key not in models:
+            return
+        if not store.database.one(_USED, (self._model_key,)):  # as after a setting that the server rejected
+            del models[self._model_key]
+            store.database.set("models", models)
+        elif changed := changes(models[self._model_key]["settings"], model_identity(self.model)):
             raise InputError(
                 f"{store.folder} has episodes of {self.model.name} with other settings: {changed[0]}. "
                 "Undo that, or work on a copy of the folder from before them."
             )
+
+    def _plugins(self) -> list[str]:
+        experiment = self.plan.experiment
+        games = [*(game.name for game in experiment.games), *self.games]
+        return [
+            *games,
+            *(model.name for model in (self.model or experiment.model, experiment.judge) if model),
+        ]
 
     def _playable(self, reader: Reader, version: Version) -> Snapshot:
         snapshot = reader.snapshots.load(version.snapshot)

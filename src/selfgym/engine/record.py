@@ -1,7 +1,7 @@
 """What a run folder says about its experiment."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
@@ -23,7 +23,12 @@ def admit(store: Reader, plan: Plan, learning: bool = True) -> bool:
     if (old := store.database.get("identity")) is None:
         return False
     new = identity(plan) | ({} if learning else {"learners": old["learners"]})
-    if changed := differences(old, new):
+    if (changed := differences(old, new)) and not learning:
+        raise InputError(
+            f"{store.folder} was run otherwise: {'; '.join(changed)}. Put its files back as they were, and "
+            "give any setting that is not stored with --set."
+        )
+    if changed:
         raise InputError(
             "\n".join(
                 [
@@ -82,25 +87,25 @@ def record_plan(store: Store, plan: Plan) -> None:
 
 
 def record_source(store: Store, plan: Plan) -> None:
-    """Its files are looked for where they lay, or else beside the run folder, since both may be moved."""
+    """Its files are looked for beside the run folder, as in a copied project, or else where they lay."""
     homes = [home := str(plan.source.folder.resolve())]
     with suppress(ValueError):  # on another drive
-        homes.append(os.path.relpath(home, store.folder.resolve()))
+        homes.insert(0, os.path.relpath(home, store.folder.resolve()))
     with store.database.transaction():
         store.database.set("experiment", storable(plan.source.written))
         store.database.set("homes", homes)
 
 
-def record_prices(store: Store, models: Models) -> None:
+def record_models(store: Store, models: Models, keys: Iterable[str]) -> None:
     """A price in the experiment file also holds for the calls that were made before it was put there."""
-    described = store.database.get("models", {})
-    for key, seat in models.seats.items():
-        price = seat.config.price
-        if price and key in described and described[key]["price"] != price.model_dump():
-            described[key]["price"] = price.model_dump()
-            with store.database.transaction():
+    stored, described = store.database.get("models", {}), models.described()
+    with store.database.transaction():
+        for key in keys:
+            price = models.seats[key].config.price
+            if key in stored and price and stored[key]["price"] != price.model_dump():
                 store.reprice(key, partial(cost, price))
-                store.database.set("models", described)
+            stored[key] = stored.get(key, described[key]) | {"price": described[key]["price"]}
+        store.database.set("models", stored)
 
 
 def stored_plan(folder: Path, overrides: Mapping[str, Any]) -> Plan:
@@ -110,5 +115,13 @@ def stored_plan(folder: Path, overrides: Mapping[str, Any]) -> Plan:
     if written is None:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
     written = {key: value for key, value in written.items() if key != "budget"} | {"learners": ["frozen"]}
-    home = next((folder / home for home in homes if (folder / home).is_dir()), folder).resolve()
-    return Plan(parse_experiment(merged(written, overrides), home, f"the experiment of {folder}"))
+
+    def plan_in(home: str) -> Plan:
+        place = f"the experiment of {folder}"
+        return Plan(parse_experiment(merged(written, overrides), (folder / home).resolve(), place))
+
+    *likely, last = [home for home in homes if os.path.isdir(folder / home)] or ["."]
+    for home in likely:
+        with suppress(InputError):
+            return plan_in(home)
+    return plan_in(last)

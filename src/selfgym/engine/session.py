@@ -15,7 +15,7 @@ from selfgym.engine.meter import Meter
 from selfgym.engine.models import Models
 from selfgym.engine.own_code import record_code, warn_of_new_code
 from selfgym.engine.plan import Plan
-from selfgym.engine.record import admit, record_plan, record_prices, record_source
+from selfgym.engine.record import admit, record_models, record_plan, record_source
 from selfgym.engine.rig import Rig
 from selfgym.sandbox import hide, remove_leftovers, require_sandbox
 from selfgym.store.database import is_run_folder
@@ -41,7 +41,7 @@ async def run_experiment(plan: Plan, out: Path, meter: Meter, ray: str | None = 
             raise InputError(f"{out} is no run folder, and its {REPORT} would be lost. Choose another --out.")
         if store and admit(store, plan) and store.database.get("complete"):
             record_source(store, plan)
-            record_prices(store, models)
+            record_models(store, models, models.seats)
             warn_of_new_code(store, plan)
             return
         executor = await prepare(stack, plan, models, store, out, ray)
@@ -49,6 +49,7 @@ async def run_experiment(plan: Plan, out: Path, meter: Meter, ray: str | None = 
             admit(store := stack.enter_context(Store(out)), plan)
         record_plan(store, plan)
         record_code(store, plan)
+        record_models(store, models, models.seats)
         rig = Rig(plan, store, models, meter, executor)
         most = max(_FEWEST_CHAINS, _CHAINS_A_SLOT * plan.experiment.model.concurrency)
         chains = (partial(run_chain, rig, chain) for chain in plan.chains())
@@ -92,8 +93,6 @@ def obstacles(plan: Plan) -> Iterator[str]:
 async def drive(rig: Rig, work: Iterable[Work], most: int, episodes: int, finished: int) -> None:
     """Does the work within the budget. After a stop, calls in flight are still waited for and stored."""
     meter, database = rig.meter, rig.store.database
-    record_prices(rig.store, rig.models)
-    database.set("models", database.get("models", {}) | rig.models.described())
     for spent in spending(database):
         tokens = (spent.usage.input_tokens or 0) + (spent.usage.output_tokens or 0)
         meter.add(tokens, spent.usage.usd)

@@ -14,7 +14,7 @@ from selfgym.core.text import count_tokens, first_tokens
 from selfgym.learners.calling import call_update
 from selfgym.learners.registry import build_learner
 
-_REAL, _DONOR = "state/real/", "state/donor/"
+_START, _REAL, _DONOR = "state/start/", "state/real/", "state/donor/"
 _SPARE_DONORS = ("snake", "tetris", "minesweeper", "forage")
 
 
@@ -48,15 +48,19 @@ class Placebo:
         )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
-        real = await call_update(self.wrapped, _unpack(snapshot, _REAL), experience, lab)
-        donor = self._given or await self._learn_elsewhere(
-            _unpack(snapshot, _DONOR), real.tokens, experience, lab
-        )
-        if real.learned and not donor.learned:
+        """What every learner starts from stays, and only what is added to it comes from the donor."""
+        start, real, donor = (_unpack(snapshot, folder) for folder in (_START, _REAL, _DONOR))
+        if not (start or real or donor):
+            start = real = snapshot
+        real = await call_update(self.wrapped, real, experience, lab)
+        added = real.tokens - start.tokens
+        donor = self._given or await self._learn_elsewhere(donor, added, experience, lab)
+        if added > 0 and not donor.learned:
             raise UnusableReply("Nothing has been learned on the donor yet.")
-        nested = {_REAL + path: blob for path, blob in blobs_of(real).items()}
-        nested |= {_DONOR + path: blob for path, blob in blobs_of(donor).items()}
-        return _as_much(donor, real.tokens).edit(nested)
+        parts = {_START: start, _REAL: real, _DONOR: donor}
+        return _filled(start, donor, real.tokens).edit(
+            {folder + path: blob for folder, part in parts.items() for path, blob in blobs_of(part).items()}
+        )
 
     def donor_beside(self, played: Collection[str]) -> str | None:
         return next((name for name in self.other_games if name not in played), None)
@@ -75,7 +79,7 @@ class Placebo:
             if episode := await lab.rollout((game, None), Snapshot()):
                 elsewhere = Experience((episode,), experience.feedback, experience.update)
                 donor = await call_update(self.wrapped, donor, elsewhere, lab)
-            if donor.tokens <= size:
+            if 0 < donor.tokens <= size:
                 break
         return donor
 
@@ -84,10 +88,9 @@ def _unpack(snapshot: Snapshot, folder: str) -> Snapshot:
     return Snapshot({path.removeprefix(folder): blob for path, blob in blobs_of(snapshot, folder).items()})
 
 
-def _as_much(donor: Snapshot, tokens: int) -> Snapshot:
-    """The donor's items up to that size: the last one cut, and all repeated if they are too few."""
-    shown = Snapshot()
-    for lap in count() if tokens else ():
+def _filled(shown: Snapshot, donor: Snapshot, tokens: int) -> Snapshot:
+    """With the donor's items up to that size: the last one cut, and all repeated if they are too few."""
+    for lap in count() if tokens > shown.tokens else ():
         for path in donor.learned:
             folder, _, name = path.rpartition("/")
             copy = f"{folder or 'memory'}/{lap:04}-{name}"

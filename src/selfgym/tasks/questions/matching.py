@@ -9,15 +9,21 @@ from selfgym.tasks.questions.numbers import read_quantity, same_quantity, with_p
 
 _NAMED = re.compile(r"([A-Za-z](?:_\w{1,8})?) ?[=≈] ?([^=]+)")
 _LABELLED = re.compile(r"(?i:(?:option|choice|letter) )?[(\[]? ?([A-Za-z])(?:( ?[)\].:]\.?| -) ?| |$)(.*)")
+_POINTED = re.compile(r"\d\.\d++(?![.,]\d)")
 _OTHER_LABEL = re.compile(r"(?:^|\b(?:or|and) |[,;/&] ?)\(?([A-Z])(?:[).:]|$)")
 
 
 def matches(answer: str, reference: str, decimal_comma: bool = False) -> bool:
-    """With `decimal_comma`, the answer 1,234 may be a little over one."""
+    """With `decimal_comma`, the answer 1,234 may be a little over one, and 1.234 over a thousand."""
     given, right = _read(answer), plain(reference)
     if answer == reference or _same(given, right):
         return True
-    return "," in given + right and _same(with_point(given, decimal_comma), with_point(right))
+    if decimal_comma:
+        return _same(with_point(given, surely=True), right)
+    # 3,0 may be a list, so it is a number only beside one with a decimal point.
+    if _POINTED.search(right):
+        return _same(with_point(given), right)
+    return bool(_POINTED.search(given)) and _same(given, with_point(right))
 
 
 def matches_choice(answer: str, reference: str, choices: Sequence[str]) -> bool:

@@ -32,7 +32,8 @@ _NO_UNIT = re.compile(
     rf"(?:{'|'.join(_SCALES)})(?:th)?s?|{_WORDS.replace(' ', '|')})\b"
 )
 _DECIMAL_COMMA = re.compile(
-    r"(?P<lead>[^\d,.]{0,12})(?P<whole>[1-9]\d{0,2}(?:[. ]\d{3})++|\d++),(?P<part>\d++)(?P<tail>[^,]*)"
+    r"(?P<lead>[^\d,.]{0,12})(?P<whole>[1-9]\d{0,2}(?:[. ]\d{3})++|\d++)(?P<part>,\d++)?+"
+    r"(?P<tail>(?![\d.])[^,]*)"
 )
 _LONGEST = 200
 _FLOAT_DIGITS = 15
@@ -42,17 +43,18 @@ class Quantity(NamedTuple):
     value: Fraction
     unit: str
     optional: bool  # whether the number means the same without its unit, which "4 July" does not
-    rounded: bool  # written with all the digits of a float, of which the last is noise
+    digits: int  # significant ones, if it is written with a decimal point
 
 
-def with_point(text: str, thousands_too: bool = False) -> str:
-    """A number with a decimal comma as one with a point. 1,234 is left alone, unless `thousands_too`."""
+def with_point(text: str, surely: bool = False) -> str:
+    """A number with a decimal comma as one with a point. 1,234 and 1.234 change only if it is `surely` so."""
     found = _DECIMAL_COMMA.fullmatch(text) if len(text) <= _LONGEST else None
-    if not found or (
-        re.fullmatch(r"[1-9]\d{0,2},\d{3}", f"{found['whole']},{found['part']}") and not thousands_too
-    ):
+    if not found:
         return text
-    pointed = f"{found['lead']}{re.sub('[. ]', '', found['whole'])}.{found['part']}{found['tail']}"
+    whole, part = found["whole"], found["part"] or ""
+    if not surely and (not part or re.fullmatch(r"[1-9]\d{0,2},\d{3}", whole + part)):
+        return text
+    pointed = f"{found['lead']}{re.sub('[. ]', '', whole)}{part.replace(',', '.')}{found['tail']}"
     return pointed if read_quantity(pointed) else text
 
 
@@ -73,8 +75,8 @@ def read_quantity(text: str) -> Quantity | None:
     if found["money"]:
         unit, optional = _UNITS[found["money"].lower().rstrip(".")], True
     decimal = found["decimal"] or ""
-    rounded = "." in decimal and len(decimal.lstrip("0.")) > _FLOAT_DIGITS
-    return Quantity(-value if "-" in (found["sign"], found["late_sign"]) else value, unit, optional, rounded)
+    digits = len(re.sub(r"\D", "", decimal).lstrip("0")) if "." in decimal else 0
+    return Quantity(-value if "-" in (found["sign"], found["late_sign"]) else value, unit, optional, digits)
 
 
 def same_quantity(answer: Quantity, reference: Quantity) -> bool:
@@ -85,9 +87,17 @@ def same_quantity(answer: Quantity, reference: Quantity) -> bool:
         pairs.append(
             (answer.value / 100, reference.value) if answer.unit else (answer.value * 100, reference.value)
         )
-    if answer.rounded or reference.rounded:
-        return any(abs(given - right) * 10**_FLOAT_DIGITS <= abs(right) for given, right in pairs)
-    return any(given == right for given, right in pairs)
+    noise = _noise(answer, reference)
+    return any(abs(given - right) <= noise * abs(right) for given, right in pairs)
+
+
+def _noise(*both: Quantity) -> Fraction:
+    """The last of a float's digits is noise. A spreadsheet keeps 15, which must do for a third."""
+    digits = max(quantity.digits for quantity in both)
+    endless = any(pow(10, _LONGEST, quantity.value.denominator) for quantity in both)
+    if digits == _FLOAT_DIGITS and endless:
+        return Fraction(10, 10**_FLOAT_DIGITS)
+    return Fraction(digits > _FLOAT_DIGITS, 10**_FLOAT_DIGITS)
 
 
 def _magnitude(found: re.Match[str]) -> Fraction | None:

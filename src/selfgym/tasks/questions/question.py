@@ -37,7 +37,7 @@ class Question(msgspec.Struct, frozen=True, gc=False):
     choices: tuple[str, ...] = ()
     inline: bool = False  # the stem already lists the choices
     image: str = ""
-    decimal_comma: bool = False  # its file wrote the reference with one
+    decimal_comma: bool = False  # its file wrote the reference with one, or with points between thousands
     numeric: bool = False  # true of a whole file or of none of it, so it gives no single answer away
 
     @property

@@ -50,8 +50,8 @@ def read_questions(path: Path, source: Source, name: str, send_images: bool) -> 
 
 
 def _with_point(reference: str) -> str:
-    text = plain(reference) if "," in reference else reference
-    return pointed if (pointed := with_point(text, thousands_too=True)) != text else reference
+    text = plain(reference)
+    return pointed if (pointed := with_point(text, surely=True)) != text else reference
 
 
 class _Reader:
@@ -183,7 +183,7 @@ class _Reader:
         if self.table.separator != ";":
             return False
         answers = self.table.frame[self.layout.answer].drop_nulls()
-        commas = [answer for answer in answers if _with_point(answer) != answer]
+        commas = [answer for answer in answers if "," in answer and _with_point(answer) != answer]
         if not commas or answers.str.contains(r"^-?\d+\.(\d{1,2}|\d{4,})$").any():
             return False
         if all(with_point(plain(answer)) == plain(answer) for answer in commas):

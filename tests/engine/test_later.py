@@ -1,0 +1,81 @@
+"""Playing a run's snapshots later, when its files, prices or models are no longer the same."""
+
+import shutil
+
+from support.cli import selfgym
+from support.players import wanderer
+from support.runs import games, run, written
+from support.server import Raw, Server
+
+from selfgym import load
+
+GAME = """
+from selfgym import Game, Outcome
+
+class Word(Game):
+    max_steps = 1
+    def __init__(self, seed, mode, secret: str = "a"):
+        super().__init__(seed, mode)
+        self.secret = secret
+    def rules(self): return "Say a."
+    def observe(self): return "Go."
+    def actions(self): return ["a"]
+    def play(self, action): return Outcome(reward=len(self.secret), terminated=True)
+"""
+
+
+def project(folder, **options):
+    folder.mkdir(exist_ok=True)
+    (folder / "word.py").write_text(GAME)
+    return written(games(games=[{"name": "word.py:Word", "options": options}]), folder / "x.toml")
+
+
+def test_an_edit_to_the_game_is_not_passed_off_as_a_gain_and_a_copy_keeps_its_own_files(tmp_path):
+    out = run(project(tmp_path / "old"), tmp_path / "old" / "run").folder
+    shutil.copytree(tmp_path / "old", tmp_path / "copy")
+    selfgym("snapshot", "eval", out, "history@2")
+    (tmp_path / "old" / "word.py").write_text(GAME.replace("reward=", "reward=1 + "))
+    assert "word.py:Word has changed" in selfgym("snapshot", "eval", out, "history", status=2).stderr
+    selfgym("snapshot", "eval", tmp_path / "copy" / "run", "history")
+    assert set(load(tmp_path / "copy" / "run").episodes["score"]) == {1}
+
+
+def test_a_games_secret_is_not_stored_and_cannot_change(tmp_path):
+    out = run(project(tmp_path, secret="rosebud"), tmp_path / "run").folder
+    assert all(b"rosebud" not in file.read_bytes() for file in out.iterdir())
+    assert "secret was" in selfgym("snapshot", "eval", out, "history", status=2).stderr
+    again = 'games=[{name="word.py:Word", options={secret="rosebud"}}]'
+    selfgym("snapshot", "eval", out, "history", "--set", again)
+    assert set(load(out).episodes["score"]) == {7}
+    changed = project(tmp_path, secret="sled")
+    assert "secret was" in selfgym("run", changed, "--runs", 2, "--out", out, status=2).stderr
+
+
+def test_a_price_given_for_later_episodes_leaves_the_runs_bill(tmp_path):
+    with Server(wanderer) as server:
+        bill = run(games(server, model={"price": {"input": 2, "output": 8}}), tmp_path).calls["usd"].sum()
+        selfgym(
+            "snapshot", "eval", tmp_path, "history", "--episodes=2", "--set=model.price={input=0,output=0}"
+        )
+    assert load(tmp_path).calls["usd"].sum() == bill > 0
+
+
+def test_a_setting_that_another_model_rejects_can_be_taken_back(tmp_path):
+    def respond(body):
+        rejected = Raw(400, {"error": {"message": "Unsupported value: 'temperature'"}})
+        return rejected if "temperature" in body else wanderer(body)
+
+    run(games(), tmp_path)
+    with Server(respond) as server:
+        flags = (
+            "transfer",
+            tmp_path,
+            "history",
+            "--episodes=2",
+            "--model=openai/x",
+            "--base-url",
+            server.url,
+        )
+        selfgym(*flags, "--set=model.temperature=0.3", status=1)
+        selfgym(*flags)
+        assert "other settings" in selfgym(*flags, "--set=model.top_p=0.5", status=2).stderr
