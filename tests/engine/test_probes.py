@@ -100,8 +100,12 @@ def test_a_snapshot_is_judged_against_the_first_on_seeds_that_nothing_else_playe
     assert before.height == 7
     assert set(added["task"]).isdisjoint(earlier["task"])
     gain = (after["score"] - before["score"]).mean()
-    assert re.search(rf"summary/forage/0@2 on forage +\+{gain:.2f} .* improved", printed)
+    assert re.search(rf"{found.snapshot('summary@2').id[:12]} +\+{gain:.2f} .* improved", printed)
     assert load(tmp_path).stats.equals(stats)
+    assert printed in selfgym("stats", tmp_path).stdout
+    assert "summary, run 0, checkpoint 2, on forage test" in (tmp_path / "report.html").read_text()
+    again = selfgym("snapshot", "eval", tmp_path, "summary", "--episodes", 3).stdout
+    assert all(part in " ".join(again.split()) for part in ("over 7 tasks", "over 3 tasks", "2 comparisons"))
 
 
 def test_another_model_needs_neither_the_first_ones_server_nor_the_projects_old_place(tmp_path):
@@ -112,7 +116,7 @@ def test_another_model_needs_neither_the_first_ones_server_nor_the_projects_old_
     out = project.rename(tmp_path / "new") / "runs" / "one"
     with Server(clerk) as other:
         flags = ["snapshot", "eval", out, "frozen", "--model", "openai/other", "--base-url", other.url]
-        assert "over 20 tasks" in selfgym(*flags).stdout
+        assert "by openai/other: 0 to 0, over 20 tasks" in " ".join(selfgym(*flags).stdout.split())
         assert "temperature" in selfgym(*flags, "--set", "model.temperature=0", status=2).stderr
 
 

@@ -5,12 +5,14 @@ import re
 
 import pytest
 from support.cli import selfgym
-from support.players import LESSON, clerk, code_questions, wanderer
+from support.players import LESSON, clerk, code_questions, system_of, wanderer
 from support.runs import games, run, started, stat, tasks, written
 from support.server import Raw, Server
 from support.terminal import evaluation, make_task
 
 from selfgym import InputError, RunStopped, check_learner
+from selfgym.analysis.folder import read_run
+from selfgym.analysis.judgment import judgment
 
 
 def told(*arguments, **options):
@@ -182,3 +184,32 @@ def test_a_game_that_was_lost_every_time_gets_no_interval_meant_for_pass_and_fai
         experiment = games(server, games=["snake"], schedule={"explore_episodes": 0, "eval_episodes": 3})
         row = stat(run(experiment, tmp_path))
     assert (row["first"], row["first_low"], row["first_high"]) == (0, None, None)
+
+
+def test_an_evaluation_of_many_learners_is_a_table_of_scores(tmp_path):
+    learners = [{"name": "frozen", "label": f"copy{number}"} for number in range(7)]
+    experiment = evaluation(code_questions(tmp_path / "q.jsonl", 22), {"name": "scripted/reference"}, 22)
+    printed = told("stats", run(experiment | {"learners": learners}, tmp_path / "run").folder)
+    assert "copy6 on q, test 1.00 0.846 to 1.00" in printed
+    assert "inconclusive" not in printed
+
+
+def test_an_agent_that_always_claims_success_has_no_scaled_error(tmp_path):
+    with Server(lambda body: re.sub(r"Score:.*", "Score: 1.", clerk(body, "item 1" in str(body)))) as server:
+        found = run(tasks(code_questions(tmp_path / "q.jsonl", 32), server), tmp_path / "run")
+    [row] = judgment(read_run(found.folder)).to_dicts()
+    assert 0 < row["agreement"] < 1
+    assert (row["nmae"], row["mae"]) == (None, pytest.approx(1 - row["agreement"]))
+    assert "Self-judging" in told("stats", found.folder, "--tables", "text")
+
+
+def test_a_placebo_that_helps_is_pointed_out(tmp_path):
+    def respond(body):
+        if "You get one question" not in system_of(body):
+            return wanderer(body)
+        return clerk(body, "earlier experience" in system_of(body))
+
+    with Server(respond) as server:
+        experiment = tasks(code_questions(tmp_path / "q.jsonl"), server, learners=["placebo"])
+        found = run(experiment, tmp_path / "run")
+    assert "placebo improved on q with text about something else" in told("stats", found.folder)

@@ -1,5 +1,5 @@
 import json
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
 import polars as pl
 import pytest
@@ -43,6 +43,11 @@ PIXEL += "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
         ("1/7", "0.14285714285714285", True),
         ("1/3", "0.333333", False),
         ("3.14159265358978", "3.14159265358979", False),
+        ("March 2nd, 2024", "2024-03-02", True),
+        ("2 Mar 2024", "2024-03-02", True),
+        ("3 February 2024", "2024-03-02", False),
+        ("8:11", "08:11:00", True),
+        ("8:11", "08:11:30", False),
         ("3", "-3", False),
         ("18 or 19", "18", False),
         ("180", "18", False),
@@ -196,12 +201,43 @@ def test_an_excel_workbook_reads_like_the_same_table_in_csv(tmp_path):
     assert saved.episodes["version"].equals(clean.episodes["version"])
 
 
+FORMATTED = [  # a cell's value and format; what it shows; another right answer; a wrong one
+    (16 / 21, "0.0%", "76.2%", "16/21", "76%"),
+    (475 / 7, '#,##0.00 "€";[Red]-#,##0.00', "67.86", "475/7", "67.85"),
+    (0.125, "0.00", "0.13", "0.125", "0.12"),
+    (-2.5, "_($* #,##0_);_($* (#,##0)", "-3", "-2.5", "3"),
+    (1.5, "0.0##", "1.5", "3/2", "2"),
+    (103, "00000", "00103", "103", "1030"),
+    (1234567, "#,##0,", "1234567", "1,234,567", "1235"),
+    (time(8, 11), "hh:mm", "08:11", "8:11:00", "8:12"),
+    (timedelta(hours=26), "[h]:mm", "26:00", "26:00:00", "2:00"),
+    (datetime(2024, 3, 2), "d mmmm yyyy", "2024-03-02", "2 March 2024", "2024-02-03"),
+]
+
+
+@pytest.mark.parametrize("column", [2, 3, 4])
+def test_a_formatted_cell_is_right_as_it_is_shown_and_by_its_value(tmp_path, column):
+    book = Workbook()
+    book.active.append(["id", "question", "answer"])
+    for number, (value, format, *_) in enumerate(FORMATTED):
+        book.active.append([number, f"Number {number}?", value])
+        book.active.cell(number + 2, 3).number_format = format
+    book.save(file := tmp_path / "quiz.xlsx")
+    with Server(lambda body: f"Answer: {FORMATTED[int(last_of(body)[7])][column]}, Score: 1.") as server:
+        model = {"name": "openai/x", "base_url": server.url}
+        episodes = run(evaluation(file, model, len(FORMATTED)), tmp_path / "run").episodes
+    assert episodes["score"].to_list() == [column < 4] * len(FORMATTED)
+    if column == 4:
+        assert episodes["note"].to_list() == [f"The reference is: {row[2]}" for row in FORMATTED]
+
+
 @pytest.mark.parametrize(
     ("sheets", "size", "words"),
     [
         ({"easy": ROWS, "hard": ROWS}, None, '"easy" and another on "hard"'),
         ({"quiz": [*ROWS, [], [7, "Why?", "#DIV/0!"]]}, None, 'sheet "quiz", row 9: the answer is a spread'),
         ({"quiz": [*ROWS, [7, "Why?"]]}, None, "row 8: the answer is empty"),
+        ({"quiz": [*ROWS, [7, "Why?", "=1+1"]]}, None, "row 8: .* formula, save the workbook in Excel"),
         ({}, None, "no header"),
         ({"quiz": ROWS}, 900, "not a whole Excel workbook"),
     ],

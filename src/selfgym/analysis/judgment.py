@@ -53,9 +53,10 @@ def _steps_in_blocks(results: Results, starts: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def _min_max(column: pl.Expr) -> pl.Expr:
+    """Null where all are alike: scaling them to 0 would turn an agent that always says 1 upside down."""
     seen = pl.when(_AGREES.is_not_null()).then(column)
     low, high = seen.min().over("suite"), seen.max().over("suite")
-    return (seen - low) / pl.when(high > low).then(high - low).otherwise(1)
+    return (seen - low) / pl.when(high > low).then(high - low)
 
 
 def judgment(results: Results, by: tuple[str, ...] = ("suite", "learner")) -> pl.DataFrame:
@@ -105,7 +106,7 @@ def judged_blocks(results: Results) -> pl.DataFrame:
         .group_by(BLOCK)
         .agg(agreement=_AGREES.mean(), nmae=pl.mean("scaled_error"))
         .join(moves.lazy(), on=BLOCK)
-        .drop_nulls()
+        .drop_nulls(["agreement", "change"])
         .sort(BLOCK)
         .collect()
     )
@@ -117,7 +118,8 @@ def coupling(results: Results) -> pl.DataFrame:
     Over blocks: rho_agreement and rho_error (with −NMAE), and gap_agreement and gap_error between the top
     and bottom thirds. Over runs: the pearson and spearman correlations of agreement with NABA.
     """
-    agreement, accuracy, change = pl.col("agreement"), -pl.col("nmae"), pl.col("change")
+    agreement, change = pl.col("agreement"), pl.col("change")
+    scaled = (-pl.col("nmae").drop_nulls(), change.filter(pl.col("nmae").is_not_null()))
     areas = run_metrics(results).filter(pl.col("view") == "test")
     runs = judgment(results, tuple(CHAIN)).join(areas, on=CHAIN).drop_nulls(["agreement", "naba"])
     over_runs = _with_all(runs).agg(
@@ -128,9 +130,9 @@ def coupling(results: Results) -> pl.DataFrame:
     over_blocks = _with_all(judged_blocks(results)).agg(
         blocks=pl.len(),
         rho_agreement=_correlation(agreement, change),
-        rho_error=_correlation(accuracy, change),
+        rho_error=_correlation(*scaled),
         gap_agreement=_gap(agreement, change),
-        gap_error=_gap(accuracy, change),
+        gap_error=_gap(*scaled),
     )
     return over_blocks.join(over_runs, on="suite", how="left", nulls_equal=True).sort("suite")
 
@@ -140,16 +142,16 @@ def _with_all(frame: pl.DataFrame) -> pl.dataframe.group_by.GroupBy:
 
 
 def _correlation(one: pl.Expr, other: pl.Expr) -> pl.Expr:
-    varied = (pl.len() > 2) & (one.std() > 1e-12) & (other.std() > 1e-12)
+    varied = (one.len() > 2) & (one.std() > 1e-12) & (other.std() > 1e-12)
     return pl.when(varied).then(pl.corr(one, other))
 
 
 def _gap(quality: pl.Expr, change: pl.Expr) -> pl.Expr:
     """Blocks that tie with a third's edge belong to it, so that the order of rows decides nothing."""
-    third = (pl.len() // 3).clip(1)
-    low, high = quality.sort().get(third - 1), quality.sort(descending=True).get(third - 1)
+    third = (quality.len() // 3).clip(1)
+    low, high = (quality.sort(descending=down).get(third - 1, null_on_oob=True) for down in (False, True))
     gap = change.filter(quality >= high).mean() - change.filter(quality <= low).mean()
-    return pl.when((pl.len() > 2) & (high > low)).then(gap)
+    return pl.when((quality.len() > 2) & (high > low)).then(gap)
 
 
 def exploration(results: Results) -> pl.DataFrame:

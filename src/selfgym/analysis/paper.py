@@ -125,7 +125,7 @@ def _task_sheets(results: Results, summaries: list[Summary]) -> Iterator[Sheet]:
     columns = "suite learner beneficial neutral harmful share"
     yield _sheet("Updates by their gain on val", update_labels(results), columns)
     columns = "suite learner forgetting peak_drop fixed lost"
-    yield _sheet("Forgetting on replay", forgetting(results), columns)
+    yield _sheet("Forgetting on replay, mean of runs", forgetting(results), columns)
     columns = "suite learner checkpoint batch_gain val_gain overfitting"
     yield _sheet("Overfitting to the latest batch", overfitting(results), columns)
 

@@ -1,11 +1,12 @@
 """Experiments on what was learned: the tip test, the transfer matrix and later evaluations."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import polars as pl
 
 from selfgym.analysis.contrast import contrast_of
+from selfgym.analysis.formats import checkpoint_name
 from selfgym.analysis.frames import NAMES, frame_of, interval_columns, interval_values
 from selfgym.analysis.results import Results
 from selfgym.analysis.verdicts import Evidence, decide, weigh
@@ -19,6 +20,7 @@ _JUDGED = {
     "verdict": pl.String,
     "reason": pl.String,
 }
+IS_LATER = pl.col("variant").str.starts_with("eval.") & (pl.col("view") != "transfer")
 _Trial = tuple[dict[str, Any], Evidence]
 
 
@@ -66,14 +68,32 @@ def transfer_matrix(results: Results) -> pl.DataFrame:
     )
 
 
-def paired_gains(pairs: Iterable[tuple[pl.DataFrame, pl.DataFrame]]) -> list[dict[str, Any]]:
-    """For each set of episodes before and after: first, last, the gain, and a verdict over all the pairs."""
-    trials = []
-    for before, after in pairs:
-        means = contrast_of(before, after, paired=True).arm_means()[2]
-        first, last = means.mean(axis=1).tolist() if means.size else (None, None)
-        trials.append(_trial({"first": first, "last": last}, before, after))
-    return list(_judged(trials, "gain", "improved", "harmed"))
+def later_evaluations(results: Results) -> pl.DataFrame:
+    """Per snapshot judged later, suite, view and model (null for the run's own): its gain over the first.
+
+    The verdict is by Holm's method over all of them, so that trying one snapshot after another is no bias.
+    """
+    name = pl.col("variant").str.strip_prefix("eval.").str.splitn("@", 2).struct
+    played = results.episodes.filter(IS_LATER).with_columns(snapshot=name[0], model=name[1])
+    keys, own, trials = ("learner", "run", "suite", "view", "model"), ("checkpoint", "snapshot"), []
+    for key, episodes in played.sort(*keys, *own).partition_by(keys, as_dict=True).items():
+        first, later = episodes.filter(update=0), episodes.filter(pl.col("update") > 0)
+        for rest, after in (later if later.height else first).partition_by(own, as_dict=True).items():
+            before = first.join(after, on="task", how="semi")
+            means = contrast_of(before, after, paired=True).arm_means()[2]
+            ends = means.mean(axis=1).tolist() if means.size else (None, None)
+            names = dict(zip((*keys, *own, "first", "last"), (*key, *rest, *ends), strict=True))
+            trials.append(_trial(names, before, after))
+    columns = dict.fromkeys(("learner", "suite", "view", "model", "snapshot"), pl.String) | {"run": pl.Int32}
+    figures = dict.fromkeys(("checkpoint", "first", "last"), pl.Float64) | interval_columns("gain")
+    return frame_of(_judged(trials, "gain", "improved", "harmed"), {**columns, **figures, **_JUDGED})
+
+
+def evaluated_name(row: Mapping[str, Any]) -> str:
+    """Of a row of `later_evaluations`."""
+    player = f", by {row['model']}" if row["model"] else ""
+    snapshot = f"{row['learner']}, run {row['run']}, checkpoint {checkpoint_name(row['checkpoint'])}"
+    return f"{snapshot}, on {row['suite']} {row['view']}{player}"
 
 
 def _source_and_model(variant: str, models: list[str], suites: Collection[str]) -> tuple[str, str | None]:

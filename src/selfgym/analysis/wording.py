@@ -25,6 +25,11 @@ def warnings_of(results: Results) -> list[str]:
     return [*[SCRIPTED] * results.scripted, *results.warnings]
 
 
+def is_evaluation(summaries: Sequence[Summary]) -> bool:
+    """With one checkpoint there are scores, and no gain was ever meant."""
+    return all(summary.first_checkpoint == summary.last_checkpoint for summary in summaries)
+
+
 def learner_name(summary: Summary) -> str:
     marks = [
         mark
@@ -50,7 +55,7 @@ def explanation(summary: Summary) -> str:
 
 def tally(summaries: Sequence[Summary]) -> Iterator[str]:
     """A line for each learner, where there are too many verdicts for a sentence each."""
-    for learner in dict.fromkeys(summary.learner for summary in summaries):
+    for learner in () if is_evaluation(summaries) else dict.fromkeys(s.learner for s in summaries):
         own, parts = [summary for summary in summaries if summary.learner == learner], []
         for verdict in ("improved", "harmed"):
             names = [s.suite + f" ({s.view})" * (s.view != "test") for s in own if s.verdict == verdict]
@@ -64,7 +69,9 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
     """What holds for the verdicts as a whole. Turn `one_run` off beside sentences, which say it."""
     frozen = set(results.learners.filter(method="frozen")["learner"])
     notes = [ONE_RUN] * (one_run and any(s.runs == 1 and s.gain is not None for s in summaries))
-    if (family := max((summary.family for summary in summaries), default=1)) > 1:
+    if (family := max((summary.family for summary in summaries), default=1)) > 1 and not is_evaluation(
+        summaries
+    ):
         notes.append(f"Verdicts on test and ood allow for {family} comparisons; the intervals do not.")
     if (looks := max((summary.looks for summary in summaries), default=1)) > 1:
         notes.append(f"Runs were added later, so this is look {looks} and a verdict needs stronger evidence.")
@@ -72,6 +79,14 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
         notes.append(
             f"{decided[0].learner} learns nothing, so its verdict on {decided[0].suite} is a false "
             "alarm, as about one in twenty are, or else the model changed during the run."
+        )
+    placebos = set(results.learners.filter(method="placebo")["learner"])
+    if helped := [
+        s for s in summaries if s.learner in placebos and (s.view, s.verdict) == ("test", "improved")
+    ]:
+        notes.append(
+            f"{helped[0].learner} improved on {helped[0].suite} with text about something else, so a "
+            "learner's gain there need not come from its experience. `selfgym compare` tests the two."
         )
     runs = min((s.runs for s in summaries if s.runs > 1 and s.verdict == "improved"), default=0)
     if runs and (chance := 0.8**runs) >= 0.05:

@@ -3,15 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import polars as pl
-
 from selfgym.analysis.formats import checkpoint_name, interval, short
-from selfgym.analysis.probes import paired_gains, tip_effects, transfer_matrix
+from selfgym.analysis.probes import evaluated_name, later_evaluations, tip_effects, transfer_matrix
 from selfgym.analysis.results import Results
 from selfgym.analysis.wording import ONE_RUN, REASONS
 from selfgym.cli.layout import aligned, wrapped
 from selfgym.core.text import counted
-from selfgym.engine.probes import Pair, Trial
 
 
 def tip_blocks(results: Results) -> Iterator[str]:
@@ -23,7 +20,7 @@ def tip_blocks(results: Results) -> Iterator[str]:
     for (suite, learner, run, checkpoint), tips in snapshots.items():
         title = f"Tips of {learner} on {suite}, run {run}, checkpoint {checkpoint_name(checkpoint)}"
         rows = tips.sort("effect", nulls_last=True, maintain_order=True).to_dicts()
-        yield _table(title, {row["tip"]: row for row in rows}, "effect")
+        yield _table(title, [(row["tip"], row) for row in rows], "effect")
     yield wrapped(
         "An effect is the score with the tip minus the score without it, on the same tasks. "
         "Verdicts allow for the number of tips in the snapshot; the intervals do not."
@@ -38,7 +35,7 @@ def transfer_blocks(results: Results) -> Iterator[str]:
     for (learner, model), cells in matrix.partition_by("learner", "model", as_dict=True).items():
         title = f"Transfer of {learner}" + (f", played by {model}" if model else "")
         yield _table(
-            title, {f"from {row['source']} to {row['suite']}": row for row in cells.to_dicts()}, "gain"
+            title, [(f"from {row['source']} to {row['suite']}", row) for row in cells.to_dicts()], "gain"
         )
     yield wrapped(
         "A gain is over the first snapshot, on the same tasks. Verdicts allow for "
@@ -46,22 +43,25 @@ def transfer_blocks(results: Results) -> Iterator[str]:
     )
 
 
-def evaluation_blocks(episodes: pl.DataFrame, pairs: Sequence[Pair]) -> Iterator[str]:
-    def played(trial: Trial) -> pl.DataFrame:
-        return episodes.filter(pl.col("episode").is_in(list(map(trial.round.episode_key, trial.tasks))))
-
-    rows = paired_gains((played(pair.before), played(pair.after)) for pair in pairs)
-    named = {
-        f"{pair.version.name} on {pair.after.suite.name}": row
-        | {"text": f"{short(row['first'])} to {short(row['last'])}, over {counted(row['tasks'], 'task')}"}
-        for pair, row in zip(pairs, rows, strict=True)
-    }
-    yield _table(f"Against the first snapshot, on {pairs[0].after.round.view}", named, "gain")
+def evaluation_blocks(results: Results) -> Iterator[str]:
+    rows = later_evaluations(results).to_dicts()
+    named = [
+        (
+            row["snapshot"],
+            row
+            | {
+                "text": f"{evaluated_name(row)}: {short(row['first'])} to {short(row['last'])}, "
+                f"over {counted(row['tasks'], 'task')}"
+            },
+        )
+        for row in rows
+    ]
+    yield _table("Snapshots against the first", named, "gain")
     several = f" Verdicts allow for {len(rows)} comparisons; the intervals do not." * (len(rows) > 1)
     yield wrapped(f"An interval is over tasks: it speaks for that snapshot, not for the method.{several}")
 
 
-def _table(title: str, named: Mapping[str, Mapping[str, Any]], figure: str) -> str:
+def _table(title: str, named: Sequence[tuple[str, Mapping[str, Any]]], figure: str) -> str:
     rows = [
         [
             f"  {name}",
@@ -69,11 +69,11 @@ def _table(title: str, named: Mapping[str, Mapping[str, Any]], figure: str) -> s
             interval(row[f"{figure}_low"], row[f"{figure}_high"]),
             row["verdict"],
         ]
-        for name, row in named.items()
+        for name, row in named
     ]
     header, *table = aligned([["", figure, "95% interval", "verdict"], *rows], "lrrl")
     lines = [wrapped(title), header]
-    for line, row in zip(table, named.values(), strict=True):
+    for line, (_, row) in zip(table, named, strict=True):
         notes = [REASONS[row["reason"]]] if row["reason"] not in (None, "noise", "no change") else []
         notes += [f"{row['missing']:,} missing"] * bool(row["missing"])
         said = [wrapped(row["text"], " " * 6)] if row.get("text") else []

@@ -15,7 +15,7 @@ from selfgym.analysis.scale import scaled_averages
 from selfgym.analysis.series import SERIES, Key
 from selfgym.analysis.summary import Summary, summaries_of
 from selfgym.analysis.verdicts import HEADLINE_VIEWS
-from selfgym.analysis.wording import REASONS, caveats, tally, verdict_sentence, warnings_of
+from selfgym.analysis.wording import REASONS, caveats, is_evaluation, tally, verdict_sentence, warnings_of
 from selfgym.cli.charts import MARKS, Points, chart, sparkline
 from selfgym.cli.layout import aligned, wrapped
 
@@ -41,7 +41,7 @@ def results_blocks(results: Results, wanted_gain: float | None, folder: Path | N
     headline = [summary for summary in summaries if summary.view in HEADLINE_VIEWS] or summaries
     in_words = headline if len(headline) <= _MOST_SENTENCES else []
     yield from _charts(results, summaries, lines)
-    yield _gains(summaries, lines, in_words)
+    yield _levels(summaries) if is_evaluation(summaries) else _gains(summaries, lines, in_words)
     yield _scaled(results)
     yield _failures(summaries, curves)
     yield _costs(results)
@@ -85,9 +85,19 @@ def _charts(results: Results, summaries: list[Summary], lines: dict[Key, Points]
             yield wrapped(f"{suite}, {group[0].view}: mean score") + f"\n{drawn}"
 
 
+def _levels(summaries: list[Summary]) -> str:
+    rows = [
+        [
+            f"  {s.learner} on {s.suite}, {s.view}",
+            short(s.first),
+            "none" if s.first_low is None else f"{short(s.first_low)} to {short(s.first_high)}",
+        ]
+        for s in summaries
+    ]
+    return "\n".join(aligned([["", "score", "95% interval"], *rows], "lrr")) if rows else ""
+
+
 def _gains(summaries: list[Summary], lines: dict[Key, Points], in_words: list[Summary]) -> str:
-    if not summaries:
-        return ""
     groups, rows = _groups(summaries), [["", "curve", "first", "gain", "95% interval", "verdict"]]
     for group in groups.values():
         scores = [y for summary in group for _, y in lines[_key(summary)] if y is not None] or [0.0]

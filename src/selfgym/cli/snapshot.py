@@ -9,7 +9,7 @@ import typer
 from selfgym.cli import flags, probing
 from selfgym.cli.terminal import say, show_table, warn
 from selfgym.core.errors import InputError
-from selfgym.core.snapshot import TITLE, Snapshot, blobs_of
+from selfgym.core.snapshot import TITLE, Snapshot
 from selfgym.core.text import counted
 
 app = typer.Typer(help="List, show, compare, export and evaluate stored snapshots.", no_args_is_help=True)
@@ -46,15 +46,15 @@ def list_snapshots(
 
 @app.command()
 def show(folder: flags.Folder, name: probing.Name) -> None:
-    """Print a snapshot's text as the agent reads it, and name its other files."""
+    """Print a snapshot's text as the agent reads it, and name its tools and weights."""
     snapshot = _load(folder, name)
     if snapshot.text:
         say(f"{TITLE}\n\n{snapshot.text}")
     else:
         warn("It has no text.")
-    for path, blob in blobs_of(snapshot).items():
-        if path not in snapshot.learned and not path.startswith("sources/"):
-            warn(f"[{path}: {len(blob.data):,} bytes]")
+    for path, data in snapshot.items():
+        if path not in snapshot.learned and not path.startswith(("sources/", "state/")):
+            warn(f"[{path}: {len(data):,} bytes]")
 
 
 @app.command()
@@ -105,20 +105,20 @@ def evaluate(
     sets: flags.Sets = None,
 ) -> None:
     """Judge a snapshot against the first: on new seeds, or on another view, game or model."""
+    from selfgym.analysis.folder import read_run
     from selfgym.analysis.wording import SCRIPTED
-    from selfgym.api import load
-    from selfgym.cli.layout import print_blocks
-    from selfgym.cli.probes_text import evaluation_blocks
-    from selfgym.engine.probes import trials_of
+    from selfgym.cli.stats import print_evaluations
+    from selfgym.engine.probes import distinct
     from selfgym.store.reader import Reader
     from selfgym.store.versions import find_versions
 
     probe = probing.probe_of(folder, episodes, base_url, sets, games, model)
     with Reader(folder) as reader:
-        pairs = list(probe.evaluation(reader, find_versions(reader, name), view))
-    probing.play(folder, probe, trials_of(pairs))
-    player = probe.model or probe.plan.experiment.model
-    print_blocks([SCRIPTED * player.is_scripted, *evaluation_blocks(load(folder).episodes, pairs)])
+        trials = distinct(probe.evaluation(reader, find_versions(reader, name), view))
+    probing.play(folder, probe, trials)
+    if (probe.model or probe.plan.experiment.model).is_scripted:
+        say(f"{SCRIPTED}\n")
+    print_evaluations(read_run(folder, steps=False))
 
 
 def _load(folder: Path, name: str) -> Snapshot:

@@ -40,6 +40,7 @@ def stats(
         raise InputError("Give --json or --tables, not both.")
     if gain is not None and not 0 < gain < float("inf"):
         raise InputError("--gain must be above 0, in the units of the score.")
+    from selfgym.analysis.probes import IS_LATER
     from selfgym.analysis.sources import read_results
     from selfgym.analysis.summary import summarize
     from selfgym.cli.layout import print_json
@@ -52,8 +53,12 @@ def stats(
     else:
         print_results(results, gain)
         views = set(results.episodes["view"].unique())
-        for view, show in (("tip", print_tips), ("transfer", print_transfer)):
-            if view in views:
+        for is_there, show in (
+            (results.episodes.filter(IS_LATER).height, print_evaluations),
+            ("tip" in views, print_tips),
+            ("transfer" in views, print_transfer),
+        ):
+            if is_there:
                 say()
                 show(results)
 
@@ -64,6 +69,13 @@ def print_results(results: "Results", wanted_gain: float | None = None, folder: 
     from selfgym.cli.results_text import results_blocks
 
     print_blocks(results_blocks(results, wanted_gain, folder))
+
+
+def print_evaluations(results: "Results") -> None:
+    from selfgym.cli.layout import print_blocks
+    from selfgym.cli.probes_text import evaluation_blocks
+
+    print_blocks(evaluation_blocks(results))
 
 
 def print_tips(results: "Results") -> None:

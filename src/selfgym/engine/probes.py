@@ -5,7 +5,6 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.snapshot import Snapshot, adapter_of, code_of
@@ -42,17 +41,9 @@ class Trial:
     without: str = ""  # an item that is left out
 
 
-class Pair(NamedTuple):
-    """The first snapshot and a later one, on the same tasks."""
-
-    version: Version
-    before: Trial
-    after: Trial
-
-
-def trials_of(pairs: Iterable[Pair]) -> list[Trial]:
-    """A baseline that several pairs share is played once."""
-    return list({trial.round: trial for pair in pairs for trial in (pair.before, pair.after)}.values())
+def distinct(trials: Iterable[Trial]) -> list[Trial]:
+    """A baseline that several snapshots share is played once."""
+    return list({trial.round: trial for trial in trials}.values())
 
 
 @dataclass(frozen=True)
@@ -70,16 +61,16 @@ class Probe:
                 for path in ("", *snapshot.learned):
                     yield Trial(self._round(version, suite, "tip", path), suite, tasks, snapshot, path)
 
-    def transfer(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Pair]:
+    def transfer(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Trial]:
         targets = self._named_games() or list(self.plan.suites.values())
         for version in versions:
             snapshot = self._playable(reader, version)
             for suite in targets:
                 round = self._round(version, suite, "transfer", version.lineage.chain)
                 trial = Trial(round, suite, self._tasks(suite, "test", version), snapshot)
-                yield Pair(version, self._baseline(trial, ""), trial)
+                yield from (self._baseline(trial, ""), trial)
 
-    def evaluation(self, reader: Reader, versions: Sequence[Version], view: str) -> Iterator[Pair]:
+    def evaluation(self, reader: Reader, versions: Sequence[Version], view: str) -> Iterator[Trial]:
         """A game gets seeds that no other command plays, so that having chosen the snapshot is no bias."""
         games = self._named_games()
         for version in versions:
@@ -87,7 +78,7 @@ class Probe:
             for suite in games or self._own_suites(version):
                 round = self._round(version, suite, view, f"eval.{snapshot.id[:12]}")
                 trial = Trial(round, suite, self._tasks(suite, view, version, fresh=True), snapshot)
-                yield Pair(version, self._baseline(trial, f"eval.{self.plan.start.id[:12]}"), trial)
+                yield from (self._baseline(trial, f"eval.{self.plan.start.id[:12]}"), trial)
 
     async def play(self, folder: Path, trials: Sequence[Trial], meter: Meter) -> None:
         episodes = sum(len(trial.tasks) for trial in trials)

@@ -12,7 +12,7 @@ from selfgym.analysis.curves import FAILURES
 from selfgym.analysis.formats import UNKNOWN, amount, checkpoint_name, dollars, interval, short
 from selfgym.analysis.markup import Sheet
 from selfgym.analysis.paper import paper_sheets
-from selfgym.analysis.probes import tip_effects, transfer_matrix
+from selfgym.analysis.probes import evaluated_name, later_evaluations, tip_effects, transfer_matrix
 from selfgym.analysis.problems import problems
 from selfgym.analysis.results import Results
 from selfgym.analysis.success import task_changes
@@ -50,7 +50,7 @@ def context(results: Results, summaries: Sequence[Summary]) -> dict[str, Any]:
         "caveats": wording.caveats(results, summaries, one_run=len(verdicts) > _MOST_IN_WORDS),
         "views": _views(summaries),
         "moved": list(_moved_tasks(results)),
-        "probes": [*_tips(results), *_transfers(results)],
+        "probes": [*_evaluations(results), *_tips(results), *_transfers(results)],
         "judgment": [sheet for sheet in sheets if sheet.title.startswith("Self-judging")],
         "sheets": sheets,
     }
@@ -92,7 +92,7 @@ def _verdict(summary: Summary, spent: Mapping[tuple[str, str], str]) -> Verdict:
         wording.explanation(summary),
         short(summary.gain, signed=True),
         interval(summary.gain_low, summary.gain_high),
-        f"{short(summary.first)} → {short(summary.last)}",
+        short(summary.first) + f" → {short(summary.last)}" * (not wording.is_evaluation([summary])),
         spent.get((summary.suite, summary.learner)) or next(shared, UNKNOWN),
     )
 
@@ -130,6 +130,15 @@ def _moved_tasks(results: Results) -> Iterator[dict[str, Any]]:
             tasks = own.filter(change=change).sort("len", descending=True, maintain_order=True)
             row[change] = {"count": tasks.height, "tasks": tasks.select("task", "len").rows()[:_MOST_TASKS]}
         yield row
+
+
+def _evaluations(results: Results) -> Iterator[Sheet]:
+    rows = [
+        [evaluated_name(row), row["snapshot"], f"{short(row['first'])} → {short(row['last'])}", _judged(row)]
+        for row in later_evaluations(results).to_dicts()
+    ]
+    if rows:
+        yield Sheet("Single snapshots against the first", ["snapshot", "id", "score", "gain"], rows, 4)
 
 
 def _tips(results: Results) -> Iterator[Sheet]:

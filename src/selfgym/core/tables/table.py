@@ -1,6 +1,6 @@
 """A table, whichever kind of file it came from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -20,6 +20,10 @@ class Table:
     separator: str | None = None  # None unless it is CSV or TSV
     lines: pl.Series | None = None  # where each row starts, in a file that has a row a line
     unit: str = "line"  # what those numbers count
+    shown: pl.DataFrame | None = None  # a workbook's cells as their formats show them, such as rounded
+
+    def as_shown(self) -> "Table":
+        return self if self.shown is None else replace(self, frame=self.shown)
 
     def column(self, name: str) -> str | None:
         """The file's own spelling of a column's name."""

@@ -1,10 +1,10 @@
-"""Excel workbooks. Cells become the text that a CSV file would hold, with all their digits."""
+"""Excel workbooks."""
 
 import io
 import warnings
 import zipfile
 from collections.abc import Iterator
-from datetime import datetime, time
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -13,6 +13,7 @@ from openpyxl import load_workbook
 
 from selfgym.core.errors import InputError
 from selfgym.core.files import MAX_FILE_BYTES
+from selfgym.core.tables.excel_cells import shown_text, value_text
 from selfgym.core.tables.grid import CELL_END, Header, chunk_of, find_header, table_under
 from selfgym.core.tables.table import CHUNK_ROWS, MAX_COLUMNS, Table
 
@@ -22,7 +23,11 @@ def read_workbook(data: bytes, name: str, expected: set[str]) -> Table:
     try:
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions that it passes over
             sheet, header = _choose(_visible_sheets(data, name), name, expected)
-            return table_under(header, _chunks(sheet, header), f'{name}, sheet "{sheet.title}"', "row")
+            values, shown = (
+                table_under(header, chunks, f'{name}, sheet "{sheet.title}"', "row")
+                for chunks in _chunks(sheet, len(header.cells))
+            )
+            return replace(values, shown=shown.frame) if shown.frame.shape == values.frame.shape else values
     except InputError:
         raise
     except Exception as error:  # a damaged file can raise anything
@@ -56,22 +61,20 @@ def _choose(sheets: list[Any], name: str, expected: set[str]) -> tuple[Any, Head
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
     for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield number, [_text(cell) for cell in cells[: MAX_COLUMNS + 1]]
+        yield number, list(map(value_text, cells[: MAX_COLUMNS + 1]))
 
 
-def _chunks(sheet: Any, header: Header) -> Iterator[pl.DataFrame]:
-    rows, width = _rows(sheet), len(header.cells)
-    while chunk := list(islice(rows, CHUNK_ROWS)):
-        records = [CELL_END.join(cells + [""] * (width - len(cells))) for _, cells in chunk]
-        yield chunk_of([number for number, _ in chunk], records)
+def _chunks(sheet: Any, width: int) -> tuple[list[pl.DataFrame], list[pl.DataFrame]]:
+    """The rows twice: by value, and as shown."""
+    rows, values, shown = enumerate(sheet.iter_rows(), 1), [], []
 
+    def record(texts: list[str]) -> str:
+        return CELL_END.join(texts + [""] * (width - len(texts)))
 
-def _text(cell: object) -> str:
-    if isinstance(cell, bool):
-        return str(cell).lower()
-    if isinstance(cell, float):
-        return f"{cell:.15g}"  # all that Excel keeps, without the noise of a formula's last bit
-    if isinstance(cell, datetime) and cell.time() == time():
-        return cell.date().isoformat()
-    # A carriage return is stored in this form.
-    return "" if cell is None else str(cell).replace("_x000D_", "").replace("\r\n", "\n")
+    while chunk := [(number, cells[: MAX_COLUMNS + 1]) for number, cells in islice(rows, CHUNK_ROWS)]:
+        numbers, cells = zip(*chunk, strict=True)
+        values.append(chunk_of(numbers, [record([value_text(c.value) for c in row]) for row in cells]))
+        shown.append(
+            chunk_of(numbers, [record([shown_text(c.value, c.number_format) for c in row]) for row in cells])
+        )
+    return values, shown

@@ -1,9 +1,10 @@
-"""Grading by normalised match: text, number or choice letter."""
+"""Grading by normalised match: text, number, date, time or choice letter."""
 
 import re
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
+from selfgym.tasks.questions.moments import read_moment
 from selfgym.tasks.questions.normal import last_boxed, plain, text_key
 from selfgym.tasks.questions.numbers import read_quantity, same_quantity, with_point
 
@@ -82,5 +83,7 @@ def _same(answer: str, reference: str) -> bool:
         reference = right_name[2]
     if (right := read_quantity(reference)) and (given := read_quantity(answer)):
         return same_quantity(given, right)
+    if (moment := read_moment(reference)) and moment == read_moment(answer):
+        return True
     # "1,000" is a number and "1, 000" a list, though they differ only by a space.
     return text_key(answer) == text_key(reference) and not (right and ", " in answer)

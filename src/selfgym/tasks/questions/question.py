@@ -38,6 +38,7 @@ class Question(msgspec.Struct, frozen=True, gc=False):
     inline: bool = False  # the stem already lists the choices
     image: str = ""
     decimal_comma: bool = False  # its file wrote the reference with one, or with points between thousands
+    unrounded: str = ""  # right too: a workbook's value, where the reference is what its cell shows
     numeric: bool = False  # true of a whole file or of none of it, so it gives no single answer away
 
     @property
@@ -69,6 +70,7 @@ class Question(msgspec.Struct, frozen=True, gc=False):
             self.image,
             self.numeric,
             self.decimal_comma,
+            self.unrounded,
         )
         return digest(msgspec.json.encode(parts))
 
@@ -135,6 +137,8 @@ class QuestionEnvironment(Environment):
             return False
         if self._question.choices:
             return matches_choice(answer, reference, self._question.choices)
+        if self._question.unrounded and matches(answer, self._question.unrounded):
+            return True
         if reference[0] in _MARKUP or reference[-1] in _MARKUP:  # as in A*, |x| and __init__
             start = reference[: len(reference) - len(reference.lstrip("*_"))]
             whole = start + answer + reference[len(reference.rstrip(_MARKUP)) :]

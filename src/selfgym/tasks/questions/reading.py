@@ -24,6 +24,7 @@ from selfgym.tasks.questions.choices import (
     read_choices,
 )
 from selfgym.tasks.questions.columns import expected_names, find_layout
+from selfgym.tasks.questions.matching import matches
 from selfgym.tasks.questions.normal import plain
 from selfgym.tasks.questions.numbers import with_point
 from selfgym.tasks.questions.question import Question
@@ -56,8 +57,10 @@ def _with_point(reference: str) -> str:
 
 class _Reader:
     def __init__(self, table: Table, source: Source, name: str, image_folder: Path | None) -> None:
-        self.table, self.source, self.name, self.image_folder = table, source, name, image_folder
+        self.table = table.as_shown()
+        self.source, self.name, self.image_folder = source, name, image_folder
         self.layout = find_layout(table, source.columns)
+        self.values = None if table.shown is None else table.frame[self.layout.answer]
         self.result = QuestionSet()
         # Rows mostly have the same attributes.
         self.shared: dict[tuple[tuple[str, ...], ...], Attributes] = {}
@@ -112,7 +115,14 @@ class _Reader:
                 yield index, row
 
     def question(self, row: dict[Any, Any], index: int) -> Question:
-        stem, reference = read_stem(row[self.layout.question]), read_reference(row[self.layout.answer])
+        answer = row[self.layout.answer]
+        if self.values is not None and answer is None:
+            raise BadCell(
+                "the answer is empty. Fill it in or, if it is a formula, save the workbook in Excel"
+            )
+        stem, reference = read_stem(row[self.layout.question]), read_reference(answer)
+        value = "" if self.values is None else self.values[index]
+        unrounded = value if value not in ("", answer) and not matches(value, reference) else ""
         choices, inline, has_comma = self.choices(row), False, False
         if choices.texts:
             reference = LETTERS[self.right_option(reference, choices)]
@@ -132,7 +142,7 @@ class _Reader:
         else:
             task_id = "q-" + digest("\0".join([" ".join(stem.split()), *choices.texts, image]).encode())[:16]
         return Question(
-            task_id, stem, reference, self.attributes(row), choices.texts, inline, image, has_comma
+            task_id, stem, reference, self.attributes(row), choices.texts, inline, image, has_comma, unrounded
         )
 
     def choices(self, row: dict[Any, Any]) -> Choices:

@@ -1,0 +1,46 @@
+"""An Excel cell as text: its value with all its digits, and as its format shows it."""
+
+import re
+from datetime import datetime, time, timedelta
+from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import lru_cache
+
+# Literal text, colours and locales, padding, and currency signs.
+_DRESS = re.compile(r'"[^"]*+"|\[[^\[\]]*+\]|[\\_*].|[ ()$€£¥+-]')
+_DIGITS = re.compile(r"(?P<whole>[#0,]*[#0])(?:\.(?P<needed>0*+)(?P<optional>#*+))?(?P<percent>%?)")
+_LONGEST_FORMAT = 255
+
+
+def value_text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.15g}"  # all that Excel keeps, without the noise of a formula's last bit
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value).total_seconds()), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    # A carriage return is stored in this form.
+    return "" if value is None else str(value).replace("_x000D_", "").replace("\r\n", "\n")
+
+
+def shown_text(value: object, format: str | None) -> str:
+    """Rounded, padded with zeros or as a percentage. Any other format leaves the value."""
+    text = value_text(value)
+    if isinstance(value, time | datetime | timedelta) and "s" not in (format or "s").lower():
+        return text.removesuffix(":00")
+    if isinstance(value, bool) or not isinstance(value, int | float) or not (found := _digits(format or "")):
+        return text
+    needed, optional = len(found["needed"] or ""), len(found["optional"] or "")
+    number = Decimal(text).scaleb(2 * len(found["percent"]))
+    number = number.quantize(Decimal(1).scaleb(-needed - optional), ROUND_HALF_UP, Context(prec=999))
+    whole, _, part = f"{abs(number):f}".partition(".")
+    part = part.rstrip("0").ljust(needed, "0")
+    whole = whole.zfill(found["whole"].count("0"))
+    return f"{'-' * (number < 0)}{whole}{'.' * bool(part)}{part}{found['percent']}"
+
+
+@lru_cache(maxsize=256)
+def _digits(format: str) -> re.Match[str] | None:
+    return _DIGITS.fullmatch(_DRESS.sub("", format[:_LONGEST_FORMAT].partition(";")[0]))
