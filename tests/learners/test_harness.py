@@ -261,3 +261,24 @@ def test_a_change_is_graded_by_its_predictions(moved, verdict):
         grade(Change(["system.md"], "", ["a", "b"], ["c"]), dict(zip("abc", moved, strict=True)), [])
         == verdict
     )
+
+
+def test_backslashes_that_a_model_left_unescaped_are_kept(tmp_path):
+    lesson = r"Write \(\frac{1}{2}\) in \boxed{}, and grep \d+."
+    cast = Cast(curate=operations({"op": "add", "section": "facts", "text": "?"}).replace("?", lesson))
+    assert lesson in on_codes(tmp_path, cast, "ace").snapshot("ace").text
+
+
+def test_tfgrpo_keeps_no_fragment_of_a_long_lesson(tmp_path):
+    lesson = "Look first. When it cheats (e.g. twice) " + "word " * 40
+    cast = Cast(contrast=operations({"op": "add", "text": lesson}))
+    text = on_codes(tmp_path, cast, "tfgrpo").snapshot("tfgrpo").text
+    assert set(re.findall(r"\] (.*)", text)) == {"Look first."}
+
+
+def test_an_editor_whose_manifest_names_no_real_change_is_told_so(tmp_path):
+    whole = writing("memory/codes.md", LESSON)
+    apart = "\n".join(json.dumps({key: value}) for key, value in json.loads(whole).items())
+    cast = Cast(edit=[apart, whole])
+    assert LESSON in on_codes(tmp_path, cast, "ahe").snapshot("ahe@4").text
+    assert "No file has changed" in cast.seen["edit"][1]

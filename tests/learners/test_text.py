@@ -9,6 +9,7 @@ from support.server import Raw, Server, messages
 
 from selfgym import count_tokens
 from selfgym.core.snapshot import blobs_of
+from selfgym.learners.tips import read_tips
 
 
 def numbers(snapshot):
@@ -147,3 +148,23 @@ def test_a_placebo_keeps_what_every_learner_starts_from(tmp_path):
     assert placebo["system.md"] == real["system.md"]
     assert placebo.tokens == pytest.approx(real.tokens, rel=0.05)
     assert "Opponent" not in placebo.text
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "Retain:\n- Go on.\n**Avoid (common mistakes):**\n- Walls.\nTry\u2011next:\n- A corner.\nGood luck!",
+        "## Retain\n– Go\n  on.\n## Avoid\n– Walls.\n## Try next\n– A corner.",
+        "Retain:\nGo on.\n\nAvoid:\nWalls.\n\nTry next:\nA corner.",
+        "- Retain: Go on.\n- Avoid: Walls.\n- Try next: A corner.",
+    ],
+)
+def test_tips_are_filed_alike_however_the_page_is_laid_out(page):
+    assert read_tips(page) == [(1, "retain", "- Go on."), (1, "avoid", "- Walls."), (1, "try", "- A corner.")]
+
+
+def test_a_tip_that_begins_like_a_title_stays_in_its_section():
+    assert read_tips("Retain:\n- Avoid: walls\n- Go on.") == [
+        (1, "retain", "- Avoid: walls"),
+        (2, "retain", "- Go on."),
+    ]

@@ -12,7 +12,7 @@ from selfgym.engine.experiment import read_experiment
 from selfgym.games.registry import GAMES, load_game
 from selfgym.learners.ace import Curation
 from selfgym.learners.asking import read_json as read_learner_reply
-from selfgym.learners.summary import _read_tips
+from selfgym.learners.tips import read_tips
 from selfgym.models.remote.failures import from_response
 from selfgym.sandbox.files import File
 from selfgym.tasks.config import Source
@@ -89,7 +89,7 @@ def text_readers():
         },
         "match": lambda text: (matches(text[:8_000], "1/2"), matches_choice(text[:8_000], "A", ("1", "b"))),
         "judgment": read_verdict,
-        "tips": _read_tips,
+        "tips": read_tips,
         "learner's JSON": _learner_reply,
         "server's error": lambda text: from_response(400, {}, text.encode()),
     }

@@ -92,10 +92,11 @@ class _Playthrough:
         return outcome
 
     async def decide(self, observation: Observation) -> tuple[str, Reply, Reading]:
+        done = [step.action for step in self.steps] if self.briefing.form == "command" else []
         for used in count():
             name = f"{len(self.steps)}.{used}" if used else str(len(self.steps))
             reply = await self.call("agent", name, await self.request(name))
-            reading = read_reply(reply.text, self.briefing.form, cut_off=reply.finish == "length")
+            reading = read_reply(reply.text, self.briefing.form, cut_off=reply.finish == "length", done=done)
             tool_call = self.harness.tool_call(without_thinking(reply.text))
             if tool_call is None or reading.action is not None or used == MAX_TOOL_CALLS_A_STEP:
                 break

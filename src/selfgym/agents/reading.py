@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from selfgym.core.environment import END, Form
@@ -16,11 +17,16 @@ _FILL = r"""(?:[ \t*_`"'>}\]$\\]|</\w{1,8}>){0,12}"""
 _ANSWER = re.compile(
     rf"(?<![a-z])(?:final[ _]answer[ ]is\b:?|(?:final[ _]?)?answer{_FILL}(?::|(?P<heading>$)))", re.I | re.M
 )
-_SCORE = re.compile(rf"(?<![a-z])(?:(?:self|predicted|expected)[- ])?(?:score|confidence){_FILL}[:=]", re.I)
+_SCORE = re.compile(
+    rf"(?<![a-z])(?:(?:self|predicted|expected|confidence)[- ])?(?:score|confidence){_FILL}[:=]", re.I
+)
 _THINK = re.compile(r"<(/?)think(?:ing)?>", re.I)
 _WORDS = re.compile(r"[^\W\d_]{2,}")
 _FENCE = re.compile(r"(?P<ticks>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)")
-_SHELLS = {"", "bash", "sh", "shell", "zsh", "console"}
+_SHELLS = {"bash", "sh", "shell", "zsh"}
+_MAYBE_SHELLS = {"", "console"}  # or else output that is shown
+_LEAD_UP = {"my", "the"}
+_LEFT_OPEN = re.compile(r"(?:\\text[a-z]{0,2}\{|\\q?quad|\\|\s[-–—])$")  # before the score
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]{1,20})\}\{([^{}]{1,20})\}")
 _LATEX_SPACE = re.compile(r"\\[ ,;:!\\]|\\q?quad\b")
 _DECORATION = re.compile(
@@ -58,9 +64,12 @@ def without_thinking(reply: str) -> str:
     return "\n".join(filter(None, spoken))
 
 
-def read_reply(reply: str, form: Form = "action", *, cut_off: bool = False) -> Reading:
+def read_reply(
+    reply: str, form: Form = "action", *, cut_off: bool = False, done: Collection[str | None] = ()
+) -> Reading:
+    """`done` holds the episode's earlier actions."""
     text = without_thinking(reply).replace("\r\n", "\n")
-    if form == "command" and (command := _read_command(text)):
+    if form == "command" and (command := _read_command(text, done)):
         return command
     reading = _read_answer(text, form, cut_off)
     if form == "command" and reading.action is not None:
@@ -78,6 +87,8 @@ def _read_answer(text: str, form: Form, cut_off: bool) -> Reading:
         before_score = slice(mark.end(), scored.start() if scored else end)
         if cut_off and not scored and end == len(plain) and "\n" not in plain[before_score].lstrip():
             continue
+        if not scored and plain[before_score].strip("*_ ").lower() in _LEAD_UP and end < len(plain):
+            continue  # as in "Final Answer: The final answer is 42"
         action = _answer(text[before_score]) if form == "answer" else _action(plain[before_score])
         if action in ("ACTION", "<ANSWER>") or not (action or scored):  # the contract quoted, or a bare title
             continue
@@ -91,7 +102,7 @@ def _read_answer(text: str, form: Form, cut_off: bool) -> Reading:
 
 def _starts_line(mark: re.Match[str]) -> bool:
     before = mark.string[max(0, mark.start() - 40) : mark.start()].rpartition("\n")[2]
-    return set(_WORDS.findall(_DECORATION.sub("", before).lower())) <= {"my", "the"}
+    return set(_WORDS.findall(_DECORATION.sub("", before).lower())) <= _LEAD_UP
 
 
 def _undecorated(text: str) -> str:
@@ -129,10 +140,13 @@ def _continues(previous: str, line: str) -> bool:
 
 def _answer(text: str) -> str:
     """A question's answer keeps its mathematics; the grader normalises that."""
-    paragraph = "\n".join(_lines(text)).lstrip("*_` \n").partition("\n\n")[0]
+    paragraph = "\n".join(_lines(text)).lstrip("*_`} \n").partition("\n\n")[0]
     first = paragraph.partition("\n")[0]
     answer = paragraph if first.rstrip().endswith((",", ":", "$$", "\\[")) else first
-    return answer.rstrip("*_`,，;.。|( \n")
+    answer = re.sub(r"(?<=\S)\*\*(?= [^\W\d])", "", answer)  # the end of a bold number, before its unit
+    for _ in range(3):
+        answer = _LEFT_OPEN.sub("", answer.rstrip("*_`,，;.。|( \n"))
+    return answer
 
 
 def _score(text: str) -> float | None:
@@ -147,10 +161,23 @@ def _score(text: str) -> float | None:
     return (-value if found["sign"] == "-" and value else value) if math.isfinite(value) else None
 
 
-def _read_command(text: str) -> Reading | None:
-    """The last closed shell block. Fenced blocks inside it, as in a here-document, are part of it."""
+def _read_command(text: str, done: Collection[str | None]) -> Reading | None:
+    """The last shell block, a labelled one if there is any. A closing summary may quote one."""
     lines = text.split("\n")
-    last: tuple[int, int] | None = None
+    if not (blocks := list(_shell_blocks(lines))):
+        return None
+    labelled, start, end = max(blocks)
+    command, reasoning = "\n".join(lines[start + 1 : end]).strip(), "\n".join(lines[:start])
+    after = "\n".join(lines[end + 1 :]).translate(_PLAIN)
+    is_quoted = command in done or (any(done) and not labelled)
+    if is_quoted and (_read_answer(after, "command", False).action or "").upper() == END:
+        return None
+    scored = _SCORE.search(after)
+    return Reading(command, _score(after[scored.end() :]) if scored else None, reasoning.strip())
+
+
+def _shell_blocks(lines: list[str]) -> Iterator[tuple[bool, int, int]]:
+    """Whether each is labelled as one, and its fences. A block inside a here-document is part of it."""
     opened: list[tuple[int, str, str]] = []
     for number, line in enumerate(lines):
         if not (fence := _FENCE.fullmatch(line.strip())):
@@ -162,11 +189,5 @@ def _read_command(text: str) -> Reading | None:
             continue
         start, _, language = opened.pop()
         is_answer = not language and _ANSWER.match(lines[start + 1].strip())
-        if not opened and language in _SHELLS and not is_answer:
-            last = (start, number)
-    if last is None:
-        return None
-    after = "\n".join(lines[last[1] + 1 :]).translate(_PLAIN)
-    scored = _SCORE.search(after)
-    command, reasoning = "\n".join(lines[last[0] + 1 : last[1]]), "\n".join(lines[: last[0]])
-    return Reading(command.strip(), _score(after[scored.end() :]) if scored else None, reasoning.strip())
+        if not opened and language in _SHELLS | _MAYBE_SHELLS and not is_answer:
+            yield language in _SHELLS, start, number

@@ -16,6 +16,8 @@ from selfgym.learners.transcript import SCORE_MEANINGS, transcript
 T = TypeVar("T")
 _OPENING = re.compile(r'\{\s*"')
 _TRAILING_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+"?)|,\s*+(?=[}\]])', re.S)
+# Models leave the backslashes of LaTeX and of regular expressions unescaped.
+_BACKSLASH = re.compile(r'(\\(?:["\\/nrt]|u[0-9a-fA-F]{4}))|\\')
 _MOST_TRIES = 20
 _SLACK = 20  # tokens, since pieces of text count slightly differently once joined
 
@@ -43,6 +45,7 @@ def with_items(template: str, items: Sequence[str], room: int, **fields: object)
 
 def read_json(reply: str, kind: type[T]) -> T:
     """The last JSON object in the reply that is a `kind`, with or without prose or a fence around it."""
+    reply = _BACKSLASH.sub(lambda found: found[1] or "\\\\", reply)
     text = _TRAILING_COMMA.sub(lambda found: found[1] or "", reply[max(0, reply.find("{")) :])
     found, problem = None, "It holds no JSON object."
     for attempt in dict.fromkeys((reply, text)):

@@ -1,6 +1,5 @@
 """Summary Memory: one call rewrites the tips, from the previous ones and the scored episodes."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -11,6 +10,7 @@ from selfgym.core.learning import Experience, Lab
 from selfgym.core.model import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import count_tokens
+from selfgym.learners.tips import read_tips
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
 
 FOLDERS = {"retain": "memory/1-retain/", "avoid": "memory/2-avoid/", "try": "memory/3-try-next/"}
@@ -46,12 +46,6 @@ Avoid:
 Try next:
 - something untested that is worth finding out"""
 _SHAPE = (Pattern("".join(rf"{name}:\n- [^\n]{{8,120}}\n" for name in ("Retain", "Avoid", "Try next"))),)
-_HEADING = re.compile(
-    r"[\W\d_]{0,12}(?:(?:what|things|strategies|mistakes) to )?(retain|avoid|try)(?: next)?[*_ ]{0,4}"
-    r"(?:[:：][*_ ]{0,4}(.*))?",
-    re.I,
-)
-_BULLET = re.compile(r"(?:[-*•+]|\d{1,3}[.)])\s+(.*)")
 
 
 @dataclass(frozen=True)
@@ -61,7 +55,7 @@ class Summary:
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         budget = min(self.max_tokens, lab.room)
         reply = await lab.ask(_prompt(snapshot, experience, budget, lab), shape=_SHAPE, purpose="summarise")
-        tips = _read_tips(reply)
+        tips = read_tips(reply)
         if not tips:
             raise UnusableReply("The reply has no tips under Retain, Avoid or Try next.")
         old = [path for folder in FOLDERS.values() for path in blobs_of(snapshot, folder)]
@@ -94,18 +88,3 @@ def _prompt(snapshot: Snapshot, experience: Experience, budget: int, lab: Lab) -
         for number, trajectory in enumerate(trajectories, 1)
     )
     return PROMPT.format(episodes=episodes, **fields)
-
-
-def _read_tips(reply: str) -> list[tuple[int, str, str]]:
-    """Each distinct tip, as its rank within its section, the section and the text."""
-    sections: dict[str, dict[str, None]] = {}
-    section = None
-    for line in map(str.strip, reply.splitlines()):
-        if heading := _HEADING.fullmatch(line):
-            section = heading[1].lower()
-            tip = (heading[2] or "").removeprefix("- ")
-        else:
-            tip = bullet[1] if (bullet := _BULLET.fullmatch(line)) else ""
-        if section and tip.strip():
-            sections.setdefault(section, {})[f"- {tip.strip()}"] = None
-    return [(rank, name, tip) for name, tips in sections.items() for rank, tip in enumerate(tips, 1)]

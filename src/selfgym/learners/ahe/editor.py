@@ -65,6 +65,8 @@ async def _carry_out(reply: str, bench: Workbench) -> tuple[list[Change] | None,
     changed = bench.changed
     if move.manifest is None or not is_sound or any(call.tool in ("read", "run") for call in calls):
         return None, results or ["Make calls, or finish with a manifest."]
+    if move.manifest and not changed:
+        return None, [*results, "No file has changed. Send one JSON object a reply, or an empty manifest."]
     if unexplained := set(changed).difference(*(change.files for change in move.manifest)):
         return None, [*results, f"The manifest leaves out: {', '.join(sorted(unexplained))}."]
     for change in move.manifest:

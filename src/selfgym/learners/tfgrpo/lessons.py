@@ -9,6 +9,7 @@ from selfgym.core.learning import Lab
 from selfgym.core.snapshot import Snapshot
 
 MAX_WORDS = 32
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!]$")
 _FOLDER = "memory/lessons/"
 _NEXT = "state/next-lesson"
 
@@ -62,7 +63,7 @@ class Lessons:
     def _write(self, number: int, words: str | None, sources: Sequence[str], lab: Lab) -> bool:
         kept = (words or "").split()
         if len(kept) > MAX_WORDS:  # only whole sentences are kept, since half of one can mislead
-            ends = [index for index, word in enumerate(kept[:MAX_WORDS], 1) if word.endswith((".", "!"))]
+            ends = [index for index, word in enumerate(kept[:MAX_WORDS], 1) if _SENTENCE_END.search(word)]
             kept = kept[: max(ends, default=0)]
         if not kept:
             lab.note(f"A lesson was empty or had more than {MAX_WORDS} words, and was left out.")

@@ -15,6 +15,8 @@ _BRACE = re.compile(rf"{_WRAPPER.pattern}|\\.|[{{}}]")
 _FRACTION = re.compile(r"\\[dt]?frac ?(?:\{([^{}]*+)\}|(\d)) ?(?:\{([^{}]*+)\}|(\d))")
 _ARGUMENT = re.compile(r"(\^|_|\\sqrt) ?\{([^{}]*+)\}")
 _ATOM = re.compile(r"-?(?:[\d.]+|[A-Za-z]|\\[a-z]+|\\sqrt \d+ )")
+# A numerator that needs no brackets, as in (2pi)/3.
+_PRODUCT_OVER = re.compile(r"(?<![\w^/)])\((-?(?:[^()+\-±,<>=]|\([^()]*+\))++)\)(?=/)")
 _PAIRS = (("**", "**"), ("`", "`"), ('"', '"'), ("'", "'"), ("$", "$"), ("<answer>", "</answer>"))
 _DEEPEST = 6
 _YES_OR_NO = {"true": "yes", "false": "no"}
@@ -47,6 +49,7 @@ def text_key(text: str) -> str:
     text = re.sub(r"(?<=[a-z]{3})-(?=[a-z]{3})", " ", text)
     text = re.sub(r"(?<!\w) | (?!\w)|(?<=\d) (?=[a-z])|(?<=sqrt) ", "", text)
     text = re.sub(r"(?<=sqrt)\((\d+|[a-z])\)|(?<=\d)\*(?=[a-z(])", lambda found: found[1] or "", text)
+    text = _PRODUCT_OVER.sub(r"\1", text)
     return _YES_OR_NO.get(text, text)
 
 

@@ -20,14 +20,26 @@ _SPELLINGS = (
     "mm millimeter millimetre|cm centimeter centimetre|m meter metre|km kilometer kilometre|"
     "mg milligram|g gram|kg kilogram|"
     "ml milliliter millilitre|l liter litre|s sec second|min minute|h hr hour|ft foot feet|in inch inches|"
-    "mi mile|lb pound|oz ounce|mph|km/h kmph kph|m/s|hz|ev|mol"
+    "mi mile|lb pound|oz ounce|mph|km/h kmph kph|m/s|hz|ev|mol|yd yard|yr year|mo month|"
+    "nm|μm|dm|ms|μs|ns|μg|μl|cl|dl|cc|qt|pt|px|bp|kb|mb|gb|ha|N newton|J joule|K kelvin|V volt|W watt|Ω ohm"
 )
 _UNITS = {name: names.split()[0] for names in _SPELLINGS.split("|") for name in names.split()}
+_SPEEDS = {
+    f"{length}s per {time}": unit
+    for unit, time, lengths in (
+        ("mph", "hour", ("mile",)),
+        ("km/h", "hour", ("kilometer", "kilometre")),
+        ("m/s", "second", ("meter", "metre")),
+    )
+    for length in lengths
+}
+_RATE = re.compile(r" ?/ ?(?=(?:hour|hr|day|week|month|year)$)")
 # After a number, these words change it or hedge it. Any other word is taken for what was counted.
 _NO_UNIT = re.compile(
-    r"\b(?:[b-z]|or|and|not|no|to|but|if|maybe|than|least|most|plus|minus|over|divided|times \w+|"
+    r"\b(?:[b-zα-ω]|or|and|not|no|to|but|if|maybe|than|least|most|plus|minus|over|divided|times \w+|"
     r"squared|cubed|"
     r"factorial|pi|sqrt|root|ln|log|exp|sin|cos|tan|infty|alpha|beta|gamma|theta|lambda|sigma|omega|am|pm|bce?|"
+    r"delta|epsilon|zeta|eta|kappa|mu|nu|xi|rho|tau|phi|varphi|chi|hbar|"
     r"bn|mn|dozens?|lakhs?|crores?|half|halves|thirds?|quarters|(?:four|fif|six|seven|eigh|nin|ten)ths?|"
     rf"(?:{'|'.join(_SCALES)})(?:th)?s?|{_WORDS.replace(' ', '|')})\b"
 )
@@ -116,7 +128,11 @@ def _magnitude(found: re.Match[str]) -> Fraction | None:
 
 def _unit(tail: str) -> str | None:
     """The usual spelling of what follows a number, or None if that is no unit."""
+    if tail[:1] == " " and tail[1:].isupper() and tail[1:] in _UNITS:  # 2 N is a force, and 2n is algebra
+        return tail[1:]
+    tail = _RATE.sub(" per ", tail) if tail.lstrip().startswith("/") else tail
     name = tail.strip().lower().replace("° ", "°")
+    name = _SPEEDS.get(name, name)
     if not name:
         return ""
     if tail in ("M", " M"):  # a million, or molar
@@ -126,7 +142,7 @@ def _unit(tail: str) -> str | None:
     known = _UNITS.get(base) or (len(base) > 2 and _UNITS.get(base.removesuffix("s")))
     if known:
         first, name = known + power, rest
-    elif not tail.startswith(" "):
+    elif not tail.startswith(" ") or (len(name) == 2 and tail.islower()):  # as in 2x, and 1/2 mv
         return None
     if (
         not re.fullmatch(r"(?:[^\W\d_]|[ /'])*", name)

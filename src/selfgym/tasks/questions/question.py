@@ -135,6 +135,8 @@ class QuestionEnvironment(Environment):
         answer, reference = self._answer, self._question.reference
         if answer is None:
             return False
+        if "<" not in reference + "".join(self._question.choices) and answer[:1] + answer[-1:] == "<>":
+            answer = re.sub(r"^<([^<>]*)>$", r"\1", answer)  # the brackets of the form that it was shown
         if self._question.choices:
             return matches_choice(answer, reference, self._question.choices)
         if self._question.unrounded and matches(answer, self._question.unrounded):
