@@ -182,3 +182,11 @@ def test_resuming_repeats_no_row_and_keeps_the_true_baseline(tmp_path, questions
         assert found.episodes["episode"].n_unique() == found.episodes.height == len(server.requests)
         assert results(found.folder) == results(run(experiment, tmp_path / "calm").folder)
     assert [stat(found)[key] for key in ("first", "last")] == [0, 1]
+
+
+def test_overfitting_is_against_a_batchs_first_play(tmp_path, questions):
+    with Server(clerk) as server:
+        schedule = {"batch_size": 8, "updates_per_batch": 2}
+        experiment = tasks(questions, server, learners=[f"{__file__}:Wavering"], schedule=schedule)
+        found = run(experiment, tmp_path / "run")
+    assert overfitting(read_run(found.folder)).select("batch_gain", "overfitting").rows() == [(1, 0)]

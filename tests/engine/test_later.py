@@ -2,12 +2,15 @@
 
 import shutil
 
+import pytest
 from support.cli import selfgym
-from support.players import wanderer
-from support.runs import games, run, written
+from support.players import LESSON, clerk, code_questions, wanderer
+from support.runs import games, run, tasks, written
 from support.server import Raw, Server
 
 from selfgym import load
+from selfgym.analysis.folder import read_run
+from selfgym.analysis.probes import later_evaluations, transfer_matrix
 
 GAME = """
 from selfgym import Game, Outcome
@@ -79,3 +82,62 @@ def test_a_setting_that_another_model_rejects_can_be_taken_back(tmp_path):
         selfgym(*flags, "--set=model.temperature=0.3", status=1)
         selfgym(*flags)
         assert "other settings" in selfgym(*flags, "--set=model.top_p=0.5", status=2).stderr
+
+
+class Fickle:
+    """It learns the lesson, and then loses it."""
+
+    def update(self, snapshot, experience, lab):
+        return snapshot.edit({"system.md": LESSON if experience.update == 0 else "Guess."})
+
+
+@pytest.fixture
+def fickle(tmp_path):
+    with Server(clerk) as server:
+        learners = [f"{__file__}:Fickle", {"name": f"{__file__}:Fickle", "label": "gated", "gate": 3}]
+        experiment = tasks(
+            code_questions(tmp_path / "q.jsonl"), server, learners=learners, schedule={"val_every": 1}
+        )
+        yield run(experiment, tmp_path / "run")
+
+
+def test_each_snapshot_that_is_transferred_has_a_row_and_a_size_of_its_own(fickle, tmp_path):
+    selfgym("transfer", fickle.folder, "Fickle@best", "--episodes", 10)
+    printed = selfgym("transfer", fickle.folder, "Fickle").stdout
+    assert transfer_matrix(read_run(fickle.folder)).select("source", "gain", "tasks", "missing").rows() == [
+        ("q", 0, 20, 0),
+        ("q at best", 1, 10, 0),
+    ]
+    selfgym("snapshot", "eval", fickle.folder, "gated")
+    selfgym("export", fickle.folder, "episodes", "--output", table := tmp_path / "episodes.csv")
+    again = selfgym("stats", table).stdout
+    assert printed in again
+    assert "gated, run 0, checkpoint 8, on q test: 0 to 1.00" in again
+
+
+def test_a_rejected_snapshot_does_not_stand_in_for_the_kept_one(tmp_path):
+    with Server(clerk) as server:
+        learners = [{"name": f"{__file__}:Fickle", "gate": 3}]
+        found = run(tasks(code_questions(tmp_path / "q.jsonl"), server, learners=learners), tmp_path / "run")
+        rejected = found.updates.filter(status="rejected")["proposed"][0]
+        assert "rejected" in selfgym("tips", found.folder, rejected, status=2).stderr
+        for name in (rejected, "Fickle"):
+            selfgym("transfer", found.folder, name)
+    gains = transfer_matrix(read_run(found.folder)).select("source", "gain").rows()
+    assert gains == [("q", 1), (f"q at {rejected[:12]}", 0)]
+
+
+def test_an_evaluation_that_is_stopped_or_extended_needs_stronger_evidence(fickle):
+    def judged(*flags, status=0):
+        selfgym(
+            "snapshot", "eval", fickle.folder, "gated", "--set=model.concurrency=1", *flags, status=status
+        )
+        return later_evaluations(read_run(fickle.folder)).row(0, named=True)
+
+    assert judged("--episodes", 3)["verdict"] == "inconclusive"
+    extended = judged("--episodes", 7)
+    assert (extended["p"], extended["reason"]) == (2 / 2**7, "correction")
+    spent = load(fickle.folder).calls.select("input_tokens", "output_tokens").sum_horizontal().sum()
+    assert judged(f"--set=budget.tokens={spent + 1}", status=1)["missing"] >= 24
+    assert judged("--episodes", 7)["missing"] == 0
+    assert judged()["verdict"] == "improved"

@@ -227,6 +227,11 @@ FORMATTED = [  # a cell's value and format; what it shows; another right answer;
     (103, "00000", "00103", "103", "1030"),
     (1234567, "#,##0,", "1234567", "1,234,567", "1235"),
     (time(8, 11), "hh:mm", "08:11", "8:11:00", "8:12"),
+    (time(14, 30, 20), "h:mm", "14:30", "14:30:20", "2:30"),
+    (time(14, 30), "[$-409]h:mm AM/PM;@", "2:30 PM", "14:30", "2:30 am"),
+    (time(0, 3, 25), "mm:ss", "03:25", "0:03:25", "25:03"),
+    (datetime(2024, 3, 1), "mmm-yy", "March 2024", "Mar 2024", "May 2024"),
+    (datetime(2024, 3, 2, 9, 5), "mm-dd-yy", "2024-03-02", "March 2, 2024", "2024-02-03"),
     (timedelta(hours=26), "[h]:mm", "26:00", "26:00:00", "2:00"),
     (datetime(2024, 3, 2), "d mmmm yyyy", "2024-03-02", "2 March 2024", "2024-02-03"),
 ]
@@ -237,10 +242,10 @@ def test_a_formatted_cell_is_right_as_it_is_shown_and_by_its_value(tmp_path, col
     book = Workbook()
     book.active.append(["id", "question", "answer"])
     for number, (value, format, *_) in enumerate(FORMATTED):
-        book.active.append([number, f"Number {number}?", value])
+        book.active.append([f"q{number:02}", f"Number {number}?", value])
         book.active.cell(number + 2, 3).number_format = format
     book.save(file := tmp_path / "quiz.xlsx")
-    with Server(lambda body: f"Answer: {FORMATTED[int(last_of(body)[7])][column]}, Score: 1.") as server:
+    with Server(lambda body: f"Answer: {FORMATTED[int(last_of(body)[7:-1])][column]}, Score: 1.") as server:
         model = {"name": "openai/x", "base_url": server.url}
         episodes = run(evaluation(file, model, len(FORMATTED)), tmp_path / "run").episodes
     assert episodes["score"].to_list() == [column < 4] * len(FORMATTED)

@@ -38,26 +38,28 @@ def cost_totals(results: Results, by: tuple[str, ...] = ("suite", "learner", "ki
     )
 
 
-def learning_costs(results: Results) -> pl.DataFrame:
-    """suite, learner, checkpoint, tokens and price: the mean per run of rollouts and updates made there.
+def spent_on_learning(results: Results) -> pl.DataFrame:
+    """The costs of rollouts and updates. A snapshot that plays several suites costs each the whole."""
+    costs = results.costs.filter(pl.col("kind") != "evaluation")
+    is_shared = pl.col("learner").is_in(list(results.one_chain))
+    suites = results.planned.select("suite", "learner").unique(maintain_order=True)
+    shared = costs.filter(is_shared).drop("suite").join(suites, on="learner", maintain_order="left_right")
+    return pl.concat([costs.filter(~is_shared), shared.select(costs.columns)])
 
-    They lead to the snapshots after that checkpoint. A chain over several suites is shared evenly.
+
+def learning_costs(results: Results) -> pl.DataFrame:
+    """suite, learner, checkpoint and tokens: the mean per run of rollouts and updates made there.
+
+    They lead to the snapshots after that checkpoint. Tokens are null if any call was uncounted.
     """
-    suites = set(results.episodes["suite"].unique())
-    parts = {name: [name] if name in suites else name.split("+") for name in results.costs["suite"].unique()}
-    sharing = pl.DataFrame(
-        [(name, part, len(split)) for name, split in parts.items() for part in split],
-        {"suite": pl.String, "part": pl.String, "share": pl.Int64},
-        orient="row",
-    )
     runs = results.episodes.group_by("suite", "learner").agg(runs=pl.n_unique("run"))
+    tokens = pl.col("tokens")
     return (
-        results.costs.filter(pl.col("kind") != "evaluation")
-        .join(sharing, on="suite")
-        .with_columns(suite="part", tokens=_TOKENS)
+        spent_on_learning(results)
+        .with_columns(tokens=_TOKENS)
+        .filter(tokens.is_not_null() | (pl.col("calls") > 0))
         .join(runs, on=["suite", "learner"])
-        .with_columns(pl.col("tokens", "price") / pl.col("share") / pl.col("runs"))
         .group_by("suite", "learner", "checkpoint")
-        .agg(pl.when(pl.count(name) > 0).then(pl.sum(name)) for name in ("tokens", "price"))
+        .agg(pl.when(tokens.null_count() == 0).then((tokens / pl.col("runs")).sum()).alias("tokens"))
         .sort("suite", "learner", "checkpoint")
     )

@@ -35,7 +35,7 @@ def tip_effects(results: Results) -> pl.DataFrame:
         arms = episodes.partition_by("variant", as_dict=True)
         whole, snapshot = arms.pop(("",), episodes.clear()), dict(zip(keys, key, strict=True))
         trials = [_trial({**snapshot, "tip": tip}, without, whole) for (tip,), without in arms.items()]
-        rows += _judged(trials, "effect", "helps", "harms")
+        rows += _judged(trials, results.later_looks.get("tip", 1), "effect", ("helps", "harms"))
     columns = {**NAMES, "run": pl.Int32, "checkpoint": pl.Float64, "tip": pl.String}
     effects = frame_of(rows, columns | interval_columns("effect") | _JUDGED)
     return effects.join(results.tips, on=list(columns), how="left", maintain_order="left")
@@ -57,15 +57,14 @@ def transfer_matrix(results: Results) -> pl.DataFrame:
         source, model = _source_and_model(variant, models, suites)
         if source:
             baseline = (learner, "" if model is None else f"@{model}", suite)
-            # A baseline is played once for all sources, so runs without this source are not missing.
-            first = arms.get(baseline, played.clear()).join(episodes, on="run", how="semi")
             latest = episodes.filter(pl.col("checkpoint") == pl.max("checkpoint").over("run"))
+            # All sources share a baseline, so what this one was not asked to play is not missing.
+            first = arms.get(baseline, played.clear()).join(latest, on=["run", "task"], how="semi")
             names = {"learner": learner, "model": model, "source": source, "suite": suite}
             trials.append(_trial(names, first, latest))
     columns = dict.fromkeys(("learner", "model", "source", "suite"), pl.String)
-    return frame_of(
-        _judged(trials, "gain", "improved", "harmed"), columns | interval_columns("gain") | _JUDGED
-    )
+    rows = _judged(trials, results.later_looks.get("transfer", 1))
+    return frame_of(rows, columns | interval_columns("gain") | _JUDGED)
 
 
 def later_evaluations(results: Results) -> pl.DataFrame:
@@ -86,7 +85,7 @@ def later_evaluations(results: Results) -> pl.DataFrame:
             trials.append(_trial(names, before, after))
     columns = dict.fromkeys(("learner", "suite", "view", "model", "snapshot"), pl.String) | {"run": pl.Int32}
     figures = dict.fromkeys(("checkpoint", "first", "last"), pl.Float64) | interval_columns("gain")
-    return frame_of(_judged(trials, "gain", "improved", "harmed"), {**columns, **figures, **_JUDGED})
+    return frame_of(_judged(trials, results.later_looks.get("eval", 1)), {**columns, **figures, **_JUDGED})
 
 
 def evaluated_name(row: Mapping[str, Any]) -> str:
@@ -112,8 +111,12 @@ def _trial(names: dict[str, Any], before: pl.DataFrame, after: pl.DataFrame) -> 
     return {**names, "missing": contrast.missing}, weigh(contrast)
 
 
-def _judged(trials: list[_Trial], name: str, up: str, down: str) -> Iterator[dict[str, Any]]:
-    decisions = decide([evidence for _, evidence in trials])
+def _judged(
+    trials: list[_Trial], looks: int, name: str = "gain", labels: tuple[str, str] = ("improved", "harmed")
+) -> Iterator[dict[str, Any]]:
+    """One that has no pair of scores yet is no comparison."""
+    trials = [trial for trial in trials if trial[1].estimate.mean is not None]
+    decisions = decide([evidence for _, evidence in trials], looks)
     for (names, evidence), decision in zip(trials, decisions, strict=True):
         estimate = evidence.estimate
         yield {
@@ -123,6 +126,6 @@ def _judged(trials: list[_Trial], name: str, up: str, down: str) -> Iterator[dic
             "tasks": estimate.tasks,
             "p": estimate.p,
             "p_adjusted": decision.p_adjusted,
-            "verdict": decision.label(up, down),
+            "verdict": decision.label(*labels),
             "reason": decision.reason,
         }

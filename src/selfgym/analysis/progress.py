@@ -99,7 +99,7 @@ def _overfitting(results: Results, series: Series) -> Iterator[dict[str, Any]]:
     train, x = own.filter(view="train"), pl.col("checkpoint")
     again = own.filter(view="batch" if "batch" in own["view"] else "replay")
     for previous, checkpoint in pairwise(series.checkpoints):
-        before = train.filter(x < checkpoint).filter(x == x.max())
+        before = _latest_batch(train.filter(x >= previous, x < checkpoint))
         batch = contrast_of(before, again.filter(x == checkpoint), paired=True).estimate()
         val = series.change(previous, checkpoint).estimate()
         if batch.runs and val.runs:
@@ -110,6 +110,16 @@ def _overfitting(results: Results, series: Series) -> Iterator[dict[str, Any]]:
                 **interval_values("val_gain", val),
                 **interval_values("overfitting", estimate_between(val, batch)),
             }
+
+
+def _latest_batch(train: pl.DataFrame) -> pl.DataFrame:
+    """As it was first played, where it was played for several updates in a row."""
+    *earlier, batch = train.sort("checkpoint").partition_by("checkpoint") or [train]
+    while earlier and set(earlier[-1].select("run", "task").rows()) == set(
+        batch.select("run", "task").rows()
+    ):
+        batch = earlier.pop()
+    return batch
 
 
 def _names(series: Series) -> dict[str, Any]:

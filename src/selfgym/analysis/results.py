@@ -119,6 +119,8 @@ class Results:
     # A sentence for "ungraded", "crashed", "reply" (an unusable one) and "failed/<learner>".
     examples: Mapping[str, str] = field(default_factory=dict)
     looks: tuple[int, ...] = ()  # the number of runs at the start and after each extension
+    later_looks: Mapping[str, int] = field(default_factory=dict)  # how many, at "eval", "tip" and "transfer"
+    one_chain: frozenset[str] = frozenset()  # the learners whose one snapshot plays every suite
     model: str = ""
     warnings: tuple[str, ...] = ()  # about how the results came to be
 

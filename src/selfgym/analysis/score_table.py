@@ -39,7 +39,7 @@ def read_scores(path: Path) -> Results:
         view=pl.col("view").str.to_lowercase().replace(_VIEWS),
         run=_run_numbers(labels["run"]),
         id=pl.int_range(pl.len()),
-        variant=_variants(table),
+        **_own_columns(table),
         status=pl.when(pl.col("score").is_null()).then(pl.lit("missing")).otherwise(pl.lit("ok")),
     )
     _check_rows(table, rows)
@@ -110,11 +110,15 @@ def _run_numbers(labels: pl.Series) -> pl.Series:
     return labels.replace_strict(names, range(names.len()), return_dtype=pl.Int32)
 
 
-def _variants(table: Table) -> pl.Series | pl.Expr:
+def _own_columns(table: Table) -> dict[str, pl.Expr]:
     """Only in our own export does `variant` mark the episodes that are outside the schedule."""
-    if {"episode", "snapshot", "variant"} <= set(table.frame.columns):
-        return table.frame["variant"].cast(pl.String)
-    return pl.lit(None, pl.String)
+    if not {"episode", "snapshot", "variant", "update"} <= set(table.frame.columns):
+        return {"variant": pl.lit(None, pl.String)}
+    unnamed = pl.when(pl.col("view").is_in(["tip", "transfer"])).then(pl.lit(""))  # a CSV has that as null
+    return {
+        "variant": pl.coalesce(pl.lit(table.frame["variant"].cast(pl.String)), unnamed),
+        "update": pl.lit(table.frame["update"].cast(pl.Int32, strict=False)),
+    }
 
 
 def _check_rows(table: Table, rows: pl.DataFrame) -> None:

@@ -19,7 +19,7 @@ class Side:
 
     def tokens(self, checkpoint: float) -> float | None:
         """Per run, what it took to learn the snapshot at this checkpoint."""
-        if not self.costs["tokens"].count():
+        if not self.costs.height or self.costs["tokens"].has_nulls():
             return None
         return float(self.costs.filter(pl.col("checkpoint") < checkpoint)["tokens"].sum())
 
@@ -102,7 +102,7 @@ def equal_tokens(first: Side, second: Side) -> tuple[float, float] | str:
     totals = [side.tokens(side.series.checkpoints[-1]) for side in (first, second)]
     budget = min(total or 0 for total in totals)
     if not budget:
-        return "One of them has no tokens on record for learning."
+        return "One of them spent no tokens on learning, or its server did not count them."
     one, other = (
         min(reversed(side.series.checkpoints), key=lambda x: abs((side.tokens(x) or 0) - budget))
         for side in (first, second)

@@ -24,6 +24,7 @@ def tip_blocks(results: Results) -> Iterator[str]:
     yield wrapped(
         "An effect is the score with the tip minus the score without it, on the same tasks. "
         "Verdicts allow for the number of tips in the snapshot; the intervals do not."
+        + _looks(results, "tip")
     )
 
 
@@ -39,12 +40,16 @@ def transfer_blocks(results: Results) -> Iterator[str]:
         )
     yield wrapped(
         "A gain is over the first snapshot, on the same tasks. Verdicts allow for "
-        f"{counted(matrix.height, 'comparison')}; the intervals do not. " + ONE_RUN * (1 in matrix["runs"])
+        f"{counted(matrix.height, 'comparison')}; the intervals do not."
+        + _looks(results, "transfer")
+        + f" {ONE_RUN}" * (1 in matrix["runs"])
     )
 
 
 def evaluation_blocks(results: Results) -> Iterator[str]:
-    rows = later_evaluations(results).to_dicts()
+    if not (rows := later_evaluations(results).to_dicts()):
+        yield "No snapshot has been judged yet."
+        return
     named = [
         (
             row["snapshot"],
@@ -58,7 +63,15 @@ def evaluation_blocks(results: Results) -> Iterator[str]:
     ]
     yield _table("Snapshots against the first", named, "gain")
     several = f" Verdicts allow for {len(rows)} comparisons; the intervals do not." * (len(rows) > 1)
-    yield wrapped(f"An interval is over tasks: it speaks for that snapshot, not for the method.{several}")
+    yield wrapped(
+        f"An interval is over tasks: it speaks for that snapshot, not for the method.{several}"
+        + _looks(results, "eval")
+    )
+
+
+def _looks(results: Results, kind: str) -> str:
+    looks = results.later_looks.get(kind, 1)
+    return f" Episodes were added later, so this is look {looks} and needs stronger evidence." * (looks > 1)
 
 
 def _table(title: str, named: Sequence[tuple[str, Mapping[str, Any]]], figure: str) -> str:

@@ -8,6 +8,8 @@ _TOKEN = re.compile(r" ?[A-Za-z]{1,8}|\d{1,3}| ?[!-/:-@\[-`{-~]{1,2}|\s{1,8}|.",
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CACHED_CHARACTERS = 4_000
+_YEAR = "january february march april may june july august september october november december"
+MONTHS = tuple(_YEAR.split())  # in English, whatever the locale
 
 
 def count_tokens(text: str) -> int:

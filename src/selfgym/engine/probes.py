@@ -39,6 +39,11 @@ class Trial:
     tasks: Sequence[str]
     snapshot: Snapshot
     without: str = ""  # an item that is left out
+    is_baseline: bool = False  # which other snapshots share
+
+    @property
+    def played(self) -> Snapshot:
+        return self.snapshot.edit({self.without: None} if self.without else {})
 
 
 def distinct(trials: Iterable[Trial]) -> list[Trial]:
@@ -55,6 +60,8 @@ class Probe:
 
     def tip_test(self, reader: Reader, versions: Sequence[Version]) -> Iterator[Trial]:
         for version in versions:
+            if version.snapshot == version.rejected:
+                raise InputError("A gate rejected that snapshot. Test one that was kept.")
             snapshot = reader.snapshots.load(version.snapshot)
             for suite in self._own_suites(version) if snapshot.learned else ():
                 tasks = self._tasks(suite, "test", version)
@@ -65,8 +72,9 @@ class Probe:
         targets = self._named_games() or list(self.plan.suites.values())
         for version in versions:
             snapshot = self._playable(reader, version)
+            source = " at ".join(filter(None, (version.lineage.chain, version.asked)))
             for suite in targets:
-                round = self._round(version, suite, "transfer", version.lineage.chain)
+                round = self._round(version, suite, "transfer", source)
                 trial = Trial(round, suite, self._tasks(suite, "test", version), snapshot)
                 yield from (self._baseline(trial, ""), trial)
 
@@ -95,6 +103,7 @@ class Probe:
             executor = await prepare(stack, self.plan, models, store, folder, None)
             # A price given for these episodes does not correct the experiment's own calls.
             record_models(store, models, [self._model_key] if self.model else [])
+            _expect(store, trials)
             rig = Rig(self.plan, store, models, meter, executor)
             finished = sum(len(store.finished_tasks(trial.round) & {*trial.tasks}) for trial in trials)
             await drive(rig, (partial(_play, rig, trial) for trial in trials), _AT_ONCE, episodes, finished)
@@ -111,9 +120,8 @@ class Probe:
     def _baseline(self, trial: Trial, variant: str) -> Trial:
         lineage, suite = trial.round.lineage, trial.suite
         first = Version(Lineage(lineage.run, suite.name, lineage.learner), 0, 0, "", "start")
-        return Trial(
-            self._round(first, suite, trial.round.view, variant), suite, trial.tasks, self.plan.start
-        )
+        round = self._round(first, suite, trial.round.view, variant)
+        return Trial(round, suite, trial.tasks, self.plan.start, is_baseline=True)
 
     def _admit_model(self, store: Store) -> None:
         """Another model's stored episodes are found by its name, so its settings must stay."""
@@ -165,7 +173,20 @@ class Probe:
         return views[view][: self.episodes]
 
 
+def _expect(store: Store, trials: Sequence[Trial]) -> None:
+    """What a stop leaves unplayed then counts as missing, and asking for more episodes as another look."""
+    looks, changed = store.database.get("later looks", {}), set[str]()
+    with store.database.transaction():
+        for trial in trials:
+            store.snapshots.save(snapshot := trial.played, trial.snapshot)
+            number, alone = store.open_round(trial.round, snapshot.id), not trial.is_baseline
+            if (
+                store.expect(number, {task: trial.suite.version(task) for task in trial.tasks}, alone)
+                and alone
+            ):
+                changed.add(trial.round.view if trial.round.view in ("tip", "transfer") else "eval")
+        store.database.set("later looks", looks | {kind: looks.get(kind, 1) + 1 for kind in changed})
+
+
 async def _play(rig: Rig, trial: Trial) -> None:
-    snapshot = trial.snapshot.edit({trial.without: None} if trial.without else {})
-    rig.store.snapshots.save(snapshot, trial.snapshot)
-    await play_round(rig, trial.round, trial.suite, trial.tasks, snapshot)
+    await play_round(rig, trial.round, trial.suite, trial.tasks, trial.played)

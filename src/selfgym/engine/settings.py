@@ -25,6 +25,12 @@ def _label(text: str) -> str:
     return text
 
 
+def _without_plus(label: str) -> str:
+    if "+" in label:
+        raise ValueError('"+" joins the games that one snapshot learns on. Choose a label without it')
+    return label
+
+
 def _named(value: Any) -> Any:
     return {"name": value} if isinstance(value, str) else value
 
@@ -43,7 +49,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 class GameConfig(Settings):
     name: str
     """A built-in game, textarena/<id>, module:Class, file.py:Class or an entry point."""
-    label: Label | None = None
+    label: Annotated[Label, AfterValidator(_without_plus)] | None = None
     """Its name in results."""
     options: dict[str, Any] = {}
     """Options of the game, for both modes."""

@@ -169,7 +169,8 @@ class _Painter:
         axes.xaxis.set_major_locator(_ticks(integer=True))
 
     def costs(self) -> Iterator[Panel]:
-        spent = learning_costs(self._results).group_by("suite", "learner").agg(pl.sum("tokens"))
+        known = pl.when(pl.col("tokens").null_count() == 0).then(pl.sum("tokens"))
+        spent = learning_costs(self._results).group_by("suite", "learner").agg(known)
         tokens = {(suite, learner): count for suite, learner, count in spent.iter_rows() if count}
         tested = [
             s

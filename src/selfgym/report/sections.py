@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from selfgym.analysis import wording
-from selfgym.analysis.costs import cost_totals
+from selfgym.analysis.costs import cost_totals, spent_on_learning
 from selfgym.analysis.curves import FAILURES
 from selfgym.analysis.formats import UNKNOWN, amount, checkpoint_name, dollars, interval, short
 from selfgym.analysis.markup import Sheet
@@ -57,9 +57,9 @@ def context(results: Results, summaries: Sequence[Summary]) -> dict[str, Any]:
 
 
 def _learning_costs(results: Results) -> dict[tuple[str, str], str]:
-    learning = replace(results, costs=results.costs.filter(pl.col("kind") != "evaluation"))
+    learning = replace(results, costs=spent_on_learning(results))
     rows = cost_totals(learning, ("suite", "learner")).to_dicts()
-    trained = results.costs.filter(kind="update").join(results.learners.filter(method="sft"), on="learner")
+    trained = learning.costs.filter(kind="update").join(results.learners.filter(method="sft"), on="learner")
     seconds = {
         key: own["seconds"].sum()
         for key, own in trained.partition_by("suite", "learner", as_dict=True).items()
@@ -85,7 +85,6 @@ def _total(results: Results) -> str:
 
 
 def _verdict(summary: Summary, spent: Mapping[tuple[str, str], str]) -> Verdict:
-    shared = (cost for (suite, name), cost in spent.items() if name == summary.learner and "+" in suite)
     return Verdict(
         summary,
         wording.learner_name(summary),
@@ -93,7 +92,7 @@ def _verdict(summary: Summary, spent: Mapping[tuple[str, str], str]) -> Verdict:
         short(summary.gain, signed=True),
         interval(summary.gain_low, summary.gain_high),
         short(summary.first) + f" → {short(summary.last)}" * (not wording.is_evaluation([summary])),
-        spent.get((summary.suite, summary.learner)) or next(shared, UNKNOWN),
+        spent.get((summary.suite, summary.learner), UNKNOWN),
     )
 
 

@@ -22,6 +22,7 @@ class Version(NamedTuple):
     snapshot: str
     status: str  # "start", or that of the update that led here
     rejected: str | None = None  # the snapshot that a gate turned down in its place
+    asked: str = ""  # how the user picked it, such as "best", unless as the last
 
     @property
     def name(self) -> str:
@@ -70,12 +71,12 @@ def find_chains(reader: Reader, name: str) -> list[list[Version]]:
 def find_versions(reader: Reader, name: str) -> list[Version]:
     """One of each chain that the name matches: by default its latest."""
     if re.fullmatch(f"[0-9a-f]{{{_FEWEST_DIGITS},}}", name) and (found := _by_id(reader, name)):
-        return [found]
+        return [found._replace(asked=found.snapshot[:12])]
     suffix = _CHECKPOINT.search(name)
     which, prefix = (suffix[1], name[: suffix.start()]) if suffix else ("last", name)
     if not (matching := find_chains(reader, prefix)):
         raise InputError(f"{reader.folder} holds no snapshot yet.")
-    return [_at(reader, versions, which) for versions in matching]
+    return [_at(reader, versions, which)._replace(asked=which * (which != "last")) for versions in matching]
 
 
 def find_version(reader: Reader, name: str) -> Version:

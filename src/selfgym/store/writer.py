@@ -5,7 +5,7 @@ import math
 import time
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -105,6 +105,20 @@ class Store(Reader):
     def add_episode(self, round: int, task: str, version: str, seen: bool | None) -> int:
         sql = "INSERT INTO episodes (round, task, version, seen, note) VALUES (?, ?, ?, ?, 'not finished')"
         return self.database.insert(sql, (round, task, version, seen))
+
+    def expect(self, round: int, versions: Mapping[str, str], alone: bool) -> bool:
+        """Lists these tasks as missing until they are played. If `alone`, drops others that were never begun.
+
+        True if that changes a round that has results.
+        """
+        sql = "SELECT task, status != 'missing', calls FROM episodes WHERE round = ?"
+        known = {task: (finished, calls) for task, finished, calls in self.database.rows(sql, (round,))}
+        dropped = [task for task, state in known.items() if alone and task not in versions and not any(state)]
+        for task in dropped:
+            self.database.execute("DELETE FROM episodes WHERE round = ? AND task = ?", (round, task))
+        for task in (added := [task for task in versions if task not in known]):
+            self.add_episode(round, task, versions[task], None)
+        return bool(added or dropped) and any(finished for finished, _ in known.values())
 
     def add_call(
         self, owner: Owner, number: int, role: str, name: str, reply: Reply, usd: float | None

@@ -1,0 +1,37 @@
+"""What a snapshot took to learn."""
+
+import polars as pl
+from support.cli import selfgym
+from support.players import wanderer
+from support.runs import games, run, written
+from support.server import Server
+
+from selfgym.analysis.costs import learning_costs
+from selfgym.analysis.folder import read_run
+
+
+class Uncounted:
+    def complete(self, prompt):
+        return "Retain:\n- Anything."
+
+
+def test_a_snapshot_that_learned_on_several_games_costs_each_of_them_the_whole(tmp_path):
+    learner = {"name": "summary", "train_on": ["trust", "forage"]}
+    with Server(wanderer) as server:
+        found = run(games(server, games=["trust", "forage", "snake"], learners=[learner]), tmp_path)
+    learning = found.calls.filter(pl.col("view").fill_null("train") == "train")
+    whole = learning["input_tokens"].sum() + learning["output_tokens"].sum()
+    costs = learning_costs(read_run(tmp_path)).group_by("suite").agg(pl.sum("tokens"))
+    assert dict(costs.rows()) == dict.fromkeys(("trust", "forage", "snake"), whole)
+
+
+def test_tokens_that_were_not_counted_are_not_compared_as_none(tmp_path):
+    learners = ["history", {"name": "summary", "model": f"{__file__}:Uncounted"}]
+    with Server(wanderer) as server:
+        run(games(server, learners=learners), tmp_path)
+    assert "did not count them" in " ".join(selfgym("compare", tmp_path, "--by", "tokens").stdout.split())
+
+
+def test_a_games_label_cannot_pass_for_several_games(tmp_path):
+    file = written(games(games=[{"name": "trust", "label": "a+b"}]), tmp_path / "x.toml")
+    assert "Choose a label without it" in selfgym("plan", file, status=2).stderr
