@@ -104,6 +104,7 @@ def fickle(tmp_path):
 def test_each_snapshot_that_is_transferred_has_a_row_and_a_size_of_its_own(fickle, tmp_path):
     selfgym("transfer", fickle.folder, "Fickle@best", "--episodes", 10)
     printed = selfgym("transfer", fickle.folder, "Fickle").stdout
+    selfgym("transfer", fickle.folder, "Fickle@8")  # the last, by another name
     assert transfer_matrix(read_run(fickle.folder)).select("source", "gain", "tasks", "missing").rows() == [
         ("q", 0, 20, 0),
         ("q at best", 1, 10, 0),

@@ -320,3 +320,14 @@ def test_a_plugin_whose_code_changed_is_never_passed_over_in_silence(tmp_path):
     assert "The code of" not in run_with("return snapshot").stderr  # the broken code had left no result
     assert "those of the earlier code" in run_with("return snapshot.edit({})").stderr
     assert "changed during this run" in run_with("return snapshot.edit({})", "--runs", 2).stdout
+
+
+def test_an_empty_reply_is_retried_and_one_without_usage_does_not_stop_a_budget(tmp_path):
+    def answer(text, **usage):
+        return Raw(200, {"choices": [{"message": {"content": text}, "finish_reason": "stop"}], **usage})
+
+    odd = [answer("Answer: cheat, Score: 1."), answer("", usage={"prompt_tokens": 9, "completion_tokens": 0})]
+    with Server(lambda body: odd.pop() if odd else "Answer: cheat, Score: 1.") as server:
+        found = run(games(server, budget={"tokens": 10**9}), tmp_path)
+    assert found.complete
+    assert found.episodes["unreadable"].sum() == 0

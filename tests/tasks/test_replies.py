@@ -1,9 +1,17 @@
 """Replies to tasks, in the manners of large chat models. A stand-in sends them."""
 
+import json
+import re
+
 import pytest
+from support.players import last_of
 from support.runs import run
-from support.server import Server
-from support.terminal import evaluation, make_task
+from support.server import Raw, Server
+from support.terminal import attempt, evaluation, make_task
+
+from selfgym import RunStopped
+from selfgym.agents.reading import read_reply
+from selfgym.tasks.questions.judge import read_verdict
 
 APPEND = "```bash\necho hi >> /app/done\n```"
 ONCE = 'test "$(cat /app/done)" = hi && echo 1 > /logs/verifier/reward.txt'
@@ -15,8 +23,8 @@ END = "Answer: END, Score: 1."
     "replies",
     [
         [f"{APPEND}\nThe file will hold:\n```\nhi\n```\nScore: 1.", END],
-        [APPEND, f"Done. I ran:\n{APPEND}\n{END}"],
-        [APPEND, f"It now holds:\n```\nhi\n```\n{END}"],
+        [APPEND, f"Done. I ran:\n{APPEND}\n{END}", END],
+        [APPEND, f"To clean up later:\n```bash\nrm /app/done\n```\n{END}", END],
         [f"{APPEND.replace('bash', '')}\n{END}", END],
     ],
 )
@@ -24,7 +32,65 @@ def test_a_block_that_is_only_shown_is_not_run(tmp_path, replies):
     with Server(lambda body: replies[len(body["messages"]) // 2 - 1]) as server:
         model = {"name": "openai/x", "base_url": server.url}
         found = run(evaluation(make_task(tmp_path / "task", ONCE), model), tmp_path / "run")
-    assert found.steps.select("action", "reward").rows() == [("echo hi >> /app/done", None), ("END", 1)]
+    played = found.steps.drop_nulls("action").select("action", "reward").rows()
+    assert played == [("echo hi >> /app/done", None), ("END", 1)]
+
+
+@pytest.mark.sandbox
+def test_commands_run_as_they_were_written(tmp_path):
+    commands = [
+        "cat > notes.md <<'EOF'\n```\n<think>x</think>\n```\nEOF\ncat notes.md",
+        "set -o pipefail; mkdir sub",
+        "seq 100000 | head -1 && echo ok",
+        "set -e; cd sub; false",
+    ]
+    _, seen = attempt(tmp_path, commands)
+    assert "```\n<think>x</think>\n```" in seen[0]
+    assert "ok" in seen[2]
+    assert ["The shell exited" in text for text in seen] == [False, False, False, True]
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(("folder", "calls"), [("$(mktemp -d)", 4), ("/tmp/same", 3)])
+def test_a_resumed_episode_is_asked_again_where_the_output_differs(tmp_path, folder, calls):
+    stops = [Raw(401, {"error": {"message": "Incorrect API key"}})]
+
+    def respond(body):
+        step = len(body["messages"]) // 2 - 1
+        if step == 0:
+            return f"```bash\nd={folder}; mkdir -p $d; touch $d/done; echo $d\n```"
+        if step == 1:
+            return f"```bash\ncp {re.search(r'/tmp/[a-zA-Z0-9.]+', last_of(body))[0]}/done /app\n```"
+        return stops.pop() if stops else END
+
+    with Server(respond) as server:
+        experiment = evaluation(make_task(tmp_path / "task"), {"name": "openai/x", "base_url": server.url})
+        with pytest.raises(RunStopped):
+            run(experiment, tmp_path / "run")
+        assert run(experiment, tmp_path / "run").episodes.select("score", "calls").rows() == [(1, calls)]
+
+
+@pytest.mark.parametrize("text", ["\\", "}", "C:\\", "x** y", "O -"])
+def test_an_answer_that_looks_like_dress_is_kept(text):
+    assert read_reply(f"Answer: {text}, Score: 1.", "answer").action == text
+
+
+@pytest.mark.parametrize("answer", ["B", "(B) Paris", "Paris", "b)", "C"])
+def test_options_that_a_question_lists_itself_are_picked_by_letter_or_text(tmp_path, answer):
+    lines, row = "A. Rome\nB. Paris\nC. Oslo", "(A) Rome (B) Paris (C) Oslo"
+    pairs = [(lines, "Paris"), (lines, "B. Paris"), (row, "(B)"), (row, "Paris"), ("a) Rome\nb) Paris", "b")]
+    rows = [
+        {"question": f"City {n}?\n{options}", "answer": right} for n, (options, right) in enumerate(pairs)
+    ]
+    (tmp_path / "q.json").write_text(json.dumps(rows))
+    with Server(lambda body: f"Answer: {answer}, Score: 1.") as server:
+        model = {"name": "openai/x", "base_url": server.url}
+        found = run(evaluation(tmp_path / "q.json", model, len(rows)), tmp_path / "run")
+    assert found.episodes["score"].to_list() == [answer != "C"] * len(rows)
+
+
+def test_a_bare_word_does_not_overturn_the_judges_verdict():
+    assert read_verdict("Verdict: incorrect\nThe reference answer is:\nYes") is None
 
 
 def test_an_answer_line_is_read_through_its_dress(tmp_path):

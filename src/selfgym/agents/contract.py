@@ -26,6 +26,7 @@ CONTRACTS: dict[Form, str] = {
     ),
 }
 NO_ANSWER = "Your reply had no answer in the required form."
+ONE_OR_OTHER = f"Send one block of commands, or {END} with no block. "
 
 
 def write_reply(action: str | None, score: float | None, form: Form) -> str:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from selfgym.agents.contract import NO_ANSWER, reply_shape, write_reply
+from selfgym.agents.contract import NO_ANSWER, ONE_OR_OTHER, reply_shape, write_reply
 from selfgym.agents.harness import MAX_TOOL_CALLS_A_STEP, Harness
 from selfgym.agents.prompt import Conversation
 from selfgym.agents.reading import Reading, read_reply, without_thinking
@@ -16,7 +16,7 @@ from selfgym.core.episode import Episode, Status, Step, StepOutcome
 from selfgym.core.errors import HarnessCrash
 from selfgym.core.model import Message, Reply, Request
 from selfgym.core.rng import Rng
-from selfgym.core.seeds import derive_seed
+from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.text import count_tokens
 
@@ -36,7 +36,7 @@ class Agent:
 
 
 async def play(environment: Environment, snapshot: Snapshot, agent: Agent, call: Call, seed: int) -> Episode:
-    """Plays one episode. With the same replies it plays the same way, which is how a run resumes."""
+    """Plays one episode. A run resumes by playing it again with the stored replies."""
     try:
         await environment.start(snapshot)
         return await _Playthrough(environment, snapshot, agent, call, seed).run()
@@ -56,6 +56,7 @@ class _Playthrough:
         self.steps: list[Step] = []
         self.tool_calls = 0
         self.judge_calls = count()
+        self.outputs = ""  # a hash of what programs have printed
 
     async def run(self) -> Episode:
         try:
@@ -76,14 +77,15 @@ class _Playthrough:
         observation = self.environment.observe()
         if self.briefing.form == "command" and self.steps:
             observation = Observation(await self.harness.after_tool(observation.text))
+            self.hear(observation.text)
         self.conversation.show(observation)
         name, reply, reading = await self.decide(observation)
         self.environment.hear(without_thinking(reply.text))
         outcome = await self.environment.step(reading.action)
         self.tool_calls += self.briefing.form == "command" and reading.action not in (None, END)
-        feedback = (
-            outcome.feedback if reading.action is not None else f"{NO_ANSWER} {outcome.feedback}".strip()
-        )
+        feedback = outcome.feedback
+        if reading.action is None:
+            feedback = f"{NO_ANSWER} {ONE_OR_OTHER * (self.briefing.form == 'command')}{feedback}".strip()
         self.conversation.record(reading.action, reading.score, feedback)
         judged = _classify(reply, reading, outcome)
         self.steps.append(
@@ -94,16 +96,23 @@ class _Playthrough:
     async def decide(self, observation: Observation) -> tuple[str, Reply, Reading]:
         done = [step.action for step in self.steps] if self.briefing.form == "command" else []
         for used in count():
-            name = f"{len(self.steps)}.{used}" if used else str(len(self.steps))
-            reply = await self.call("agent", name, await self.request(name))
+            place = f"{len(self.steps)}.{used}" if used else str(len(self.steps))
+            reply = await self.call("agent", name := place + self.outputs, await self.request(place))
             reading = read_reply(reply.text, self.briefing.form, cut_off=reply.finish == "length", done=done)
             tool_call = self.harness.tool_call(without_thinking(reply.text))
             if tool_call is None or reading.action is not None or used == MAX_TOOL_CALLS_A_STEP:
                 break
             self.tool_calls += 1
             self.conversation.add(Message("assistant", f"Tool: {tool_call}"))
-            self.conversation.add(Message("user", await self.harness.run_tool(tool_call, observation.text)))
+            self.conversation.add(
+                Message("user", output := await self.harness.run_tool(tool_call, observation.text))
+            )
+            self.hear(output)
         return name, reply, reading
+
+    def hear(self, output: str) -> None:
+        """On a resume a program may print another temporary path, which the stored replies do not fit."""
+        self.outputs = "~" + digest((self.outputs + output).encode(errors="replace"))[:8]
 
     async def request(self, name: str) -> Request:
         laid_out = self.conversation.messages()
@@ -122,7 +131,9 @@ class _Playthrough:
 
     async def judge(self, request: Request) -> Reply:
         name = f"judge.{next(self.judge_calls)}"
-        return await self.call("judge", name, replace(request, seed=derive_seed(self.seed, name)))
+        return await self.call(
+            "judge", name + self.outputs, replace(request, seed=derive_seed(self.seed, name))
+        )
 
     def episode(self, score: float | None, status: Status, output: str = "", note: str = "") -> Episode:
         return Episode(self.briefing, tuple(self.steps), score, status, output, note, self.tool_calls)

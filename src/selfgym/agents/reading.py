@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from selfgym.agents.fences import FENCE, shell_blocks
 from selfgym.core.environment import END, Form
 
 MAX_ANSWER_CHARACTERS = 8_000
@@ -22,11 +23,10 @@ _SCORE = re.compile(
 )
 _THINK = re.compile(r"<(/?)think(?:ing)?>", re.I)
 _WORDS = re.compile(r"[^\W\d_]{2,}")
-_FENCE = re.compile(r"(?P<ticks>`{3,}|~{3,})[ \t]*(?P<language>[\w+-]*)")
-_SHELLS = {"bash", "sh", "shell", "zsh"}
-_MAYBE_SHELLS = {"", "console"}  # or else output that is shown
 _LEAD_UP = {"my", "the"}
-_LEFT_OPEN = re.compile(r"(?:\\text[a-z]{0,2}\{|\\q?quad|\\|\s[-–—])$")  # before the score
+_BOLD = re.compile(r"(?<!\S)\*\*([^\s*][^*\n]{0,200}(?<!\s))\*\*(?= )")
+_LEFT_OVER = re.compile(r"^\s*\} *(?=[^\s,])|\s[-–—] $")  # from \text{Answer: }, and a dash before the score
+_LEFT_OPEN = re.compile(r"(?:\\text[a-z]{0,2}\{|\\q?quad|(?<=[ ,])\\)$")  # before the score
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]{1,20})\}\{([^{}]{1,20})\}")
 _LATEX_SPACE = re.compile(r"\\[ ,;:!\\]|\\q?quad\b")
 _DECORATION = re.compile(
@@ -65,10 +65,11 @@ def without_thinking(reply: str) -> str:
 
 
 def read_reply(
-    reply: str, form: Form = "action", *, cut_off: bool = False, done: Collection[str | None] = ()
+    reply: str, form: Form = "action", *, cut_off: bool = False, done: Sequence[str | None] = ()
 ) -> Reading:
     """`done` holds the episode's earlier actions."""
-    text = without_thinking(reply).replace("\r\n", "\n")
+    reply = reply.replace("\r\n", "\n")
+    text = _spoken_beside_blocks(reply) if form == "command" else without_thinking(reply)
     if form == "command" and (command := _read_command(text, done)):
         return command
     reading = _read_answer(text, form, cut_off)
@@ -111,7 +112,7 @@ def _undecorated(text: str) -> str:
 
 
 def _lines(text: str) -> list[str]:
-    return [line for line in map(str.strip, text.split("\n")) if not _FENCE.fullmatch(line)]
+    return [line for line in map(str.strip, text.split("\n")) if not FENCE.fullmatch(line)]
 
 
 def _action(text: str) -> str:
@@ -140,10 +141,10 @@ def _continues(previous: str, line: str) -> bool:
 
 def _answer(text: str) -> str:
     """A question's answer keeps its mathematics; the grader normalises that."""
-    paragraph = "\n".join(_lines(text)).lstrip("*_`} \n").partition("\n\n")[0]
+    text = _BOLD.sub(r"\1", _LEFT_OVER.sub("", text))
+    paragraph = "\n".join(_lines(text)).lstrip("*_` \n").partition("\n\n")[0]
     first = paragraph.partition("\n")[0]
     answer = paragraph if first.rstrip().endswith((",", ":", "$$", "\\[")) else first
-    answer = re.sub(r"(?<=\S)\*\*(?= [^\W\d])", "", answer)  # the end of a bold number, before its unit
     for _ in range(3):
         answer = _LEFT_OPEN.sub("", answer.rstrip("*_`,，;.。|( \n"))
     return answer
@@ -161,33 +162,27 @@ def _score(text: str) -> float | None:
     return (-value if found["sign"] == "-" and value else value) if math.isfinite(value) else None
 
 
-def _read_command(text: str, done: Collection[str | None]) -> Reading | None:
-    """The last shell block, a labelled one if there is any. A closing summary may quote one."""
+def _spoken_beside_blocks(reply: str) -> str:
+    """`without_thinking`, where a tag within a command is part of the command."""
+    if not _THINK.search(reply):
+        return reply
+    lines = reply.replace("\0", "").split("\n")
+    for block in list(shell_blocks(lines)):
+        lines[block.start : block.end] = [line.replace("<", "\0") for line in lines[block.start : block.end]]
+    return without_thinking("\n".join(lines)).replace("\0", "<")
+
+
+def _read_command(text: str, done: Sequence[str | None]) -> Reading | None:
+    """The last shell block, a labelled one if there is any."""
     lines = text.split("\n")
-    if not (blocks := list(_shell_blocks(lines))):
+    blocks = [b for b in shell_blocks(lines) if b.labelled or not _ANSWER.match(lines[b.start + 1].strip())]
+    if not blocks:
         return None
-    labelled, start, end = max(blocks)
+    _, start, end = max(blocks)
     command, reasoning = "\n".join(lines[start + 1 : end]).strip(), "\n".join(lines[:start])
     after = "\n".join(lines[end + 1 :]).translate(_PLAIN)
-    is_quoted = command in done or (any(done) and not labelled)
-    if is_quoted and (_read_answer(after, "command", False).action or "").upper() == END:
-        return None
+    # A closing summary may only quote a block, so the agent is asked, once, which it means.
+    if done and done[-1] and (_read_answer(after, "command", False).action or "").upper() == END:
+        return Reading()
     scored = _SCORE.search(after)
     return Reading(command, _score(after[scored.end() :]) if scored else None, reasoning.strip())
-
-
-def _shell_blocks(lines: list[str]) -> Iterator[tuple[bool, int, int]]:
-    """Whether each is labelled as one, and its fences. A block inside a here-document is part of it."""
-    opened: list[tuple[int, str, str]] = []
-    for number, line in enumerate(lines):
-        if not (fence := _FENCE.fullmatch(line.strip())):
-            continue
-        if opened and len(fence["ticks"]) < len(opened[-1][1]):
-            continue
-        if not opened or fence["language"]:
-            opened.append((number, fence["ticks"], fence["language"].lower()))
-            continue
-        start, _, language = opened.pop()
-        is_answer = not language and _ANSWER.match(lines[start + 1].strip())
-        if not opened and language in _SHELLS | _MAYBE_SHELLS and not is_answer:
-            yield language in _SHELLS, start, number

@@ -9,6 +9,7 @@ from selfgym.core.errors import RunStopped
 from selfgym.core.model import Reply
 from selfgym.engine.settings import Budget
 
+_MOST_UNCOUNTED = 4  # replies in a row; a stream may break just before its usage
 _MOST_PROBLEMS = 50
 
 
@@ -26,6 +27,7 @@ class Meter:
         self.updating = 0
         self.steps = self.wasted_steps = 0  # of this start; wasted on a reply that was no legal action
         self.missing = 0
+        self._uncounted = 0
         self.problems = Counter[str]()
         self.stopped = ""
         self.interrupted = False  # it was stopped for no cause that needs mending
@@ -85,10 +87,12 @@ class Meter:
     def charge(self, reply: Reply, usd: float | None) -> None:
         self.add((reply.input_tokens or 0) + (reply.output_tokens or 0), usd)
         uncounted = reply.input_tokens is None or reply.output_tokens is None
-        if (self.budget.tokens and uncounted) or (self.budget.usd and usd is None):
+        uncounted = bool((self.budget.tokens and uncounted) or (self.budget.usd and usd is None))
+        self._uncounted = (self._uncounted + 1) * uncounted
+        if self._uncounted >= _MOST_UNCOUNTED:
             self.stop(
                 f"{reply.model or 'The model'} does not report the tokens that it uses, so the budget cannot "
-                "be kept. Remove budget.tokens and budget.usd, or use budget.minutes."
+                "be kept. Try stream = false for the model, or use budget.minutes in place of tokens and usd."
             )
         elif self.in_flight > 1 and (reason := self._overspent()):
             self.stop(reason)  # or calls that wait for their turn would still be sent

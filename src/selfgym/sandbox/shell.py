@@ -10,12 +10,13 @@ from selfgym.sandbox.output import Capture, Completed, Feed
 from selfgym.sandbox.room import Job, Room
 
 _MAX_STATE = 1_000_000
+_EXITED = b"\n[The shell exited. A new one has the folder and the exports from before this block.]"
 # Descriptors 3 and 4 are the output and the report. They move up, out of the way of the agent's own.
 _OPENING = "exec 208>&3 209>&4 3>&- 4>&-\n"
 # Options such as `set -e` would otherwise end the shell at some later, unrelated command.
 _STEP = (
     "builtin eval {command} </dev/null >&208 2>&1 208>&- 209>&-; "
-    """{{ builtin printf '%s\\0' "$?" "${{!:-0}}"; builtin set +euxv; builtin export -p; """
+    """{{ builtin printf '%s\\0' "$?" "${{!:-0}}"; builtin set +euxvo pipefail; builtin export -p; """
     """builtin printf 'cd -- %q\\0' "$PWD"; }} >&209\n"""
 )
 
@@ -44,7 +45,7 @@ class Shell:
         except TimeoutError:
             await self._room.stop(job, self._last_background)
             return Completed(137, self._output.take(), b"", timed_out=True)
-        return Completed(status, self._output.take(), b"")
+        return Completed(status, self._output.take() + _EXITED * job.status.done(), b"")
 
     def close(self) -> None:
         if self._job is not None:

@@ -76,7 +76,9 @@ def find_versions(reader: Reader, name: str) -> list[Version]:
     which, prefix = (suffix[1], name[: suffix.start()]) if suffix else ("last", name)
     if not (matching := find_chains(reader, prefix)):
         raise InputError(f"{reader.folder} holds no snapshot yet.")
-    return [_at(reader, versions, which)._replace(asked=which * (which != "last")) for versions in matching]
+    picked = [_at(reader, versions, which) for versions in matching]
+    are_last = picked == [versions[-1] for versions in matching]
+    return picked if are_last else [version._replace(asked=which) for version in picked]
 
 
 def find_version(reader: Reader, name: str) -> Version:

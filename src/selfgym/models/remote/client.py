@@ -157,6 +157,8 @@ class RemoteModel(Model):
         started = time.monotonic()
         streamed = await self.send(call, answer, self.name)
         reply, censor = answer.reply(), self.connection.censor
+        if reply.finish == "stop" and reply.output_tokens == 0 and not (reply.text or reply.reasoning):
+            raise Failure("broken", "a reply for which no token was generated")
         used, expected = reply.input_tokens or 0, call.characters // _CHARACTERS_PER_TOKEN
         self.traffic.answered(used + (reply.output_tokens or 0) - expected if used else 0)
         self._policy.answered()

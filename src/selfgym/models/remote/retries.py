@@ -108,7 +108,10 @@ class Policy:
                 is_useful = hint.startswith("Did") and self._config.name.partition("/")[2] not in self.offered
                 return f'Check the model\'s "name" and "base_url". {hint if is_useful else ""}'
             case "overflow":
-                return 'The prompt does not fit. Lower "max_input_tokens", or else "max_output_tokens".'
+                return (
+                    "The prompt does not fit. A larger context window or rate limit lets this run go on. "
+                    'Or lower "max_input_tokens" or "max_output_tokens", in a new run folder.'
+                )
             case "unreachable":
                 return 'Check that the server is running, and the model\'s "base_url".'
         return ""

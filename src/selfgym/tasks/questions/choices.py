@@ -14,7 +14,7 @@ from selfgym.tasks.questions.normal import plain
 
 MAX_CHOICES_CHARACTERS = 100_000
 _LABEL = re.compile(r"\(?([A-Za-z])(?:\)|[.:](?=\s))\s*(.*)", re.DOTALL)
-_LINE_LABEL = re.compile(r"^[ \t]*+\(?([A-Z])[).:]", re.MULTILINE)
+_LINE_LABEL = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:]", re.MULTILINE)
 _ANY_LABEL = re.compile(r"(?<!\S)\(?([A-Z])[).:]")
 
 
@@ -56,15 +56,27 @@ def inline_choices(text: str, anywhere: bool = False) -> tuple[str, ...]:
     run: list[re.Match[str]] = []
     best = run
     for label in (_ANY_LABEL if anywhere else _LINE_LABEL).finditer(text):
-        if label[1] == "A":
+        if label[1] in "Aa" and not (run and run[0][1] == "A" and label[1] == "a"):  # which starts parts of A
             run = [label]
-        elif run and LETTERS.index(label[1]) == len(run):
+        elif run and ord(label[1]) - ord(run[0][1]) == len(run):
             run.append(label)
             best = run
     ends = [label.start() for label in best[1:]] + [len(text)]
     return tuple(
         text[label.end() : end].strip().split("\n\n")[0] for label, end in zip(best, ends, strict=False)
     )
+
+
+def inline_answer(stem: str, reference: str, is_choice: bool) -> tuple[tuple[str, ...], int] | None:
+    """The options within a question's own text, as in HLE, and the right one. None if it has none."""
+    if (right := by_label(reference, Choices(tuple(LETTERS)))) is not None:
+        unlisted = ("",) * len(LETTERS) * is_choice
+        readings = (inline_choices(stem), inline_choices(stem, anywhere=True), unlisted)
+        return next(((options, right) for options in readings if right < len(options)), None)
+    options = inline_choices(stem) or inline_choices(stem, anywhere=True)
+    text = label[2] if (label := _LABEL.fullmatch(reference)) else reference
+    fitting = with_text(plain(text), [option.partition("\n")[0] for option in options]) if options else []
+    return (options, fitting[0]) if len(fitting) == 1 and (text in options or not text.isdigit()) else None
 
 
 def by_label(reference: str, choices: Choices) -> int | None:

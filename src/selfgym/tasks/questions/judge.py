@@ -58,10 +58,11 @@ def read_verdict(judgment: str, reply: str = "") -> bool | None:
     if not lines:
         return None
     closing = _CLOSING.search(lines[-1])
-    if found := _VERDICT.fullmatch(closing[0] if closing else lines[-1]):
-        return _says_right(found)
     stated = [found for line in lines if ":" in line and (found := _VERDICT.fullmatch(line))]
     verdicts = set(map(_says_right, stated))
+    if found := _VERDICT.fullmatch(closing[0] if closing else lines[-1]):
+        is_bare = not re.search(r"verdict|judg|:", found[0])  # it may be the answer "yes", quoted
+        return None if is_bare and verdicts - {_says_right(found)} else _says_right(found)
     quoted = stated and stated[0].string.strip("> ") in reply.lower()
     return verdicts.pop() if len(verdicts) == 1 and not quoted else None
 

@@ -21,6 +21,7 @@ _SPELLINGS = (
     "mg milligram|g gram|kg kilogram|"
     "ml milliliter millilitre|l liter litre|s sec second|min minute|h hr hour|ft foot feet|in inch inches|"
     "mi mile|lb pound|oz ounce|mph|km/h kmph kph|m/s|hz|ev|mol|yd yard|yr year|mo month|"
+    "wk week|hp|gm|ly|au|kr|zł|"
     "nm|μm|dm|ms|μs|ns|μg|μl|cl|dl|cc|qt|pt|px|bp|kb|mb|gb|ha|N newton|J joule|K kelvin|V volt|W watt|Ω ohm"
 )
 _UNITS = {name: names.split()[0] for names in _SPELLINGS.split("|") for name in names.split()}
@@ -54,6 +55,7 @@ _FLOAT_DIGITS = 15
 class Quantity(NamedTuple):
     value: Fraction
     unit: str
+    rate: str  # such as "hour" in $5 per hour
     optional: bool  # whether the number means the same without its unit, which "4 July" does not
     digits: int  # significant ones, if it is written with a decimal point
 
@@ -83,16 +85,21 @@ def read_quantity(text: str) -> Quantity | None:
     unit = _unit(tail)
     if unit is None:
         return None
-    optional = unit in _UNITS or (tail.islower() and len(tail.split()) == 1)
+    optional = unit in _UNITS or (tail.islower() and len(tail.split()) == 1 and len(tail) > len(" mv"))
+    rate = unit.removeprefix("per ").replace("hr", "hour") if unit.startswith("per ") else ""
     if found["money"]:
         unit, optional = _UNITS[found["money"].lower().rstrip(".")], True
     decimal = found["decimal"] or ""
     digits = len(re.sub(r"\D", "", decimal).lstrip("0")) if "." in decimal else 0
-    return Quantity(-value if "-" in (found["sign"], found["late_sign"]) else value, unit, optional, digits)
+    return Quantity(
+        -value if "-" in (found["sign"], found["late_sign"]) else value, unit, rate, optional, digits
+    )
 
 
 def same_quantity(answer: Quantity, reference: Quantity) -> bool:
     if answer.unit != reference.unit and reference.unit and (answer.unit or not reference.optional):
+        return False
+    if answer.rate and reference.rate and answer.rate != reference.rate:
         return False
     pairs = [(answer.value, reference.value)]
     if {answer.unit, reference.unit} == {"%", ""}:  # 50% is 50 where a percentage was asked for, or else 0.5
@@ -142,7 +149,7 @@ def _unit(tail: str) -> str | None:
     known = _UNITS.get(base) or (len(base) > 2 and _UNITS.get(base.removesuffix("s")))
     if known:
         first, name = known + power, rest
-    elif not tail.startswith(" ") or (len(name) == 2 and tail.islower()):  # as in 2x, and 1/2 mv
+    elif not tail.startswith(" "):
         return None
     if (
         not re.fullmatch(r"(?:[^\W\d_]|[ /'])*", name)

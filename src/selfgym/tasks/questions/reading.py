@@ -20,7 +20,7 @@ from selfgym.tasks.questions.choices import (
     by_label,
     by_position,
     by_text,
-    inline_choices,
+    inline_answer,
     read_choices,
 )
 from selfgym.tasks.questions.columns import expected_names, find_layout
@@ -127,7 +127,7 @@ class _Reader:
         if choices.texts:
             reference = LETTERS[self.right_option(reference, choices)]
         elif listed := self.listed_options(stem, reference, row):
-            choices, inline, reference = Choices(listed), True, reference.strip("().").upper()
+            choices, inline, reference = Choices(listed[0]), True, LETTERS[listed[1]]
         elif self.decimal_commas and (pointed := _with_point(reference)) != reference:
             reference, has_comma = pointed, True
         picture = row.get(self.layout.image)
@@ -161,16 +161,11 @@ class _Reader:
             )
         return index
 
-    def listed_options(self, stem: str, reference: str, row: dict[Any, Any]) -> tuple[str, ...]:
-        """The options within a question's own text, as in HLE."""
-        if len(reference) > 3 or (right := by_label(reference, Choices(tuple(LETTERS)))) is None:
-            return ()
+    def listed_options(
+        self, stem: str, reference: str, row: dict[Any, Any]
+    ) -> tuple[tuple[str, ...], int] | None:
         kind = column_key(cell_text(row.get(self.layout.answer_type)))
-        if kind == "multiplechoice":
-            readings = (inline_choices(stem), inline_choices(stem, anywhere=True), ("",) * len(LETTERS))
-            return next(options for options in readings if right < len(options))
-        options = () if kind else inline_choices(stem)
-        return options if right < len(options) else ()
+        return inline_answer(stem, reference, bool(kind)) if kind in ("", "multiplechoice") else None
 
     def names_options_by_text(self) -> bool:
         """The answer "A" may be a letter or a blood group. Only the whole file tells."""
