@@ -94,11 +94,13 @@ class _Playthrough:
         return outcome
 
     async def decide(self, observation: Observation) -> tuple[str, Reply, Reading]:
-        done = [step.action for step in self.steps] if self.briefing.form == "command" else []
+        acted = bool(self.steps and self.steps[-1].action)
         for used in count():
             place = f"{len(self.steps)}.{used}" if used else str(len(self.steps))
             reply = await self.call("agent", name := place + self.outputs, await self.request(place))
-            reading = read_reply(reply.text, self.briefing.form, cut_off=reply.finish == "length", done=done)
+            reading = read_reply(
+                reply.text, self.briefing.form, cut_off=reply.finish == "length", follows_command=acted
+            )
             tool_call = self.harness.tool_call(without_thinking(reply.text))
             if tool_call is None or reading.action is not None or used == MAX_TOOL_CALLS_A_STEP:
                 break

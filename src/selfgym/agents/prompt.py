@@ -10,7 +10,7 @@ from selfgym.core.environment import Briefing, Form, Observation
 from selfgym.core.errors import Fault
 from selfgym.core.learning import Trajectory
 from selfgym.core.model import Message
-from selfgym.core.snapshot import TITLE, Snapshot
+from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import count_tokens
 
 PROMPT_VERSION = 1  # raised with any change to the layout or the contract
@@ -25,7 +25,7 @@ def _system(rules: str, form: Form, tools: str, learned: str) -> Message:
         rules.strip(),
         CONTRACTS[form],
         tools,
-        learned and f"{TITLE}\n\n{learned}",
+        titled(learned),
     ]
     return Message("system", "\n\n".join(filter(None, parts)))
 

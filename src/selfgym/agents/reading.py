@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from selfgym.agents.fences import FENCE, shell_blocks
@@ -65,12 +64,12 @@ def without_thinking(reply: str) -> str:
 
 
 def read_reply(
-    reply: str, form: Form = "action", *, cut_off: bool = False, done: Sequence[str | None] = ()
+    reply: str, form: Form = "action", *, cut_off: bool = False, follows_command: bool = False
 ) -> Reading:
-    """`done` holds the episode's earlier actions."""
+    """`follows_command` says that the episode's previous step ran one."""
     reply = reply.replace("\r\n", "\n")
     text = _spoken_beside_blocks(reply) if form == "command" else without_thinking(reply)
-    if form == "command" and (command := _read_command(text, done)):
+    if form == "command" and (command := _read_command(text, follows_command)):
         return command
     reading = _read_answer(text, form, cut_off)
     if form == "command" and reading.action is not None:
@@ -172,7 +171,7 @@ def _spoken_beside_blocks(reply: str) -> str:
     return without_thinking("\n".join(lines)).replace("\0", "<")
 
 
-def _read_command(text: str, done: Sequence[str | None]) -> Reading | None:
+def _read_command(text: str, follows_command: bool) -> Reading | None:
     """The last shell block, a labelled one if there is any."""
     lines = text.split("\n")
     blocks = [b for b in shell_blocks(lines) if b.labelled or not _ANSWER.match(lines[b.start + 1].strip())]
@@ -182,7 +181,7 @@ def _read_command(text: str, done: Sequence[str | None]) -> Reading | None:
     command, reasoning = "\n".join(lines[start + 1 : end]).strip(), "\n".join(lines[:start])
     after = "\n".join(lines[end + 1 :]).translate(_PLAIN)
     # A closing summary may only quote a block, so the agent is asked, once, which it means.
-    if done and done[-1] and (_read_answer(after, "command", False).action or "").upper() == END:
+    if follows_command and (_read_answer(after, "command", False).action or "").upper() == END:
         return Reading()
     scored = _SCORE.search(after)
     return Reading(command, _score(after[scored.end() :]) if scored else None, reasoning.strip())

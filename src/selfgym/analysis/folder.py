@@ -23,7 +23,7 @@ _ROUNDS = pl.Schema(
     | {name: results.EPISODES[name] for name in ("checkpoint", "update")}
 )
 _OWN = pl.Schema({"round": pl.Int64} | {k: v for k, v in results.EPISODES.items() if k not in _ROUNDS})
-_ONE_CHAIN = "SELECT DISTINCT learner FROM rounds WHERE chain != suite AND variant IS NULL"
+_ONE_CHAIN = "SELECT DISTINCT learner, chain FROM rounds WHERE chain != suite AND variant IS NULL"
 _TIP_CHARACTERS = 300
 _EXAMPLE_CHARACTERS = 200
 _KINDS = {None: "update", "train": "rollout", "rollout": "rollout", "gate": "rollout"}
@@ -65,7 +65,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         examples=dict(_examples(reader)),
         looks=tuple(database.get("looks", ())),
         later_looks=database.get("later looks", {}),
-        one_chain=frozenset(name for (name,) in database.rows(_ONE_CHAIN)),
+        one_chain=dict(database.rows(_ONE_CHAIN)),
         model=database.get("models", {}).get(AGENT, {}).get("name", ""),
         warnings=tuple(database.get("warnings", ())),
     )

@@ -36,7 +36,7 @@ def _episodes(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:
 
 
 def _updates(results: Results) -> Iterator[str]:
-    controls = set(results.learners.filter("control")["learner"])
+    controls = results.controls
     for (learner,), own in sorted(results.updates.partition_by("learner", as_dict=True).items()):
         counts, total = dict(own["status"].value_counts().rows()), own.height
         if count := counts.get("failed"):

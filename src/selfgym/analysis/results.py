@@ -120,9 +120,17 @@ class Results:
     examples: Mapping[str, str] = field(default_factory=dict)
     looks: tuple[int, ...] = ()  # the number of runs at the start and after each extension
     later_looks: Mapping[str, int] = field(default_factory=dict)  # how many, at "eval", "tip" and "transfer"
-    one_chain: frozenset[str] = frozenset()  # the learners whose one snapshot plays every suite
+    # The learners whose one snapshot plays every suite, each with its chain's name.
+    one_chain: Mapping[str, str] = field(default_factory=dict)
     model: str = ""
     warnings: tuple[str, ...] = ()  # about how the results came to be
+
+    @property
+    def controls(self) -> list[str]:
+        return self.learners.filter("control")["learner"].to_list()
+
+    def labels_of(self, method: str) -> list[str]:
+        return self.learners.filter(method=method)["learner"].to_list()
 
     @property
     def games(self) -> set[str]:

@@ -73,7 +73,7 @@ def _learner_pairs(
         if name not in known:
             raise InputError(f'There is no learner "{name}" in these results. {suggestion(name, known)}')
     if only is not None:
-        controls = set(only.learners.filter("control")["learner"])
+        controls = only.controls
         chosen = asked or (names[0] if len(names[0]) == 2 else [n for n in names[0] if n not in controls])
         if len(set(chosen)) == 2:
             return [(chosen[0], chosen[1])]

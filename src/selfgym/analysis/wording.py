@@ -67,7 +67,7 @@ def tally(summaries: Sequence[Summary]) -> Iterator[str]:
 
 def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True) -> list[str]:
     """What holds for the verdicts as a whole. Turn `one_run` off beside sentences, which say it."""
-    frozen = set(results.learners.filter(method="frozen")["learner"])
+    frozen = results.labels_of("frozen")
     notes = [ONE_RUN] * (one_run and any(s.runs == 1 and s.gain is not None for s in summaries))
     if (family := max((summary.family for summary in summaries), default=1)) > 1 and not is_evaluation(
         summaries
@@ -80,7 +80,7 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
             f"{decided[0].learner} learns nothing, so its verdict on {decided[0].suite} is a false "
             "alarm, as about one in twenty are, or else the model changed during the run."
         )
-    placebos = set(results.learners.filter(method="placebo")["learner"])
+    placebos = results.labels_of("placebo")
     if helped := [
         s for s in summaries if s.learner in placebos and (s.view, s.verdict) == ("test", "improved")
     ]:

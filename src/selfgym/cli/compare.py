@@ -38,8 +38,8 @@ def compare(
         return
     places = [("A", first, a.model), ("B", second, b.model)] if second else []
     legend = [wrapped(f"{name} is {path}" + f", with {model}" * bool(model)) for name, path, model in places]
-    scripted = dict.fromkeys(note for results in (a, b) for note in warnings_of(results))
-    print_blocks([*map(wrapped, scripted), "\n".join(legend), *_blocks(rows, by)])
+    warnings = dict.fromkeys(note for results in (a, b) for note in warnings_of(results))
+    print_blocks([*map(wrapped, warnings), "\n".join(legend), *_blocks(rows, by)])
 
 
 def _blocks(rows: list[dict[str, Any]], by: Basis) -> Iterator[str]:

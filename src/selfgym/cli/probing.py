@@ -44,10 +44,12 @@ def probe_of(
     return Probe(stored_plan(folder, changes), episodes, games or (), other)
 
 
-def play(folder: Path, probe: "Probe", trials: Sequence["Trial"]) -> None:
+def play(folder: Path, probe: "Probe", wanted: Sequence["Trial"]) -> None:
     from selfgym.cli.progress import with_progress
+    from selfgym.engine.probes import distinct
     from selfgym.report.keeping import reporting
 
+    trials = distinct(wanted)
     warn(f"Playing {sum(len(trial.tasks) for trial in trials):,} episodes, less those that are stored.")
     with reporting(folder):
         with_progress(partial(probe.play, folder, trials))

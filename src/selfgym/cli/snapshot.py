@@ -9,7 +9,7 @@ import typer
 from selfgym.cli import flags, probing
 from selfgym.cli.terminal import say, show_table, warn
 from selfgym.core.errors import InputError
-from selfgym.core.snapshot import TITLE, Snapshot
+from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import counted
 
 app = typer.Typer(help="List, show, compare, export and evaluate stored snapshots.", no_args_is_help=True)
@@ -49,7 +49,7 @@ def show(folder: flags.Folder, name: probing.Name) -> None:
     """Print a snapshot's text as the agent reads it, and name its tools and weights."""
     snapshot = _load(folder, name)
     if snapshot.text:
-        say(f"{TITLE}\n\n{snapshot.text}")
+        say(titled(snapshot.text))
     else:
         warn("It has no text.")
     for path, data in snapshot.items():
@@ -108,13 +108,12 @@ def evaluate(
     from selfgym.analysis.folder import read_run
     from selfgym.analysis.wording import SCRIPTED
     from selfgym.cli.stats import print_evaluations
-    from selfgym.engine.probes import distinct
     from selfgym.store.reader import Reader
     from selfgym.store.versions import find_versions
 
     probe = probing.probe_of(folder, episodes, base_url, sets, games, model)
     with Reader(folder) as reader:
-        trials = distinct(probe.evaluation(reader, find_versions(reader, name), view))
+        trials = list(probe.evaluation(reader, find_versions(reader, name), view))
     probing.play(folder, probe, trials)
     if (probe.model or probe.plan.experiment.model).is_scripted:
         say(f"{SCRIPTED}\n")

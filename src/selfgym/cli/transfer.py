@@ -15,12 +15,11 @@ def transfer(
     """Evaluate what was learned on each suite on the others, or with another model."""
     from selfgym.analysis.folder import read_run
     from selfgym.cli.stats import print_transfer
-    from selfgym.engine.probes import distinct
     from selfgym.store.reader import Reader
     from selfgym.store.versions import find_versions
 
     probe = probing.probe_of(folder, episodes, base_url, sets, games, model)
     with Reader(folder) as reader:
-        trials = distinct(probe.transfer(reader, find_versions(reader, name)))
+        trials = list(probe.transfer(reader, find_versions(reader, name)))
     probing.play(folder, probe, trials)
     print_transfer(read_run(folder, steps=False))

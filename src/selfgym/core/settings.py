@@ -66,7 +66,7 @@ def _options_model(factory: Callable[..., object], given: tuple[str, ...]) -> ty
 
 
 def _explain(root: type[BaseModel], error: ErrorDetails) -> str:
-    path, known = _locate(root, error["loc"])
+    path, known, table = _locate(root, error["loc"])
     if error["type"] == "extra_forbidden":
         key = str(error["loc"][-1])
         fix = "Move it above the first [table]." if key in root.model_fields else suggestion(key, known)
@@ -77,7 +77,6 @@ def _explain(root: type[BaseModel], error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         return f"{path}: {message}." if path else f"{message}."
     if error["type"] == "model_type":
-        table = _table_at(root, error["loc"])
         keys = [name for name, field in table.model_fields.items() if field.is_required()] if table else []
         message = (
             "Input should be a table"
@@ -86,8 +85,10 @@ def _explain(root: type[BaseModel], error: ErrorDetails) -> str:
     return f"{path} = {error['input']!r:.80}: {message.replace('Input', 'it', 1)}."
 
 
-def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, list[str]]:
-    """The dotted path of an error, and the keys that the table holding its last part accepts."""
+def _locate(
+    root: type[BaseModel], location: tuple[int | str, ...]
+) -> tuple[str, list[str], type[BaseModel] | None]:
+    """An error's dotted path, the keys that the table holding its last part accepts, and the table there."""
     path, known = "", list(root.model_fields)
     table: type[BaseModel] | None = root
     for index, part in enumerate(location):
@@ -97,16 +98,9 @@ def _locate(root: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str
             known = list(table.model_fields)
             if part in known or index == len(location) - 1:
                 path += f".{part}"
-                table = _table_in(table.model_fields[part].annotation) if part in known else None
-    return path.removeprefix("."), known
-
-
-def _table_at(root: type[BaseModel], location: tuple[int | str, ...]) -> type[BaseModel] | None:
-    table: type[BaseModel] | None = root
-    for part in location:
-        if table is not None and isinstance(part, str) and part in table.model_fields:
-            table = _table_in(table.model_fields[part].annotation)
-    return table
+            if part in known:
+                table = _table_in(table.model_fields[part].annotation)
+    return path.removeprefix("."), known, table
 
 
 def _table_in(annotation: object) -> type[BaseModel] | None:

@@ -18,7 +18,6 @@ from selfgym.core.errors import UnusableReply
 from selfgym.core.seeds import digest
 from selfgym.core.text import count_tokens, well_formed
 
-TITLE = "# From your earlier experience"  # above the text, in a prompt
 MAX_FILES = 20_000
 MAX_BYTES = 1_000_000_000
 _BAD_PATH = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(^|/)\.{0,2}(/|$)")
@@ -117,6 +116,11 @@ class Snapshot(Mapping[str, bytes]):
         headings = {_heading(path) for path in self.learned} - {""}
         items = sum(self._blobs[path].tokens + 1 for path in self.learned)
         return items + sum(count_tokens(f"## {title}") + 1 for title in headings)
+
+
+def titled(text: str) -> str:
+    """A snapshot's text as it stands in a prompt."""
+    return text and f"# From your earlier experience\n\n{text}"
 
 
 def blobs_of(snapshot: Snapshot, folder: str = "") -> dict[str, Blob]:

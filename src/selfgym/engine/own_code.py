@@ -7,12 +7,11 @@ from pathlib import Path
 from selfgym.core.errors import InputError
 from selfgym.core.plugins import code_digest
 from selfgym.engine.plan import Plan
-from selfgym.store.writer import Store
+from selfgym.store.writer import FINISHED, Store
 
-_PLAYED = "SELECT 1 FROM episodes e JOIN rounds r ON r.id = e.round WHERE status != 'missing' AND suite = ?"
+_PLAYED = f"SELECT 1 {FINISHED} AND suite = ?"
 _LEARNED = "SELECT 1 FROM updates WHERE proposed IS NOT NULL AND learner = ?"
-_PROBED = """SELECT 1 FROM episodes e JOIN rounds r ON r.id = e.round
-    WHERE status != 'missing' AND (view IN ('tip', 'transfer') OR variant LIKE 'eval.%')"""
+_PROBED = f"SELECT 1 {FINISHED} AND (view IN ('tip', 'transfer') OR variant LIKE 'eval.%')"
 _ANSWERED = "SELECT 1 FROM calls WHERE ? IS NOT NULL"
 
 _log = logging.getLogger("selfgym")

@@ -129,7 +129,7 @@ class _Painter:
     def __init__(self, results: Results, summaries: Sequence[Summary]) -> None:
         self._results, self._summaries = results, summaries
         names = list(dict.fromkeys(summary.learner for summary in summaries))
-        frozen = set(results.learners.filter(method="frozen")["learner"])
+        frozen = results.labels_of("frozen")
         # A built-in learner has the same colour in every report.
         colours = {name: _COLOURS[_USUAL.index(name)] for name in names if name in _USUAL}
         free = cycle([colour for colour in _COLOURS if colour not in colours.values()])

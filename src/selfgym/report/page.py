@@ -71,7 +71,7 @@ def render_results(results: Results, reader: Reader | None) -> str:
 
 def live_data(reader: Reader, results: Results) -> dict[str, Any]:
     names = [str(line[0].lineage) for line in records.timelines(reader, results)]
-    index = records.listed(records.episode_index(reader, results))
+    index = records.listed(records.episode_index(results))
     return {"live": True, "state": state_of(reader), "index": index, "chains": names}
 
 
@@ -84,7 +84,7 @@ def state_of(reader: Reader) -> str:
 
 
 def _embedded(reader: Reader, results: Results) -> tuple[dict[str, Any], list[str]]:
-    index = records.episode_index(reader, results)
+    index = records.episode_index(results)
     played = (
         (number, records.episode_record(reader, number, False)) for number in records.by_interest(index)
     )

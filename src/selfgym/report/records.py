@@ -25,10 +25,8 @@ _MOST_CHANGES, _MOST_SOURCES = 40, 30
 _COLUMNS = "id run chain suite learner view variant checkpoint task score status steps failed misjudged"
 
 
-def episode_index(reader: Reader, results: Results) -> pl.DataFrame:
+def episode_index(results: Results) -> pl.DataFrame:
     """`misjudged` is a train episode's largest gap between a self-score and its reward."""
-    sql = "SELECT DISTINCT learner, chain FROM rounds WHERE chain != suite AND variant IS NULL"
-    together = dict(reader.database.rows(sql))
     gap = (pl.col("self_score") - pl.col("reward")).abs().max()
     misjudged = results.steps.group_by("id").agg(misjudged=gap)
     failed = (
@@ -36,26 +34,24 @@ def episode_index(reader: Reader, results: Results) -> pl.DataFrame:
         | (pl.sum_horizontal(FAILURES) > 0)
         | (pl.col("score") < pl.col("threshold"))
     )
-    is_control, not_test = pl.col("learner").is_in(controls(results)), pl.col("view") != "test"
+    is_control, not_test = pl.col("learner").is_in(results.controls), pl.col("view") != "test"
     return (
         results.episodes.join(misjudged, on="id", how="left")
         .join(results.tasks.unique(["suite", "task"]), on=["suite", "task"], how="left")
         .with_columns(
             failed=failed.fill_null(False),
-            chain=pl.col("learner").replace_strict(together, default=pl.col("suite"), return_dtype=pl.String),
+            chain=pl.col("learner").replace_strict(
+                results.one_chain, default=pl.col("suite"), return_dtype=pl.String
+            ),
         )
         .sort(is_control, "suite", "learner", "run", not_test, "view", "checkpoint", "task", "id")
         .select(_COLUMNS.split())
     )
 
 
-def controls(results: Results) -> list[str]:
-    return results.learners.filter("control")["learner"].to_list()
-
-
 def timelines(reader: Reader, results: Results) -> list[list[Version]]:
     """The chains that have been updated, the most telling first."""
-    last = controls(results)
+    last = results.controls
     updated = [versions for versions in chains(reader).values() if versions[1:]]
     return sorted(updated, key=lambda line: (line[0].lineage.run, line[0].lineage.learner in last))
 

@@ -21,6 +21,7 @@ from selfgym.store.database import Database
 from selfgym.store.reader import REPLY_COLUMNS, Owner, Reader, Transcript
 from selfgym.store.records import JUDGE, Lineage, Round, Update, learner_model
 from selfgym.store.schema import MARK
+from selfgym.store.spending import known_sum
 
 _ADD_CALL = {
     owner: f'INSERT INTO calls ("{owner}", role, name, time, usd, {REPLY_COLUMNS}) VALUES (?{", ?" * 15})'
@@ -30,7 +31,7 @@ _UPDATE_COLUMNS = Update.__struct_fields__
 _ROUND = (
     "run = ? AND chain = ? AND learner = ? AND view = ? AND checkpoint = ? AND variant IS ? AND suite = ?"
 )
-_FINISHED = "FROM episodes e JOIN rounds r ON r.id = e.round WHERE status != 'missing'"
+FINISHED = "FROM episodes e JOIN rounds r ON r.id = e.round WHERE status != 'missing'"
 _REPRICE_CALLS = f"""
     UPDATE calls SET usd = priced(input_tokens, cached_tokens, cache_write_tokens, output_tokens)
     WHERE ? = CASE role
@@ -38,9 +39,9 @@ _REPRICE_CALLS = f"""
             SELECT r.model FROM episodes e JOIN rounds r ON r.id = e.round WHERE e.id = calls.episode)
         WHEN 'learner' THEN (SELECT '{learner_model("")}' || learner FROM updates WHERE id = calls."update")
         ELSE '{JUDGE}' END"""
-_REPRICE_EPISODES = """
+_REPRICE_EPISODES = f"""
     UPDATE episodes SET usd = (
-        SELECT CASE count(usd) WHEN count(*) THEN total(usd) END FROM calls
+        SELECT {known_sum("usd")} FROM calls
         WHERE episode = episodes.id AND role = 'agent')
     WHERE round IN (SELECT id FROM rounds WHERE model = ?)"""
 
@@ -68,7 +69,7 @@ class Store(Reader):
 
     def is_blank(self) -> bool:
         """An episode can finish without a stored call, as when one of Harbor's agents plays it."""
-        return not (self.database.one("SELECT 1 FROM calls") or self.database.one(f"SELECT 1 {_FINISHED}"))
+        return not (self.database.one("SELECT 1 FROM calls") or self.database.one(f"SELECT 1 {FINISHED}"))
 
     def clear(self) -> None:
         with self.database.transaction():
@@ -77,10 +78,10 @@ class Store(Reader):
 
     def count_scheduled(self) -> int:
         """The plan's own episodes that are finished."""
-        return int(self.database.one(f"SELECT count(*) {_FINISHED} AND variant IS NULL")[0])
+        return int(self.database.one(f"SELECT count(*) {FINISHED} AND variant IS NULL")[0])
 
     def finished_tasks(self, round: Round) -> set[str]:
-        return {task for (task,) in self.database.rows(f"SELECT task {_FINISHED} AND {_ROUND}", _key(round))}
+        return {task for (task,) in self.database.rows(f"SELECT task {FINISHED} AND {_ROUND}", _key(round))}
 
     def open_round(self, round: Round, snapshot: str) -> int:
         row = self.database.one(f"SELECT id, snapshot FROM rounds WHERE {_ROUND}", _key(round))

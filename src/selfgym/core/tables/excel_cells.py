@@ -32,10 +32,10 @@ def value_text(value: object) -> str:
 
 def shown_text(value: object, format: str | None) -> str:
     """Rounded, padded with zeros, as a percentage or as a time. Any other format leaves the value."""
-    text = value_text(value)
+    text, format = value_text(value), (format or "")[:_LONGEST_FORMAT].partition(";")[0]
     if isinstance(value, time | datetime | timedelta):
-        return _shown_moment(value, (format or "")[:_LONGEST_FORMAT].partition(";")[0].lower()) or text
-    if isinstance(value, bool) or not isinstance(value, int | float) or not (found := _digits(format or "")):
+        return _shown_moment(value, format.lower()) or text
+    if isinstance(value, bool) or not isinstance(value, int | float) or not (found := _digits(format)):
         return text
     needed, optional = len(found["needed"] or ""), len(found["optional"] or "")
     number = Decimal(text).scaleb(2 * len(found["percent"]))
@@ -67,4 +67,4 @@ def _shown_moment(value: time | datetime | timedelta, format: str) -> str:
 
 @lru_cache(maxsize=256)
 def _digits(format: str) -> re.Match[str] | None:
-    return _DIGITS.fullmatch(_DRESS.sub("", format[:_LONGEST_FORMAT].partition(";")[0]))
+    return _DIGITS.fullmatch(_DRESS.sub("", format))

@@ -8,7 +8,7 @@ from typing import Any
 from selfgym.core.environment import END
 from selfgym.core.episode import Episode, Guest, Keep, Status, Step
 from selfgym.core.model import Reply
-from selfgym.core.snapshot import TITLE, Snapshot
+from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import clip, well_formed
 from selfgym.tasks.config import HarborConfig
 from selfgym.tasks.harbor.trial import Trial, grade_of
@@ -35,7 +35,7 @@ class HarborGuest(Guest):
             agent |= {"model_name": model, "base_url": base_url}
         trial = Trial(self._task, self._config)
         try:
-            await trial.start(agent, snapshot.text and f"{TITLE}\n\n{snapshot.text}")
+            await trial.start(agent, titled(snapshot.text))
             result = await trial.result()
             steps = self._keep_steps(_agent_turns(trial), result.get("agent_result") or {}, model, keep)
             grade = grade_of(result, self._scoring, retried=False)

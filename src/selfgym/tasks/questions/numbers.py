@@ -113,8 +113,8 @@ def same_quantity(answer: Quantity, reference: Quantity) -> bool:
 def _noise(*both: Quantity) -> Fraction:
     """The last of a float's digits is noise. A spreadsheet keeps 15, which must do for a third."""
     digits = max(quantity.digits for quantity in both)
-    endless = any(pow(10, _LONGEST, quantity.value.denominator) for quantity in both)
-    if digits == _FLOAT_DIGITS and endless:
+    endless = (pow(10, _LONGEST, quantity.value.denominator) for quantity in both)
+    if digits == _FLOAT_DIGITS and any(endless):
         return Fraction(10, 10**_FLOAT_DIGITS)
     return Fraction(digits > _FLOAT_DIGITS, 10**_FLOAT_DIGITS)
 
