@@ -15,6 +15,7 @@ class WorstFirst:
             raise UnusableReply("The lesson was empty.")
         path = f"memory/lessons/{experience.update:06}.md"
         snapshot = snapshot.remember(path, f"- {lesson[:400]}", [worst.episode])
-        while len(lessons := snapshot.learned) > self.most or snapshot.tokens > lab.room:
-            snapshot = snapshot.edit({lessons[0]: None})  # the oldest goes
+        lessons = [name for name in snapshot.learned if name.startswith("memory/")]
+        while len(lessons) > self.most or snapshot.tokens > lab.room:
+            snapshot = snapshot.edit({lessons.pop(0): None})  # the oldest goes
         return snapshot

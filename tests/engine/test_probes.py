@@ -106,6 +106,10 @@ def test_a_snapshot_is_judged_against_the_first_on_seeds_that_nothing_else_playe
     assert "summary, run 0, checkpoint 2, on forage test" in (tmp_path / "report.html").read_text()
     again = selfgym("snapshot", "eval", tmp_path, "summary", "--episodes", 3).stdout
     assert all(part in " ".join(again.split()) for part in ("over 7 tasks", "over 3 tasks", "2 comparisons"))
+    lenient = selfgym("snapshot", "eval", tmp_path, "summary@2", "--view", "lenient", "--episodes", 7).stdout
+    assert "lenient" in lenient
+    assert load(tmp_path).episodes.filter(view="lenient", checkpoint=2).height == 7
+    assert load(tmp_path).stats.equals(stats)
 
 
 def test_another_model_needs_neither_the_first_ones_server_nor_the_projects_old_place(tmp_path):

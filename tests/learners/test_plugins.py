@@ -43,6 +43,16 @@ def test_the_examples_are_short_sound_and_run(tmp_path, monkeypatch):
     assert "5 runs" in selfgym("plan", EXAMPLES / "study.toml").stdout
 
 
+def test_the_example_learner_drops_its_lessons_and_not_the_system_prompt(tmp_path):
+    (tmp_path / "start").mkdir()
+    (tmp_path / "start" / "system.md").write_text("Be kind.")
+    learner = {"name": f"{EXAMPLES}/custom_learner.py:WorstFirst", "most": 2}
+    with Server(lambda body: "Answer: cheat, Score: 0" if system_of(body) else "Copy it.") as server:
+        found = run(games(server, learners=[learner], start=str(tmp_path / "start")), tmp_path / "run")
+    kept = ("system.md", "memory/lessons/000002.md", "memory/lessons/000003.md")
+    assert found.snapshot("WorstFirst").learned == kept
+
+
 def test_the_published_gepa_package_fits_as_a_learner(tmp_path):
     pytest.importorskip("gepa")
     learner = {"name": f"{EXAMPLES}/gepa_learner.py:Gepa", "rollouts": 12}
@@ -162,4 +172,5 @@ def test_a_snapshot_past_its_limits_is_a_failed_update_and_its_text_stays_text(t
     assert run(games(learners=[f"{__file__}:Hoarder"]), tmp_path).updates["status"].to_list() == [
         "failed"
     ] * 3 + ["changed"]
-    assert selfgym("snapshot", "show", tmp_path, "Hoarder").stdout.endswith("\n\ufffd[2J\n")
+    shown = selfgym("snapshot", "show", tmp_path, "Hoarder").stdout
+    assert shown == "# From your earlier experience\n\n\ufffd[2J\n"
