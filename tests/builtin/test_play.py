@@ -7,7 +7,7 @@ import pytest
 
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
 from selfgym.tasks.builtin import generate
 from selfgym.tasks.builtin.solution import solve_script
 from selfgym.tasks.builtin.suite import FAMILIES, drafts

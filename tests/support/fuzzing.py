@@ -13,8 +13,8 @@ from selfgym.games.registry import GAMES, load_game
 from selfgym.learners.ace import Curation
 from selfgym.learners.replies import read_json as read_learner_reply
 from selfgym.learners.tips import read_tips
+from selfgym.machines.files import File
 from selfgym.models.remote.failures import from_response
-from selfgym.sandbox.files import File
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.questions.graders.base import Answered
 from selfgym.tasks.questions.graders.code import code_in

@@ -17,7 +17,7 @@ from selfgym.core.snapshot import SKILL_FILES, Snapshot, blobs_of, code_of
 from selfgym.core.text import clip
 
 if TYPE_CHECKING:
-    from selfgym.sandbox import Completed
+    from selfgym.machines.pipes import Completed
 
 MAX_TOOL_CALLS_PER_STEP = 5
 MAX_TOOL_OUTPUT = 8_000  # This counts characters.
@@ -103,7 +103,7 @@ class SnapshotTools:
 
 async def run_program(snapshot: Snapshot, path: str, stdin: bytes, arguments: list[str]) -> "Completed":
     """Run one of the snapshot's programs in a new sandbox that holds all of them."""
-    from selfgym.sandbox import run_once
+    from selfgym.machines.sandbox import run_once
 
     files = {name: blob.data for name, blob in code_of(snapshot).items()}
     command = [f"/harness/{path}", *arguments]

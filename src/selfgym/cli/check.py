@@ -56,8 +56,8 @@ def _machine() -> Iterator[tuple[str, str]]:
     from selfgym.agents.outside.installation import find_preset_program
     from selfgym.agents.outside.presets import PRESETS
     from selfgym.core.plugins import is_installed
-    from selfgym.sandbox import require_sandbox
-    from selfgym.sandbox.layout import SYSTEM_PATH
+    from selfgym.machines.sandbox import require_sandbox
+    from selfgym.machines.sandbox.layout import SYSTEM_PATH
 
     try:
         require_sandbox()
@@ -176,7 +176,7 @@ def _prove(task_set: _TaskSet) -> int:
 
 
 def _require_means(terminal: list["Task"], questions: list["Question"], config: "TasksConfig") -> None:
-    from selfgym.sandbox import require_sandbox
+    from selfgym.machines.sandbox import require_sandbox
     from selfgym.tasks.harbor import check_harbor
 
     if terminal and config.harbor:

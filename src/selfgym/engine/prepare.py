@@ -12,7 +12,8 @@ from selfgym.engine.context import Prepared
 from selfgym.engine.executors.local import Executor
 from selfgym.engine.executors.outside import OutsideExecutor
 from selfgym.experiment.plan import Plan
-from selfgym.sandbox import hide, remove_leftovers, require_sandbox
+from selfgym.machines.sandbox import hide, require_sandbox
+from selfgym.machines.scratch import remove_leftovers
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT
 from selfgym.store.schema import DATABASE

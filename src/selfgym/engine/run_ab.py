@@ -24,7 +24,7 @@ from selfgym.engine.resume.opening import create_folder, open_existing_folder
 from selfgym.engine.scheduling import run_to_end
 from selfgym.experiment.ab.agent_files import AbSide
 from selfgym.experiment.ab.plan import CANDIDATE, AbPlan
-from selfgym.sandbox import require_sandbox
+from selfgym.machines.sandbox import require_sandbox
 from selfgym.store import baselines
 from selfgym.store.folder import RunFolder
 from selfgym.store.records import ChainKey, Round

@@ -22,8 +22,8 @@ from selfgym.engine.scheduling import run_to_end, side_by_side
 from selfgym.experiment.fingerprint import changes, model_identity
 from selfgym.experiment.plan import MAX_EPISODES, Plan
 from selfgym.experiment.suites import Suite
+from selfgym.machines.sandbox import require_sandbox
 from selfgym.models.config import ModelConfig
-from selfgym.sandbox import require_sandbox
 from selfgym.store.chains import ChainSnapshot
 from selfgym.store.folder import RunFolder
 from selfgym.store.history import has_used_model

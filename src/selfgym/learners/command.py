@@ -17,7 +17,7 @@ from selfgym.core.files import read_tail
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.snapshot_folder import read_folder, write_folder
-from selfgym.sandbox.scratch import scratch_folder
+from selfgym.machines.scratch import scratch_folder
 
 _KEPT_OUTPUT = 2_000  # This much of the end of the program's output goes in the update's note.
 

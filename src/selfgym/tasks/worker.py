@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from selfgym.core.errors import Fault
-from selfgym.sandbox.own_python import start_own_python
+from selfgym.machines.sandbox.own_python import start_own_python
 
 _START_SECONDS = 180
 # On a busy machine, work may take this many times as long as the processor time that it is allowed.

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from selfgym.core.settings import Settings
-from selfgym.sandbox.files import is_plain_path
+from selfgym.machines.files import is_plain_path
 
 # These settings may change when a run is resumed. Mounts say where the agent's files are, and a change to
 # those files is warned of, as for a plug-in.

@@ -15,7 +15,7 @@ from urllib.parse import quote, unquote
 from selfgym.core.blob import Blob
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.snapshot import HOME, HOME_DETAILS, MAX_BYTES, MAX_FILES, Snapshot, blobs_of
-from selfgym.sandbox.files import is_plain_path
+from selfgym.machines.files import is_plain_path
 
 # A snapshot's paths cannot hold these, so they are written as in an address.
 _ESCAPED = re.compile(r"[\x00-\x1f\x7f\\:\udc80-\udcff]|%(?=[0-9A-Fa-f]{2})")

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from selfgym.agents.outside.home import Home
-from selfgym.sandbox.files import MODIFIED
-from selfgym.sandbox.sharing import give_to_sandbox, new_shared_folder
+from selfgym.machines.files import MODIFIED
+from selfgym.machines.sandbox.sharing import give_to_sandbox, new_shared_folder
 
 _MOST_UNUSED = 4
 

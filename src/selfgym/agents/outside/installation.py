@@ -12,7 +12,7 @@ from selfgym.agents.outside.presets import PRESETS, Preset
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.seeds import digest
-from selfgym.sandbox.layout import SYSTEM_PATH, is_system_path
+from selfgym.machines.sandbox.layout import SYSTEM_PATH, is_system_path
 
 _NOT_CODE = {".git", "__pycache__"}
 _LIBRARIES = {"site-packages", "node_modules"}

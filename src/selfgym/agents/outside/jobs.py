@@ -13,9 +13,9 @@ from selfgym.core.environment import END, StepEnvironment, require_usable_reward
 from selfgym.core.episode import Step, StepOutcome
 from selfgym.core.text import clip
 from selfgym.core.thinking import without_thinking
+from selfgym.machines.files import File
 from selfgym.models.remote.tool_calls import ToolCall
 from selfgym.models.remote.wire import parse, table
-from selfgym.sandbox.files import File
 
 _LONGEST_BARE_ANSWER = 300
 _LONGEST_OBSERVATION = 8_000

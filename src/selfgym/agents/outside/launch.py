@@ -19,8 +19,8 @@ from selfgym.agents.outside.task_home import TaskHome
 from selfgym.core.errors import UnusableReply
 from selfgym.core.snapshot import MAX_FILES, Snapshot, adapter_of, titled
 from selfgym.core.text import clip, well_formed
-from selfgym.sandbox import layout
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
+from selfgym.machines.sandbox import layout
 
 DEFAULT_SECONDS = 600
 _DUMMY_KEY = "selfgym-dummy-key"

@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from selfgym.sandbox import Sandbox, layout
-from selfgym.sandbox.container import in_folder
-from selfgym.sandbox.extras import AGENT_FOLDER
-from selfgym.sandbox.files import File, write_file
+from selfgym.machines.extras import AGENT_FOLDER
+from selfgym.machines.files import File, write_file
+from selfgym.machines.runner import in_folder
+from selfgym.machines.sandbox import Sandbox, layout
 
 # A sandbox has a loopback of its own, so every episode can have the same address.
 _PRIVATE_PORT = 8471

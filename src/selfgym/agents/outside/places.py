@@ -15,11 +15,11 @@ from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.outside.task_home import TaskHome
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.snapshot import MOUNT, MOUNT_NAME, Snapshot, blobs_of
-from selfgym.sandbox import Sandbox, require_sandbox
-from selfgym.sandbox.extras import AGENT_FOLDER, Extras
-from selfgym.sandbox.files import File
-from selfgym.sandbox.scratch import scratch_folder
-from selfgym.sandbox.sharing import new_shared_folder, reachable
+from selfgym.machines.extras import AGENT_FOLDER, Extras
+from selfgym.machines.files import File
+from selfgym.machines.sandbox import Sandbox, require_sandbox
+from selfgym.machines.sandbox.sharing import new_shared_folder, reachable
+from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 
 # An overlay starts at once, but its folders cannot be renamed. So a home that is quick to copy is copied.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from selfgym.agents.outside.machines import AgentMachine
 from selfgym.core.errors import Fault
 from selfgym.core.text import clip
-from selfgym.sandbox.container import KILLED
-from selfgym.sandbox.pipes import InputPipe, OutputPipe
+from selfgym.machines.pipes import InputPipe, OutputPipe
+from selfgym.machines.runner import KILLED
 
 MAX_PRINTED = 100_000_000
 _KEPT_OUTPUT = 1_000_000  # Of longer output, the start and the end are kept.

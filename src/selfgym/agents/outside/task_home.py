@@ -6,9 +6,9 @@ So what the task keeps in its home is linked into the agent's, and what the agen
 from collections.abc import Sequence
 from pathlib import Path
 
-from selfgym.sandbox import layout
-from selfgym.sandbox.container import Container
-from selfgym.sandbox.extras import AGENT_FOLDER, HOME
+from selfgym.machines.extras import AGENT_FOLDER, HOME
+from selfgym.machines.runner import Runner
+from selfgym.machines.sandbox import layout
 
 # The arguments are the task's home, and the names in it that only lead to the agent's mounts.
 _LINK = f"""shopt -s dotglob nullglob; from=$1; shift
@@ -26,7 +26,7 @@ cd {HOME} && mkdir -p "$1" && find . -mindepth 1 -newercc {AGENT_FOLDER}/began -
 
 
 class TaskHome:
-    def __init__(self, container: Container, folder: str | None) -> None:
+    def __init__(self, container: Runner, folder: str | None) -> None:
         self._container = container
         self._folder = folder or layout.VARIABLES["HOME"]
 

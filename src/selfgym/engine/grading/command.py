@@ -18,7 +18,7 @@ from selfgym.engine.scheduling import run_to_end
 from selfgym.experiment.fingerprint import differences, identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites.moment import Moment
-from selfgym.sandbox import hide, require_sandbox
+from selfgym.machines.sandbox import hide, require_sandbox
 from selfgym.store.folder import RunFolder
 from selfgym.store.grades import GradedEpisode
 from selfgym.store.reader import read_conditions

@@ -9,7 +9,7 @@ from typing import Any
 
 from selfgym.core.errors import InputError
 from selfgym.core.rng import Rng
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
 from selfgym.tasks.builtin.draft import Draft, Redraw
 from selfgym.tasks.builtin.families import archives, builds, config, data, files, git, logs, scripts
 from selfgym.tasks.builtin.house import House, draw_house, handbook

@@ -11,7 +11,7 @@ from selfgym.core.model import Ask
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.snapshot_folder import write_folder
 from selfgym.core.text import clip
-from selfgym.sandbox import Completed
+from selfgym.machines.pipes import Completed
 from selfgym.tasks.config import HarborConfig
 from selfgym.tasks.harbor.trial import HarborTrial, grade_of
 from selfgym.tasks.terminal.base import MAX_OUTPUT, TOOLS, BaseTerminalEnvironment

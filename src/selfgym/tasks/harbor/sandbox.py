@@ -7,8 +7,8 @@ from typing import Any
 from harbor.environments.base import BaseEnvironment, ExecResult
 from harbor.environments.capabilities import EnvironmentCapabilities
 
-from selfgym.sandbox import Sandbox, require_sandbox
-from selfgym.sandbox.files import File, read_file, unpack, write_file
+from selfgym.machines.files import File, read_file, unpack, write_file
+from selfgym.machines.sandbox import Sandbox, require_sandbox
 from selfgym.tasks.terminal.build import build, limits_for, write_folder_in
 from selfgym.tasks.terminal.task import TerminalTask
 

@@ -13,7 +13,7 @@ from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
 from selfgym.core.files import read_tail
 from selfgym.core.text import clip
-from selfgym.sandbox.scratch import scratch_folder
+from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.config import HarborConfig
 from selfgym.tasks.harbor import MIN_SECRET_LENGTH, environment_fields, require_harbor
 from selfgym.tasks.terminal.base import MAX_VERIFIER_OUTPUT

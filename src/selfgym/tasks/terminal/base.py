@@ -11,8 +11,8 @@ from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip
-from selfgym.sandbox import Completed
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
+from selfgym.machines.pipes import Completed
 from selfgym.tasks.terminal.listings import repeatable
 from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask

@@ -5,9 +5,8 @@ import posixpath
 from collections.abc import Mapping
 
 from selfgym.core.errors import Fault
-from selfgym.sandbox import Limits
-from selfgym.sandbox.container import Container
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
+from selfgym.machines.runner import Limits, Runner
 from selfgym.tasks.terminal.config import Healthcheck, Machine
 from selfgym.tasks.terminal.image import CopyStep, Image, RunStep
 
@@ -22,7 +21,7 @@ def limits_for(machine: Machine) -> Limits:
     return Limits(memory=memory_mb << 20) if memory_mb else Limits()
 
 
-async def build(container: Container, image: Image, seconds: float) -> list[str]:
+async def build(container: Runner, image: Image, seconds: float) -> list[str]:
     """Runs the image's steps, and returns notes on how the machine differs from the real image."""
     notes = [f"The host's system stood in for the image {image.base}."] if image.base else []
     notes += image.notes
@@ -41,11 +40,11 @@ async def build(container: Container, image: Image, seconds: float) -> list[str]
     return notes
 
 
-async def write_folder_in(container: Container, folder: str, files: Mapping[str, File]) -> None:
+async def write_folder_in(container: Runner, folder: str, files: Mapping[str, File]) -> None:
     await container.write_files({posixpath.join(folder, path): file for path, file in files.items()})
 
 
-async def await_health(container: Container, check: Healthcheck, image: Image) -> None:
+async def await_health(container: Runner, check: Healthcheck, image: Image) -> None:
     loop = asyncio.get_running_loop()
     start_period_end = loop.time() + check.start_period_sec
     failures = 0
@@ -65,19 +64,19 @@ async def await_health(container: Container, check: Healthcheck, image: Image) -
         await asyncio.sleep(check.interval_sec)
 
 
-async def _copy(container: Container, step: CopyStep) -> None:
+async def _copy(container: Runner, step: CopyStep) -> None:
     if step.single and not await _is_folder(container, step.target):
         await container.write_files({step.target: next(iter(step.files.values()))})
     else:
         await write_folder_in(container, step.target, step.files)
 
 
-async def _is_folder(container: Container, path: str) -> bool:
+async def _is_folder(container: Runner, path: str) -> bool:
     done = await container.run(["test", "-d", path], timeout=None)
     return done.status == 0
 
 
-async def _run(container: Container, step: RunStep) -> str:
+async def _run(container: Runner, step: RunStep) -> str:
     """Runs a step. Returns the last line of its output if it fails, and "" if it succeeds."""
     variables = {**_FAIL_FAST, **step.variables}
     done = await container.run(

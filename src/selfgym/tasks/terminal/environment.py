@@ -7,12 +7,13 @@ from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.model import Ask
 from selfgym.core.snapshot import Snapshot
-from selfgym.sandbox import Completed, Sandbox
-from selfgym.sandbox.container import Container
-from selfgym.sandbox.extras import Extras
-from selfgym.sandbox.files import File
-from selfgym.sandbox.layout import SYSTEM_PATH
-from selfgym.sandbox.shell import Shell
+from selfgym.machines.extras import Extras
+from selfgym.machines.files import File
+from selfgym.machines.pipes import Completed
+from selfgym.machines.runner import Runner
+from selfgym.machines.sandbox.layout import SYSTEM_PATH
+from selfgym.machines.sandbox.sandbox import Sandbox
+from selfgym.machines.shell import Shell
 from selfgym.tasks.terminal.base import (
     MAX_OUTPUT,
     MAX_VERIFIER_OUTPUT,
@@ -96,7 +97,7 @@ class TerminalEnvironment(BaseTerminalEnvironment):
         self._sandboxes.append(sandbox)
         return sandbox
 
-    async def _set_up_separate(self, verifier: SeparateVerifier) -> Container:
+    async def _set_up_separate(self, verifier: SeparateVerifier) -> Runner:
         """Build the tests' own machine, and copy the agent's artifacts to it."""
         image = self.task.image
         # Unlike the agent's own container, this one still works whatever the agent has done to its machine.
@@ -120,7 +121,7 @@ class TerminalEnvironment(BaseTerminalEnvironment):
         await container.run_checked("bash", "-c", _PREPARE_SEPARATE)
         return container
 
-    async def _run_tests(self, container: Container, folder: str, variables: Mapping[str, str]) -> Grade:
+    async def _run_tests(self, container: Runner, folder: str, variables: Mapping[str, str]) -> Grade:
         seconds = self.task.config.verifier.timeout_sec
         try:
             done = await container.run(
@@ -157,7 +158,7 @@ class TerminalEnvironment(BaseTerminalEnvironment):
         variables["PATH"] = f"{SYSTEM_PATH}:{variables['PATH']}"
         return variables | with_defaults(self.task.config.verifier.env)
 
-    async def _reward(self, container: Container) -> Grade:
+    async def _reward(self, container: Runner) -> Grade:
         found = await container.run_checked("bash", "-c", _READ_REWARD, max_output=2 * MAX_REWARD_BYTES)
         name, _, text = found.decode(errors="replace").partition("\n")
         if not name:

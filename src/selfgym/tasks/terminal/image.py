@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from selfgym.core.errors import InputError
-from selfgym.sandbox.files import File
-from selfgym.sandbox.layout import VARIABLES
+from selfgym.machines.files import File
+from selfgym.machines.sandbox.layout import VARIABLES
 from selfgym.tasks.terminal.config import Machine, is_root, with_defaults
 from selfgym.tasks.terminal.dockerfile import Instruction, expand, expand_heredoc, split, split_first_word
 

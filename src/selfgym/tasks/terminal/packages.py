@@ -11,8 +11,8 @@ from importlib import metadata
 from pathlib import Path
 
 from selfgym.core.errors import InputError
-from selfgym.sandbox.files import File
-from selfgym.sandbox.layout import PYTHON
+from selfgym.machines.files import File
+from selfgym.machines.sandbox.layout import PYTHON
 from selfgym.tasks.terminal.image import CopyStep, Image, RunStep
 
 PIP_INSTALL = re.compile(r"\bpip3?\s+install\b([^;&|\n]*)")

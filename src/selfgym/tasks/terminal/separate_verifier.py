@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 from selfgym.core.errors import InputError
 from selfgym.core.settings import validate
-from selfgym.sandbox.container import TRANSFER_SECONDS, Container
-from selfgym.sandbox.files import File, files_under, is_plain_path
+from selfgym.machines.files import File, files_under, is_plain_path
+from selfgym.machines.runner import TRANSFER_SECONDS, Runner
 from selfgym.tasks.terminal import dockerfile
 from selfgym.tasks.terminal.config import Artifact, CollectCommand, Machine, TaskConfig, is_root
 from selfgym.tasks.terminal.image import Image, image_for, needs_of_build
@@ -62,7 +62,7 @@ def plan_verifier(config: TaskConfig, files: Mapping[str, File]) -> SeparateVeri
     return SeparateVerifier(machine, image, has_dockerfile, commands, artifacts)
 
 
-async def copy_artifact(artifact: Artifact, folder: str, source: Container, target: Container) -> str:
+async def copy_artifact(artifact: Artifact, folder: str, source: Runner, target: Runner) -> str:
     """Copy a file or folder to the same path on the tests' machine. Return a note if it was left out.
 
     A relative path starts in `folder`. An artifact that the agent did not make is simply absent.

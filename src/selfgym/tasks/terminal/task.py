@@ -12,7 +12,7 @@ from typing import Any
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
-from selfgym.sandbox.files import File, files_under, is_plain_path, read_file, write_file
+from selfgym.machines.files import File, files_under, is_plain_path, read_file, write_file
 from selfgym.tasks.terminal import dockerfile
 from selfgym.tasks.terminal.config import TaskConfig, read_config
 from selfgym.tasks.terminal.image import Image, image_for, needs_of_build

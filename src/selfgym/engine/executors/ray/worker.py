@@ -17,9 +17,9 @@ from selfgym.core.model import Message, Reply, Request
 from selfgym.core.snapshot import Adapter, Snapshot
 from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.engine.executors.job import Job, play_job
+from selfgym.machines.sandbox import require_sandbox
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
-from selfgym.sandbox import require_sandbox
 
 T = TypeVar("T")
 _KEPT_SNAPSHOTS = 32

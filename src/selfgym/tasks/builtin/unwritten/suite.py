@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
 from selfgym.tasks.builtin.draft import Draft, Redraw
 from selfgym.tasks.builtin.families import archives, builds, config, data, files, git, logs
 from selfgym.tasks.builtin.house import OPTIONS, House, draw_house

@@ -15,7 +15,7 @@ from selfgym.core.environment import Briefing, Grade
 from selfgym.core.errors import Fault
 from selfgym.core.model import Ask
 from selfgym.core.text import clip
-from selfgym.sandbox import layout, run_once
+from selfgym.machines.sandbox import layout, run_once
 from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader
 from selfgym.tasks.worker import WAITING_FACTOR
 

@@ -8,11 +8,11 @@ from functools import cache
 from typing import Self
 
 from selfgym.core.errors import Fault, InputError
-from selfgym.sandbox import bubblewrap, layout
-from selfgym.sandbox.container import Container, Limits
-from selfgym.sandbox.extras import FIRST_HOME, HOME_CHANGES, Extras
-from selfgym.sandbox.files import File
-from selfgym.sandbox.pipes import Completed
+from selfgym.machines.extras import FIRST_HOME, HOME_CHANGES, Extras
+from selfgym.machines.files import File
+from selfgym.machines.pipes import Completed
+from selfgym.machines.runner import Limits, Runner
+from selfgym.machines.sandbox import bubblewrap, layout
 
 MAX_SHARED_ENTRIES = 100  # Each is a mount in the verifier's container.
 # This lists the oldest entries in the agent's root folder, and then its log folders. For each it prints two
@@ -30,7 +30,7 @@ class Sandbox:
     files, processes and servers. Nothing in the agent's container can reach into the verifier's.
     """
 
-    container: Container
+    container: Runner
 
     def __init__(self, limits: Limits | None = None, extras: Extras | None = None) -> None:
         self.limits = limits or Limits()
@@ -76,7 +76,7 @@ class Sandbox:
     async def resume(self) -> None:
         await self._outer.request("resume")
 
-    async def verifier_container(self, files: Mapping[str, File]) -> Container:
+    async def verifier_container(self, files: Mapping[str, File]) -> Runner:
         """Open the verifier's container. The `files`, /logs/verifier and /.tmp exist only there."""
         await self.pause()  # Nothing may move while the container is built.
         listing = await self._outer.run_checked("bash", "-c", _LIST_AGENT_ROOT)
@@ -91,8 +91,8 @@ class Sandbox:
     async def close(self) -> None:
         await self._stack.aclose()
 
-    async def _open_inner(self, arguments: Sequence[str]) -> Container:
-        container = self._stack.enter_context(closing(Container(self.limits)))
+    async def _open_inner(self, arguments: Sequence[str]) -> Runner:
+        container = self._stack.enter_context(closing(Runner(self.limits)))
         command = [layout.BWRAP, *arguments, *bubblewrap.no_namespaces_option(), *bubblewrap.START_INIT]
         errors = container.errors.write_end
         self._outer.start(command, (container.child_socket.fileno(), errors, errors), {})

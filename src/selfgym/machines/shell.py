@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from shlex import quote
 from typing import Any
 
-from selfgym.sandbox.container import KILLED, Container, RunningCommand
-from selfgym.sandbox.layout import BASH
-from selfgym.sandbox.pipes import Completed, InputPipe, OutputPipe
+from selfgym.machines.pipes import Completed, InputPipe, OutputPipe
+from selfgym.machines.runner import KILLED, Runner, RunningCommand
+from selfgym.machines.sandbox.layout import BASH
 
 _MAX_STATE_BYTES = 1_000_000
 _EXIT_NOTICE = b"\n[The shell exited. A new one has the folder and the exports from before this block.]"
@@ -27,9 +27,7 @@ _REPORT_FIELDS = 3
 class Shell:
     """If bash exits or is stopped, the next command gets a new one with the same folder and exports."""
 
-    def __init__(
-        self, container: Container, folder: str, variables: Mapping[str, str], max_output: int
-    ) -> None:
+    def __init__(self, container: Runner, folder: str, variables: Mapping[str, str], max_output: int) -> None:
         self._container = container
         self._variables = variables
         self._output = container.keep_reading(OutputPipe(max_output))

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
 
 BASH = "/bin/bash"
 PYTHON = "/usr/bin/python3"

@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from selfgym.core.errors import Fault, InputError
-from selfgym.sandbox import layout
-from selfgym.sandbox.container import Container, Limits
+from selfgym.machines.runner import Limits, Runner
+from selfgym.machines.sandbox import layout
 
 NOBODY = 65534
 START_INIT = ("--chdir", "/", layout.PYTHON, "-I", "-S", layout.INIT)
@@ -53,11 +53,11 @@ def no_namespaces_option() -> list[str]:
 
 
 @asynccontextmanager
-async def open_container(arguments: Sequence[str], limits: Limits | None) -> AsyncIterator[Container]:
+async def open_container(arguments: Sequence[str], limits: Limits | None) -> AsyncIterator[Runner]:
     """Start a container directly on the host. Once it has closed, none of its processes is left."""
     process = None
     try:
-        with closing(Container(limits)) as container:
+        with closing(Runner(limits)) as container:
             process = _spawn(container, arguments)
             await container.ready()
             yield container
@@ -68,10 +68,10 @@ async def open_container(arguments: Sequence[str], limits: Limits | None) -> Asy
             await _wait_or_kill(process)
 
 
-def _spawn(container: Container, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+def _spawn(container: Runner, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
     # Never run as root, who is exempt from the limit on processes and owns the devices and system files.
     user = NOBODY if os.geteuid() == 0 else None
-    with Path(__file__).with_name("init.py").open("rb") as init:
+    with (Path(__file__).parents[1] / "init.py").open("rb") as init:
         run_init = ["--file", str(init.fileno()), layout.INIT, "--remount-ro", "/dev", *START_INIT]
         return subprocess.Popen(
             [program(), *arguments, *run_init],

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from itertools import count
 
 from selfgym.core.errors import Fault
-from selfgym.sandbox.files import File, pack
-from selfgym.sandbox.layout import BASH, SYSTEM_PATH, VARIABLES
-from selfgym.sandbox.pipes import Completed, InputPipe, OutputPipe
+from selfgym.machines.files import File, pack
+from selfgym.machines.pipes import Completed, InputPipe, OutputPipe
+from selfgym.machines.sandbox.layout import BASH, SYSTEM_PATH, VARIABLES
 
 ANSWER_SECONDS = 60  # How long init.py may take to answer, on a machine under heavy load.
 TRANSFER_SECONDS = 600
@@ -40,7 +40,7 @@ class RunningCommand:
     status: "asyncio.Future[int | None]"  # The exit status, or None if the container ended first.
 
 
-class Container:
+class Runner:
     """Runs commands that all see the same files and each other's processes.
 
     The caller starts bubblewrap with `child_socket` as its standard input, and then awaits `ready`.

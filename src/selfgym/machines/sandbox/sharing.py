@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from selfgym.sandbox.bubblewrap import NOBODY
+from selfgym.machines.sandbox.bubblewrap import NOBODY
 
 
 def new_shared_folder(scratch: Path) -> Path:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
-from selfgym.sandbox import layout
-from selfgym.sandbox.files import File
+from selfgym.machines.files import File
+from selfgym.machines.sandbox import layout
 
 AGENT_FOLDER = "/selfgym"
 HOME = f"{AGENT_FOLDER}/home"

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from selfgym.sandbox import bubblewrap, layout
-from selfgym.sandbox.scratch import scratch_folder
-from selfgym.sandbox.sharing import reachable
+from selfgym.machines.sandbox import bubblewrap, layout
+from selfgym.machines.sandbox.sharing import reachable
+from selfgym.machines.scratch import scratch_folder
 
 _STORAGE_BYTES = 100_000_000
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
