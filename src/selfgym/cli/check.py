@@ -86,7 +86,7 @@ class _TaskSet(NamedTuple):
 def _task_sets(source: str, environment: str | None, grader: str | None) -> list[_TaskSet]:
     """A sweep may have several different sets."""
     from selfgym.core.settings import validate
-    from selfgym.experiment.load import read_experiment
+    from selfgym.experiment.load import read_for_preview
     from selfgym.tasks.config import TasksConfig
     from selfgym.tasks.suite import load_tasks
 
@@ -95,7 +95,7 @@ def _task_sets(source: str, environment: str | None, grader: str | None) -> list
         config = validate(TasksConfig, {"sources": [source], **changes}, "TASKS")
         return [_read_for_proof(config, Path.cwd(), 0, source, environment, used=None)]
     task_sets: dict[object, _TaskSet] = {}
-    for loaded in read_experiment(Path(source), {"tasks": changes} if changes else None):
+    for loaded in read_for_preview(Path(source), {"tasks": changes} if changes else None):
         experiment = loaded.experiment
         if experiment.tasks is None:
             raise InputError(f"{source} has no [tasks] table. `selfgym plan` checks an experiment on games.")
@@ -171,7 +171,10 @@ def _prove(task_set: _TaskSet) -> int:
     if unsure := sum(not question.reference for question in questions):
         say(f"Only a wrong answer was tried on {unsure:,} that have no reference.")
     checked = len(terminal) + len(questions)
-    say(f"{checked - len(failed):,} of {checked:,} tasks passed.")
+    if checked:
+        say(f"{checked - len(failed):,} of {checked:,} tasks passed.")
+    else:
+        say(f"All {len(task_set.tasks):,} were read without a fault.")
     return len(failed)
 
 

@@ -50,9 +50,11 @@ MorePaths = Annotated[
 ]
 
 
-def plans_of(file: Path | None, sets: Sequence[str] | None, **flags: Any) -> list["Plan"]:
-    """Returns a plan for each condition of the experiment."""
-    from selfgym.experiment.load import parse_experiment, read_experiment
+def plans_of(
+    file: Path | None, sets: Sequence[str] | None, *, preview: bool = False, **flags: Any
+) -> list["Plan"]:
+    """Returns a plan for each condition of the experiment. A preview also takes a file for `ab`."""
+    from selfgym.experiment.load import parse_experiment, read_experiment, read_for_preview
     from selfgym.experiment.plan import Plan
     from selfgym.tasks.config import BUILTIN, GENERATED, UNWRITTEN
 
@@ -63,7 +65,8 @@ def plans_of(file: Path | None, sets: Sequence[str] | None, **flags: Any) -> lis
         ]
     changes = overrides(sets, **flags)
     if file is not None:
-        return [Plan(condition) for condition in read_experiment(file, changes)]
+        read = read_for_preview if preview else read_experiment
+        return [Plan(condition) for condition in read(file, changes)]
     if not changes:
         raise InputError(
             "Give an experiment file, or flags such as --game trust --learner history --model …."

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from selfgym.cli import flags
+from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError
 
 Tokens = Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Output tokens of one reply.")]
@@ -38,7 +39,12 @@ def plan(
     if deviation is not None and not 0 < deviation < 1e100:
         raise InputError("--deviation must be above 0, in the units of the score.")
     chosen = {"preset": preset, "games": games, "tasks": tasks, "learners": learners, "runs": runs}
-    plans = flags.plans_of(file, sets, seed=seed, model=model, base_url=base_url, **chosen)
+    plans = flags.plans_of(file, sets, preview=True, seed=seed, model=model, base_url=base_url, **chosen)
+    if plans[0].loaded.is_for_ab:
+        warn(
+            f"{file} has no learner, so it is planned for `selfgym ab`. The figures are for one side, with "
+            "no text of its own, that plays each task once."
+        )
     result = forecast(plans, Assumptions(pilot, steps, reply_tokens, deviation))
     if as_json:
         print_json(plan_output.as_json(result))

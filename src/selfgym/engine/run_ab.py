@@ -23,7 +23,8 @@ from selfgym.engine.resume.manifest import record_models, record_plan
 from selfgym.engine.resume.opening import create_folder, open_existing_folder
 from selfgym.engine.scheduling import run_to_end
 from selfgym.experiment.ab.agent_files import AbSide
-from selfgym.experiment.ab.plan import CANDIDATE, AbPlan
+from selfgym.experiment.ab.plan import AbPlan
+from selfgym.experiment.load import CANDIDATE
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.store import baselines
 from selfgym.store.folder import RunFolder

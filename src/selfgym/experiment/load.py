@@ -12,6 +12,10 @@ from selfgym.experiment.settings import Experiment
 from selfgym.experiment.sweep import Condition, split_conditions, without_swept
 
 PRESETS = Path(__file__).parents[1] / "presets"
+CANDIDATE = "B"  # In the results of `ab`, this is the learner whose one update leads from A to B.
+_ONLY_CANDIDATE = [{"name": "frozen", "label": CANDIDATE}]
+_ON_LEARNING = ("learners", "schedule", "runs", "start", "decide")
+_SPLIT_KEYS = {"train", "val", "test", "split"}
 # The keys of [tasks] that give a split's size, each with that split.
 _SIZES = {"train": "train", "val": "val", "test": "test", "ood_size": "ood"}
 
@@ -27,6 +31,10 @@ class LoadedExperiment:
     default_sizes: Mapping[str, int]  # The sizes of the preset's splits.
     condition: Condition
 
+    @property
+    def is_for_ab(self) -> bool:
+        return self.written.get("learners") == _ONLY_CANDIDATE
+
 
 def presets() -> list[str]:
     return sorted(path.stem for path in PRESETS.glob("*.toml"))
@@ -37,6 +45,27 @@ def read_experiment(path: Path, overrides: Mapping[str, Any] | None = None) -> l
     overrides = overrides or {}
     written = merged(without_swept(read_toml(path), overrides), overrides)
     return parse_experiment(written, path.resolve().parent, str(path))
+
+
+def read_for_preview(path: Path, overrides: Mapping[str, Any] | None = None) -> list[LoadedExperiment]:
+    """As `read_experiment`, but a file without a learner is read as `ab` reads it."""
+    overrides = overrides or {}
+    written = merged(without_swept(read_toml(path), overrides), overrides)
+    if "learners" not in merged(_preset(written.get("preset"), str(path)), written):
+        written = without_learning(written)
+    return parse_experiment(written, path.resolve().parent, str(path))
+
+
+def without_learning(written: Mapping[str, Any]) -> dict[str, Any]:
+    """The experiment as one that only evaluates. Without splits, every task is held out."""
+    settings = {key: value for key, value in written.items() if key not in _ON_LEARNING}
+    settings |= {"runs": 1, "learners": _ONLY_CANDIDATE}
+    tasks = written.get("tasks")
+    has_tasks = tasks is not None or written.get("preset") == "seagym"
+    settings["schedule"] = {"epochs": 0} if has_tasks else {"explore_episodes": 0}
+    if isinstance(tasks, Mapping) and not _SPLIT_KEYS & tasks.keys() and "preset" not in written:
+        settings["tasks"] = {"train": 0, "val": 0, "ood": {}, **tasks}
+    return settings
 
 
 def parse_experiment(written: Mapping[str, Any], folder: Path, place: str) -> list[LoadedExperiment]:

@@ -18,8 +18,9 @@ from selfgym.engine.deciding.comparison import Comparison, cluster_numbers
 from selfgym.engine.grading.regrader import GRADING, Regrader, grading_of, regrade_if_outdated
 from selfgym.engine.reference_scores import measure_reference_scores, score_origin, score_scale
 from selfgym.engine.rounds import all_final, play_round
-from selfgym.experiment.ab.plan import CANDIDATE, AbPlan, SuiteTask
+from selfgym.experiment.ab.plan import AbPlan, SuiteTask
 from selfgym.experiment.decide import FIRST_TASKS
+from selfgym.experiment.load import CANDIDATE
 from selfgym.experiment.suites import Suite
 from selfgym.stats.exact import Floats
 from selfgym.stats.sequential.evidence import Pairs, weigh_pairs

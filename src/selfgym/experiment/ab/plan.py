@@ -17,17 +17,14 @@ from selfgym.core.snapshot import MOUNT_NAME, is_for_outside_agent
 from selfgym.experiment.ab.sides import read_side
 from selfgym.experiment.decide import require_attainable
 from selfgym.experiment.fingerprint import identity
-from selfgym.experiment.load import parse_experiment
+from selfgym.experiment.load import parse_experiment, without_learning
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.settings import Decide
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.moment import Moment
 
-CANDIDATE = "B"  # In results, this is the learner whose one update leads from A to B.
 # Unless the tasks are fixed, more repeats than this hardly narrow an interval that is over tasks.
 MOST_REPEATS = 10
-_ON_LEARNING = ("learners", "schedule", "runs", "start", "decide")
-_SPLIT_KEYS = {"train", "val", "test", "split"}
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ class AbPlan:
         self.max_episodes = settings.max_episodes
         self.fixed_tasks = question.fixed_tasks
 
-        conditions = parse_experiment(_without_learning(written), folder, place)
+        conditions = parse_experiment(without_learning(written), folder, place)
         if len(conditions) > 1:
             raise InputError(f"{place}: ab takes one model and no [sweep]. Choose a model with --model.")
         self.plan = Plan(conditions[0])
@@ -178,18 +175,6 @@ def _decide_settings(written: Any, question: AbQuestion, place: str) -> Decide:
     if question.max_episodes is not None:
         own["max_episodes"] = question.max_episodes
     return validate(Decide, own, f"{place}, [decide]")
-
-
-def _without_learning(written: Mapping[str, Any]) -> dict[str, Any]:
-    """The experiment as one that only evaluates. Without splits, every task is held out."""
-    settings = {key: value for key, value in written.items() if key not in _ON_LEARNING}
-    settings |= {"runs": 1, "learners": [{"name": "frozen", "label": CANDIDATE}]}
-    tasks = written.get("tasks")
-    has_tasks = tasks is not None or written.get("preset") == "seagym"
-    settings["schedule"] = {"epochs": 0} if has_tasks else {"explore_episodes": 0}
-    if isinstance(tasks, Mapping) and not _SPLIT_KEYS & tasks.keys() and "preset" not in written:
-        settings["tasks"] = {"train": 0, "val": 0, "ood": {}, **tasks}
-    return settings
 
 
 def _hash(value: object) -> str:
