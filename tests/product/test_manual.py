@@ -33,7 +33,6 @@ WITHOUT_EXAMPLES = {
     "limits.md",
     "methods.md",
     "study.md",
-    "upgrading.md",
     "verdict.md",
 }
 RUN_LANGUAGES = {"sh", "python", "toml"}

@@ -13,6 +13,8 @@ from support.stored import (
     assert_reads_as_released,
     experiment_file,
     respond,
+    terminal_file,
+    typist,
     unpacked,
 )
 
@@ -55,6 +57,19 @@ def test_an_unfinished_run_of_format_2_finishes_as_if_it_had_never_stopped(tmp_p
         file = experiment_file("unfinished", server, tmp_path)
         assert run(file, out).calls.height == paid + len(server.requests)
         assert results(run(file, tmp_path / "new").folder) == results(out)
+
+
+@pytest.mark.sandbox
+def test_unfinished_terminal_tasks_of_format_2_finish_and_keep_what_was_paid_for(tmp_path):
+    unpacked("unfinished-terminal", out := tmp_path / "run", version=2)
+    before = selfgym.load(out)
+    stood, paid = before.episodes.drop_nulls("score").rows(), before.calls.height
+    with Server(typist) as server:
+        after = run(terminal_file(server, tmp_path), out)
+    assert after.complete
+    assert set(stood) < set(after.episodes.rows())
+    assert after.calls.height == paid + len(server.requests)
+    assert after.episodes.filter(view="test")["score"].to_list() == [0, 0, 0, 1, 1, 1]
 
 
 def test_an_unfinished_stored_run_finishes_and_says_where_a_newer_learner_took_over(tmp_path):

@@ -11,6 +11,7 @@ import sqlite3
 import tempfile
 import zlib
 from contextlib import chdir, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,7 @@ from support.learning import Student, questions, skill
 from support.players import LESSON, clerk, code_questions, last_of, system_of, wanderer
 from support.runs import games, run, written
 from support.server import Server
+from support.terminal import make_task, typing
 from support.tiny import tiny_model
 
 STORED = Path(__file__).parents[1] / "product" / "stored"
@@ -155,13 +157,49 @@ def _play_decided_sweep():
     run(written(experiment, Path("experiment.toml")), "run")
 
 
-def _play_ab():
-    Path("b.md").write_text(skill(0.9))
+def _play_sweep():
+    experiment = games(games=[SHORT_TRUST], runs=2)
+    experiment["model"] = [{"name": "scripted/reference"}, {"name": "scripted/random"}]
+    run(written(experiment, Path("experiment.toml")), "run")
+
+
+def _play_sequential():
+    world = {"name": "suppliers", "options": {"size": "tiny"}}
+    experiment = games(games=[world], learners=["ideal"], decide={"worth": 0.8})
+    run(written(experiment | {"model": {"name": "scripted/reader"}}, Path("experiment.toml")), "run")
+
+
+def _play_ab(accuracies=(0.9,)):
     questions(Path("q.jsonl"), 100)
     with Server(Student()) as server:
         model = {"name": "openai/mock", "base_url": server.url}
         file = written({"model": model, "tasks": {"sources": ["q.jsonl"]}}, Path("experiment.toml"))
-        selfgym("ab", file, "none", "b.md", "--worth", 0.2, "--out", "run", "--no-report")
+        for accuracy in accuracies:
+            Path("b.md").write_text(skill(accuracy))
+            library.ab(file, "none", "b.md", "run", worth=0.2, report=False)
+
+
+def typist(body):
+    """It looks around, and then finishes a task only if it has been taught to."""
+    if not system_of(body):
+        return "Retain:\n- Finish with touch."
+    return typing(["ls", "touch done" if "Finish with touch." in system_of(body) else "pwd"])(body)
+
+
+def terminal_file(server, folder, **changes):
+    for name in "abcdef":
+        make_task(folder / "tasks" / name)
+    experiment = {
+        "model": {"name": "openai/mock", "base_url": server.url},
+        "learners": ["summary"],
+        "tasks": {"sources": ["tasks"], "train": 2, "val": 1, "test": 3},
+    }
+    return written(experiment | changes, folder / "experiment.toml")
+
+
+def _play_terminal(**changes):
+    with Server(typist) as server, suppress(library.RunStopped):
+        run(terminal_file(server, Path(), **changes), "run")
 
 
 def _play_outside_agent():
@@ -170,7 +208,17 @@ def _play_outside_agent():
 
 
 # Format 1 could hold none of these. Each plays into "run" in the current folder.
-SINCE_FORMAT_2 = {"decided": _play_decided_sweep, "ab": _play_ab, "agent": _play_outside_agent}
+SINCE_FORMAT_2 = {
+    "sweep": _play_sweep,
+    "sequential": _play_sequential,
+    "decided": _play_decided_sweep,
+    "ab": _play_ab,
+    "candidates": partial(_play_ab, (0.9, 0.1, 0.7)),
+    "agent": _play_outside_agent,
+    "terminal": _play_terminal,
+    "unfinished-terminal": partial(_play_terminal, budget={"tokens": 6_000}),
+}
+_SEVERAL_CONDITIONS = ("sweep", "decided", "candidates")
 
 
 def _play(name, folder):
@@ -190,13 +238,13 @@ def _play(name, folder):
 def _store(name, stem):
     with tempfile.TemporaryDirectory() as folder:
         found = _play(name, Path(folder))
-        assert found.complete == (name != "unfinished")
+        assert found.complete != name.startswith("unfinished")
         tables = {table: getattr(found, table) for table in TABLES}
         expected = {
             "tables": {table: [t.columns, table_digest(t, t.columns)] for table, t in tables.items()},
             "stats": found.stats.select("learner", "view", "gain", "gain_low", "verdict").rows(),
         }
-        if name != "decided":  # These two are read from a single condition, and that folder is a sweep.
+        if name not in _SEVERAL_CONDITIONS:  # These two are read from a single condition.
             ids = sorted(set(found.updates["parent"]))
             expected["texts"] = {id_: found.snapshot(id_).text for id_ in ids}
             expected["figures"] = {key: [t.columns, t.rows()] for key, t in figures(found.folder).items()}
