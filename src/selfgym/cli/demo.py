@@ -33,7 +33,7 @@ def demo(
     A 135M model plays a game on this machine and is trained on its own moves.
     """
     out = out or Path("runs", f"demo-{seed}")
-    plans = flags.plans_of(None, None, preset=_preset_for(out), seed=seed, model=model)
+    plans = flags.plans_of(None, None, out, preset=_preset_for(out), seed=seed, model=model)
     short_name = plans[0].experiment.model.name.rpartition("/")[2]
     say(INTRODUCTION.format(model=short_name))
     run_plans(plans, out)

@@ -50,10 +50,8 @@ MorePaths = Annotated[
 ]
 
 
-def plans_of(
-    file: Path | None, sets: Sequence[str] | None, *, preview: bool = False, **flags: Any
-) -> list["Plan"]:
-    """Returns a plan for each condition of the experiment. A preview also takes a file for `ab`."""
+def plans_of(file: Path | None, sets: Sequence[str] | None, out: Path | None, **flags: Any) -> list["Plan"]:
+    """Returns a plan for each condition of the experiment. Without `out`, a file for `ab` will do too."""
     from selfgym.experiment.load import parse_experiment, read_experiment, read_for_preview
     from selfgym.experiment.plan import Plan
     from selfgym.tasks.config import BUILTIN, GENERATED, UNWRITTEN
@@ -65,7 +63,7 @@ def plans_of(
         ]
     changes = overrides(sets, **flags)
     if file is not None:
-        read = read_for_preview if preview else read_experiment
+        read = read_for_preview if out is None else read_experiment
         return [Plan(condition) for condition in read(file, changes)]
     if not changes:
         raise InputError(

@@ -39,7 +39,7 @@ def plan(
     if deviation is not None and not 0 < deviation < 1e100:
         raise InputError("--deviation must be above 0, in the units of the score.")
     chosen = {"preset": preset, "games": games, "tasks": tasks, "learners": learners, "runs": runs}
-    plans = flags.plans_of(file, sets, preview=True, seed=seed, model=model, base_url=base_url, **chosen)
+    plans = flags.plans_of(file, sets, None, seed=seed, model=model, base_url=base_url, **chosen)
     if plans[0].loaded.is_for_ab:
         warn(
             f"{file} has no learner, so it is planned for `selfgym ab`. The figures are for one side, with "

@@ -39,7 +39,7 @@ def run(
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     chosen = {"preset": preset, "games": games, "tasks": tasks, "learners": learners, "runs": runs}
     reach = {"model": model, "base_url": base_url, "concurrency": concurrency}
-    run_plans(flags.plans_of(file, sets, seed=seed, **chosen, **reach), out, ray, report)
+    run_plans(flags.plans_of(file, sets, out, seed=seed, **chosen, **reach), out, ray, report)
 
 
 def run_plans(plans: list["Plan"], out: Path, ray: str | None = None, report: bool = True) -> None:
