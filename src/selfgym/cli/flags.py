@@ -115,8 +115,8 @@ def without_secrets(arguments: Sequence[str]) -> Iterator[str]:
 
 
 def _storable_value(flag: str, text: str) -> str:
+    from selfgym.core.censor import HIDDEN
     from selfgym.experiment.secrets import storable
-    from selfgym.models.address import HIDDEN
 
     if flag == "--base-url":
         return text if storable({"base_url": text}) == {"base_url": text} else HIDDEN

@@ -8,6 +8,9 @@ from functools import lru_cache
 _TOKEN = re.compile(r" ?[A-Za-z]{1,8}|\d{1,3}| ?[!-/:-@\[-`{-~]{1,2}|\s{1,8}|.", re.DOTALL)
 # Control characters other than tab and newline, and the marks that reverse the direction of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# These are a terminal's commands: those for colours and the cursor, those for titles and links, and the rest.
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+_ERASE_LINE = re.compile(r"(?:\r|\x1b\[[01]?G)\x1b\[0?[KJ]|\x1b\[2K")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _CACHED_CHARACTERS = 4_000
 # The calendar module would give these in the user's language.
@@ -51,6 +54,14 @@ def well_formed(text: str) -> str:
 def printable(text: str) -> str:
     """The text with every character replaced that a terminal would take for a command."""
     return _CONTROL.sub("\ufffd", well_formed(text).replace("\r\n", "\n"))
+
+
+def as_displayed(output: str) -> str:
+    """A program's output without colour codes and the like, and without what it erased, such as a spinner."""
+    if "\x1b" not in output:
+        return output
+    lines = (_ERASE_LINE.split(line)[-1] for line in output.split("\n"))
+    return "\n".join(_ESCAPE.sub("", line).lstrip("\r") for line in lines)
 
 
 def column_key(name: str) -> str:

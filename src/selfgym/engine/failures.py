@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from selfgym.core.censor import Censor
 from selfgym.core.errors import BadSetup, Fault, SelfgymError
 from selfgym.core.text import clip
 from selfgym.engine.calls.progress import Progress
-from selfgym.models.address import Censor, effective_base_url, secrets_in, secrets_in_environment
+from selfgym.models.address import effective_base_url, secrets_in, secrets_in_environment
 from selfgym.models.config import ModelConfig
 
 ERRORS = "errors.log"

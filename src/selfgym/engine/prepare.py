@@ -16,7 +16,6 @@ from selfgym.machines.sandbox import hide, require_sandbox
 from selfgym.machines.scratch import remove_leftovers
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT
-from selfgym.store.schema import DATABASE
 
 
 async def prepare(
@@ -40,11 +39,9 @@ async def prepare(
             await asyncio.to_thread(load_embedder, learner.embedder, plan.loaded.folder)
     executor = Executor()
     if plan.outside_agent and (agent := models.outside_agent(AGENT)):
-        installation = plan.outside_agent.installation
-        installation.require_apart_from([out], "the run folder")
-        installation.require_apart_from(installation.folders_with(DATABASE), "an earlier run")
+        plan.outside_agent.installation.require_outside([out], "the run folder")
         stack.callback(agent.places.close)
-        await agent.places.open()
+        await agent.places.open(out)
         executor = OutsideExecutor()
     if ray is not None:
         from selfgym.engine.executors.ray import join_cluster

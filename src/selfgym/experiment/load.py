@@ -1,7 +1,7 @@
 """Reading an experiment: its preset, its file, and what flags set over them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class LoadedExperiment:
     place: str  # What errors call it.
     default_sizes: Mapping[str, int]  # The sizes of the preset's splits.
     condition: Condition
+    file: Path | None = None  # An experiment that is given from Python has none.
 
     @property
     def is_for_ab(self) -> bool:
@@ -44,7 +45,7 @@ def read_experiment(path: Path, overrides: Mapping[str, Any] | None = None) -> l
     """Returns each condition of an experiment file. Without a sweep or several models, there is one."""
     overrides = overrides or {}
     written = merged(without_swept(read_toml(path), overrides), overrides)
-    return parse_experiment(written, path.resolve().parent, str(path))
+    return [replace(each, file=path) for each in parse_experiment(written, path.resolve().parent, str(path))]
 
 
 def read_for_preview(path: Path, overrides: Mapping[str, Any] | None = None) -> list[LoadedExperiment]:

@@ -25,7 +25,10 @@ def outside_agent_of(loaded: LoadedExperiment, learners: Sequence[PlannedLearner
     # Other experiments should not wait for its libraries.
     from selfgym.agents.outside.setup import AgentSetup
 
-    setup = AgentSetup(experiment.agent, loaded.folder, loaded.place)
+    private = {path.resolve(): "the tasks" for path in answer_paths(loaded)}
+    if loaded.file:
+        private[loaded.file.resolve()] = "the experiment"
+    setup = AgentSetup(experiment.agent, loaded.folder, loaded.place, private)
     for learner in learners:
         if learner.declares("trains") or learner.declares("needs_sandbox"):
             raise InputError(

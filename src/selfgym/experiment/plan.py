@@ -121,8 +121,9 @@ class Plan:
 
     @property
     def notes(self) -> list[str]:
-        """What the user should know about how the tasks were read."""
-        return [note for suite in self.suites.values() for note in suite.notes]
+        """What the user should know about how the tasks and the agent's files were read."""
+        of_agent = self.outside_agent.notes if self.outside_agent else []
+        return [*(note for suite in self.suites.values() for note in suite.notes), *of_agent]
 
     def require_tasks(self) -> None:
         """Raises InputError unless the tasks can be played on this machine and with this model."""
@@ -130,7 +131,7 @@ class Plan:
             suite.require_playable(self.experiment.model)
         if self.outside_agent:
             self.outside_agent.require_programs()
-            self.outside_agent.installation.require_apart_from(answer_paths(self.loaded), "the answers")
+            self.outside_agent.installation.require_outside(answer_paths(self.loaded), "the answers")
             if self.experiment.agent.isolation == "none" and self.has_terminal_tasks:
                 raise InputError(
                     f'{self.outside_agent.place}: terminal tasks need the sandbox. Remove "isolation".'

@@ -2,17 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterable
 from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
+from selfgym.core.censor import HIDDEN, Censor
+from selfgym.core.credentials import TOKEN_IN_PATH
 from selfgym.core.errors import InputError
 from selfgym.models.config import ModelConfig, is_http_address
 
 ADDRESS_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
 HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com/v1"}
-HIDDEN = "[hidden]"
 _CALL_PATH = re.compile(r"/(chat/completions|responses|messages)$")
-_TOKEN_IN_PATH = re.compile(r"(?<=/)(?=[^/]*\d)(?=[^/]*[A-Za-z0-9]{16})[^/]{20,}")
 
 
 def effective_base_url(config: ModelConfig) -> str | None:
@@ -65,13 +64,13 @@ def api_root(config: ModelConfig) -> SplitResult:
 def public_url(url: str) -> str:
     """An address that is safe to show or store: it has no password, query or token."""
     parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{_TOKEN_IN_PATH.sub(HIDDEN, parts.path)}"
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{TOKEN_IN_PATH.sub(HIDDEN, parts.path)}"
 
 
 def secrets_in(url: str) -> list[str]:
     parts = urlsplit(url)
     login = parts.password or parts.username or ""
-    found = [login, unquote(login), *_TOKEN_IN_PATH.findall(parts.path)]
+    found = [login, unquote(login), *TOKEN_IN_PATH.findall(parts.path)]
     for parameter in parts.query.split("&"):
         name, _, value = parameter.partition("=")
         if "version" not in name.lower():
@@ -88,16 +87,3 @@ def secrets_in_environment(*named: str | None) -> list[str]:
         elif name.upper().endswith(("_BASE_URL", "_PROXY")) and is_http_address(value.strip()):
             found += secrets_in(value.strip())
     return found
-
-
-class Censor:
-    """Takes secrets out of text. A stand-in key such as EMPTY is left, since replies use that word."""
-
-    def __init__(self, secrets: Iterable[str]) -> None:
-        real = {secret for secret in secrets if len(secret) >= (16 if secret.isalpha() else 8)}
-        self.secrets = sorted(real, key=len, reverse=True)
-
-    def __call__(self, text: str) -> str:
-        for secret in self.secrets:
-            text = text.replace(secret, HIDDEN)
-        return text

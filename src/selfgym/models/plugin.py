@@ -10,12 +10,13 @@ from typing import Any
 
 import msgspec
 
+from selfgym.core.censor import Censor
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
 from selfgym.core.model import Model, Prompt, Reply, Request
 from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
 from selfgym.core.text import clip, printable, well_formed
-from selfgym.models.address import Censor, secrets_in, secrets_in_environment
+from selfgym.models.address import secrets_in, secrets_in_environment
 from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
 
 

@@ -7,8 +7,8 @@ programs are listed in state/home.json. Times are not kept.
 import json
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Container
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
@@ -40,12 +40,15 @@ class Home:
         return home.only(is_plain_path)
 
     @classmethod
-    def from_folder(cls, folder: Path) -> "Home":
+    def from_folder(cls, folder: Path, left_out: Container[Path]) -> "Home":
         if not folder.is_dir():
             raise InputError(f"there is no folder {folder}. Paths are relative to the experiment file.")
         home, size = cls(), 0
         for parent, folders, names in os.walk(folder):
+            folders[:] = [name for name in folders if Path(parent, name) not in left_out]
             for whole in (Path(parent, name) for name in (*folders, *names)):
+                if whole in left_out:
+                    continue
                 path = whole.relative_to(folder).as_posix()
                 if whole.is_symlink():
                     home.links[path] = os.readlink(whole)
@@ -74,6 +77,9 @@ class Home:
             {path: target for path, target in self.links.items() if is_wanted(path)},
             set(filter(is_wanted, self.folders)),
         )
+
+    def rewritten(self, rewrite: Callable[[Blob], Blob]) -> "Home":
+        return replace(self, files={path: rewrite(blob) for path, blob in self.files.items()})
 
     def updated(self, other: "Home") -> "Home":
         """This home with the other's entries. A file or link gives way to whatever lies below its path."""

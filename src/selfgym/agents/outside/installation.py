@@ -3,24 +3,27 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from selfgym.agents.outside.config import AgentConfig
 from selfgym.agents.outside.presets import PRESETS, Preset
+from selfgym.agents.outside.private import LIBRARIES, survey
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.seeds import digest
 from selfgym.machines.sandbox.layout import SYSTEM_PATH, is_system_path
+from selfgym.store.schema import DATABASE
 
 _NOT_CODE = {".git", "__pycache__"}
-_LIBRARIES = {"site-packages", "node_modules"}
 _LARGEST_HASHED = 1_000_000
 
 
 class Installation:
-    def __init__(self, config: AgentConfig, folder: Path, place: str) -> None:
+    def __init__(self, config: AgentConfig, folder: Path, place: str, private: Mapping[Path, str]) -> None:
+        """`private` has the real paths that the agent must not read, each with what it holds."""
+        self.private = private
         self._config = config
         self._place = place
         self.folder = Path(os.path.abspath(folder))
@@ -113,33 +116,46 @@ class Installation:
                 f'{self._place}: the agent could not read "{word}". Add it, or its folder, to mounts.'
             )
 
-    def require_apart_from(self, secrets: Iterable[Path], what: str) -> None:
-        """Refuses a mount or a first home that holds any of these paths, or lies within one."""
+    def require_outside(self, private: Iterable[Path], what: str) -> None:
+        """Refuses a mount or a first home that lies within one of these paths, and so cannot be hidden."""
         shown = list(self.mounts) if self._config.isolation == "sandbox" else []
         if self._config.home:
             shown.append(find_path(self.folder, self._config.home))
-        for secret in map(Path.resolve, secrets):
+        for secret in map(Path.resolve, private):
             for path in shown:
-                if secret.is_relative_to(path.resolve()) or path.resolve().is_relative_to(secret):
+                if path.resolve().is_relative_to(secret):
                     raise InputError(
                         f"{self._place}: the agent could read {what} in {secret}, since it is given {path}. "
                         "Move one of them, or mount only the agent's own files."
                     )
 
-    def folders_with(self, name: str) -> Iterator[Path]:
-        """The folders within the user's mounts that hold a file of this name. Libraries are not searched."""
-        for mount in self.own_mounts:
-            for parent, folders, names in os.walk(mount):
-                folders[:] = set(folders) - _NOT_CODE - _LIBRARIES
-                if name in names:
-                    yield Path(parent)
+    def require_no_run(self) -> None:
+        runs = [mount for mount in self.own_mounts if (mount / DATABASE).exists()]
+        self.require_outside(runs, "an earlier run")
+
+    @cached_property
+    def surveyed(self) -> dict[Path, str]:
+        """The files in the user's mounts, libraries aside. What is private says what it holds."""
+        mounts = map(Path.resolve, self.own_mounts)
+        return dict(entry for mount in mounts for entry in survey(mount, self.private, is_mount=True))
+
+    @cached_property
+    def hidden(self) -> dict[Path, str]:
+        """The real paths to hide in the mounts. A file of credentials that is a mount itself is meant."""
+        real = [mount.resolve() for mount in self.mounts]
+        found = {Path(os.path.realpath(path)): reason for path, reason in self.surveyed.items() if reason}
+        return {
+            path: reason
+            for path, reason in sorted({**found, **self.private}.items())
+            if path not in map(Path.resolve, self.own_mounts) and any(mount in path.parents for mount in real)
+        }
 
     def code_digest(self, but: str = "") -> str:
-        """A hash of the mounts and the program, less the path `but`.
+        """A hash of the mounts and the program, less what is hidden and the path `but`.
 
         Of libraries and large files it takes only the size.
         """
-        left_out = Path(os.path.abspath(self.folder / but)) if but else None
+        left_out = {*self.hidden, *([(self.folder / but).resolve()] if but else [])}
         roots = list(self.own_mounts)
         roots += [self._preset_program] if self._preset_program else []
         for words in (self._config.command, self._config.reflect):
@@ -184,14 +200,15 @@ def _python_behind(environment: Path) -> list[Path]:
     return [prefix for prefix in found if prefix not in (Path("/"), Path("/usr"))]
 
 
-def _described(root: Path, left_out: Path | None) -> Iterator[str]:
+def _described(root: Path, left_out: set[Path]) -> Iterator[str]:
+    root = root.resolve()
+    if not left_out.isdisjoint([root, *root.parents]):
+        return
     paths = [root]
     for parent, folders, names in os.walk(root):
-        folders[:] = sorted(set(folders) - _NOT_CODE)
-        paths += [Path(parent, name) for name in sorted(names)]
+        folders[:] = [name for name in sorted(set(folders) - _NOT_CODE) if Path(parent, name) not in left_out]
+        paths += [Path(parent, name) for name in sorted(names) if Path(parent, name) not in left_out]
     for path in filter(os.path.isfile, paths):
-        if left_out and path.is_relative_to(left_out):
-            continue
         size = path.stat().st_size
-        is_hashed = size <= _LARGEST_HASHED and _LIBRARIES.isdisjoint(path.parts) and os.access(path, os.R_OK)
+        is_hashed = size <= _LARGEST_HASHED and LIBRARIES.isdisjoint(path.parts) and os.access(path, os.R_OK)
         yield f"{os.path.relpath(path, root)} {digest(path.read_bytes()) if is_hashed else size}\n"

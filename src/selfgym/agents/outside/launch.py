@@ -18,7 +18,7 @@ from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.outside.task_home import TaskHome
 from selfgym.core.errors import UnusableReply
 from selfgym.core.snapshot import MAX_FILES, Snapshot, adapter_of, titled
-from selfgym.core.text import clip, well_formed
+from selfgym.core.text import as_displayed, clip, well_formed
 from selfgym.machines.files import File
 from selfgym.machines.sandbox import layout
 
@@ -60,7 +60,7 @@ class Launch:
         self._folder = place.machine.folder
         engine.start_over()
         self.calls = ProxiedCalls(engine, max_calls, setup.config.keep_model, adapter_of(snapshot))
-        self.proxy = Proxy(self.calls, model_name)
+        self.proxy = Proxy(self.calls, model_name, setup.censor)
 
     async def play(self, job: AgentJob) -> ProgramResult:
         task = job.text(self._folder)
@@ -101,7 +101,8 @@ class Launch:
             program = Program(command, place.folder, variables, text.encode(), seconds)
             ended = await program.run(machine, self.calls.seconds_waited, lambda: self.calls.limit)
         await self.calls.raise_any_failure(was_stopped=bool(ended.limit))
-        return ended
+        output = setup.censor(as_displayed(ended.output.decode(errors="replace")))
+        return ended._replace(output=output.encode(), errors=setup.censor(as_displayed(ended.errors)))
 
     def _filled(self, word: str, values: Mapping[str, str]) -> str:
         if self._place.moved and f"{word}/".startswith(f"{self._place.moved[0]}/"):

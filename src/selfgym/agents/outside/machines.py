@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-import signal
 import socket
 import subprocess
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from selfgym.machines import supervisor
 from selfgym.machines.extras import AGENT_FOLDER
 from selfgym.machines.files import File, write_file
 from selfgym.machines.runner import in_folder
@@ -76,7 +75,7 @@ class HostMachine(AgentMachine):
 
     def __init__(self, folder: Path) -> None:
         self.folder = str(folder)
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._processes: list[tuple[subprocess.Popen[bytes], int]] = []  # Each has its supervisor's pipe.
 
     async def listen(self) -> socket.socket:
         return socket.create_server(("127.0.0.1", 0))
@@ -89,24 +88,30 @@ class HostMachine(AgentMachine):
         self, command: Sequence[str], streams: Sequence[int], folder: str, variables: Mapping[str, str]
     ) -> "asyncio.Future[int | None]":
         stdin, stdout, stderr = streams
-        process = subprocess.Popen(
-            in_folder(folder, command),
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            env=variables,
-            start_new_session=True,
-        )
-        self._processes.append(process)
+        watched, held = os.pipe()
+        try:
+            process = subprocess.Popen(
+                [sys.executable, "-I", "-S", supervisor.__file__, str(watched), *in_folder(folder, command)],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                env=variables,
+                pass_fds=[watched],
+                start_new_session=True,
+            )
+        except OSError:
+            os.close(held)
+            raise
+        finally:
+            os.close(watched)
+        self._processes.append((process, held))
         return asyncio.ensure_future(_status_of(process))
 
     async def kill_all(self) -> None:
-        """Without a sandbox, a process that has left its group is out of reach."""
         while self._processes:
-            process = self._processes.pop()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            process, held = self._processes.pop()
+            os.close(held)
+            await _status_of(process)
 
 
 async def _status_of(process: "subprocess.Popen[bytes]") -> int | None:

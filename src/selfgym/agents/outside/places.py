@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +18,7 @@ from selfgym.core.snapshot import MOUNT, MOUNT_NAME, Snapshot, blobs_of
 from selfgym.machines.extras import AGENT_FOLDER, Extras
 from selfgym.machines.files import File
 from selfgym.machines.sandbox import Sandbox, require_sandbox
-from selfgym.machines.sandbox.sharing import new_shared_folder, reachable
+from selfgym.machines.sandbox.sharing import reachable
 from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 
@@ -33,10 +33,11 @@ class Places:
         self._setup = setup
         self._cleanup = ExitStack()
         self._mounts: dict[str, Path] = {}
+        self._private: list[Path] = []  # These are the paths to hide, as the agent would see them.
         self.has_overlays = False  # It is switched off again for an agent that an overlay gets in the way of.
 
-    async def open(self) -> None:
-        """Raises InputError unless the agent's sandbox really starts."""
+    async def open(self, out: Path) -> None:
+        """Raises InputError unless the agent's sandbox really starts. `out` is the run folder."""
         scratch = self._cleanup.enter_context(scratch_folder())
         self._homes = HomeFolders(scratch)
         if self._setup.config.isolation == "none":
@@ -56,11 +57,13 @@ class Places:
         except OSError as error:
             raise InputError(f"{self._setup.place}: mounts: {error}") from None
         # selfgym may be installed in a mounted environment, and its code has the built-in tasks' solutions.
-        for mount in installation.mounts:
-            if _PACKAGE.resolve().is_relative_to(mount.resolve()):
-                self._mounts[str(mount / _PACKAGE.resolve().relative_to(mount.resolve()))] = (
-                    new_shared_folder(scratch)
-                )
+        private = {*installation.hidden, out.resolve(), _PACKAGE.resolve()}
+        self._private = [
+            mount / path.relative_to(mount.resolve())
+            for mount in installation.mounts
+            for path in sorted(private)
+            if path.is_relative_to(mount.resolve()) and private.isdisjoint(path.parents)
+        ]
         if problem := await self._why_no_start(uses_overlay=False):
             raise InputError(
                 f"{self._setup.place}: the agent's sandbox cannot start: {problem}. Check its mounts."
@@ -121,13 +124,25 @@ class Places:
         with ExitStack() as in_use:
             mounts = dict(self._mounts)
             if replaced := self._replaced_path(snapshot):
-                code = in_use.enter_context(self._homes.using(f"mount {snapshot.id}", _code_of(snapshot)))
+                code = in_use.enter_context(
+                    self._homes.using(f"mount {snapshot.id}", self._code_of(snapshot))
+                )
                 mounts.pop(str(replaced), None)  # It may lie within another mount, so it must come last.
                 mounts[str(replaced)] = code / replaced.name if replaced.is_file() else code
             folder = in_use.enter_context(self._homes.using(snapshot.id, home))
             is_large = home.size > _MOST_COPIED_BYTES or len(home.files) > _MOST_COPIED_FILES
             uses_overlay = self.has_overlays and is_large
-            yield Extras(folder, self._setup.home_bytes, uses_overlay, mounts, self._setup.config.network)
+            # The run folder is made later, and another revision of a mount has other files.
+            sources = {str(path): _source_of(path, mounts) for path in self._private}
+            yield Extras(
+                folder,
+                self._setup.home_bytes,
+                uses_overlay,
+                mounts,
+                self._setup.config.network,
+                hidden_files=[path for path, source in sources.items() if source.is_file()],
+                hidden_folders=[path for path, source in sources.items() if source.is_dir()],
+            )
 
     @asynccontextmanager
     async def _on_host(self, snapshot: Snapshot, home: Home) -> AsyncIterator[Place]:
@@ -140,7 +155,7 @@ class Places:
             place = Place(machine, home, str(scratch / "work"), uses_overlay=False)
             await machine.write(self._instructions_in(place.folder, home))
             if replaced := self._replaced_path(snapshot):
-                write_home(_code_of(snapshot), scratch / "mount")
+                write_home(self._code_of(snapshot), scratch / "mount")
                 place.moved = (
                     str(replaced),
                     str(scratch / "mount" / (replaced.name if replaced.is_file() else "")),
@@ -162,7 +177,12 @@ class Places:
         name = snapshot.read(MOUNT_NAME)
         return Path(os.path.abspath(self._setup.installation.folder / name)) if name else None
 
+    def _code_of(self, snapshot: Snapshot) -> Home:
+        files = {path.removeprefix(MOUNT): blob for path, blob in blobs_of(snapshot, MOUNT).items()}
+        return Home(files, programs=set(files)).rewritten(self._setup.secrets.restored)
 
-def _code_of(snapshot: Snapshot) -> Home:
-    files = {path.removeprefix(MOUNT): blob for path, blob in blobs_of(snapshot, MOUNT).items()}
-    return Home(files, programs=set(files))
+
+def _source_of(path: Path, mounts: Mapping[str, Path]) -> Path:
+    """Where a path within the mounts lies on the host. A later mount covers an earlier one."""
+    target = [target for target in mounts if path.is_relative_to(target)][-1]
+    return mounts[target] / path.relative_to(target)

@@ -1,27 +1,36 @@
 """An experiment's outside agent, with its preset filled in and its settings checked."""
 
+import os
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from selfgym.agents.outside.config import AgentConfig
 from selfgym.agents.outside.home import Home
 from selfgym.agents.outside.installation import Installation
+from selfgym.agents.outside.own_secrets import OwnSecrets
 from selfgym.agents.outside.presets import PRESETS
+from selfgym.agents.outside.private import CREDENTIALS, small_content, survey
 from selfgym.agents.outside.proxy.calls import served_apis, wrong_api
 from selfgym.agents.outside.read_home import is_kept
 from selfgym.core.blob import Blob
+from selfgym.core.censor import Censor
+from selfgym.core.credentials import is_credential_file, secrets_in_file, secrets_in_settings
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.files import find_path
-from selfgym.core.snapshot import Snapshot, titled
+from selfgym.core.snapshot import HOME, MOUNT, Snapshot, blobs_of, titled
+from selfgym.models.address import secrets_in_environment
 
 _MEGABYTE = 1_000_000
+_MOST_LISTED = 20
 
 
 class AgentSetup:
-    def __init__(self, config: AgentConfig, folder: Path, place: str) -> None:
+    def __init__(self, config: AgentConfig, folder: Path, place: str, private: Mapping[Path, str]) -> None:
+        """`private` has the real paths that the agent must not read, each with what it holds."""
         self.config = config
         self.place = f"{place}, [agent]"
-        self.installation = Installation(config, folder, self.place)
+        self.installation = Installation(config, folder, self.place, private)
         self.preset = preset = PRESETS[config.preset] if config.preset else None
         self.command = config.command or (preset.command if preset else ())
         self.variables: Mapping[str, str] = {**(preset.variables if preset else {}), **config.env}
@@ -30,33 +39,79 @@ class AgentSetup:
         self.instructions = config.instructions or (preset.instructions if preset else None)
         self.skills = config.skills or (preset.skills if preset else None)
         self.home_bytes = config.max_home_megabytes * _MEGABYTE
+        self.secrets = OwnSecrets()
+        self.secrets.add(secrets_in_settings([config.env, config.command, config.reflect]))
+        self._left_out: dict[Path, str] = {}  # These paths of the first home are not given to the agent.
+
+    @cached_property
+    def censor(self) -> Censor:
+        """It knows every secret that the agent could come by. All first homes must have been read."""
+        found = [*self.secrets.values, *secrets_in_environment()]
+        surveyed = {**self.installation.surveyed, **self._left_out}
+        paths = [path for path, reason in surveyed.items() if reason in ("", CREDENTIALS)]
+        for path in (*paths, *self.installation.own_mounts):
+            found += [secret.value for secret in secrets_in_file(path, small_content(path))]
+        return Censor(found)
+
+    @property
+    def notes(self) -> list[str]:
+        """What the agent is not shown."""
+        hidden = dict(self._left_out)
+        if self.config.isolation == "sandbox":
+            hidden |= self.installation.hidden
+        folder = self.installation.folder.resolve()
+        names = [f"{os.path.relpath(path, folder)} ({reason})" for path, reason in hidden.items()]
+        if len(names) > _MOST_LISTED:
+            names[_MOST_LISTED:] = [f"and {len(names) - _MOST_LISTED:,} more"]
+        advice = " Give it a key that it needs in env." if CREDENTIALS in hidden.values() else ""
+        return [f"Hidden from the agent: {', '.join(names)}.{advice}"] if names else []
 
     def require_model(self, model_name: str) -> None:
         if self.preset and self.preset.api not in served_apis(model_name):
             raise InputError(f"{self.place}: {wrong_api(self.preset.api, model_name)}")
 
     def require_programs(self) -> None:
+        self.installation.require_no_run()
         for words in (self.command, self.config.reflect):
             if words:
                 self.installation.resolved(words)
 
     def with_first_home(self, snapshot: Snapshot) -> Snapshot:
-        """Adds the folder `home` to a snapshot. The snapshot's own files come first."""
+        """Adds the folder `home` to a snapshot. The snapshot's own files come first.
+
+        Files of credentials are left out, and a secret in any other file is replaced by its mark.
+        """
         home = Home.of(snapshot)
         try:
             if self.config.home is not None:
-                home = Home.from_folder(find_path(self.installation.folder, self.config.home)).updated(home)
+                home = self._first_home(find_path(self.installation.folder, self.config.home)).updated(home)
             if home.size > self.home_bytes:
                 raise InputError(
                     f"it holds {home.size:,} bytes. Raise max_home_megabytes, or mount some of it."
                 )
-            return home.into(snapshot)
+            return self._without_secrets(_without_credentials(home).into(snapshot))
         except (InputError, UnusableReply, OSError) as error:
             raise InputError(f"{self.place}: home: {error}") from None
 
+    def _first_home(self, folder: Path) -> Home:
+        found = survey(folder.resolve(), self.installation.private, is_mount=False)
+        self._left_out = {path: reason for path, reason in found if reason}
+        return Home.from_folder(folder.resolve(), self._left_out)
+
+    def _without_secrets(self, snapshot: Snapshot) -> Snapshot:
+        blobs = blobs_of(snapshot, HOME) | blobs_of(snapshot, MOUNT)
+        for path, blob in sorted(blobs.items()):
+            self.secrets.add(secrets_in_file(path, blob.data))
+        censor = Censor(self.secrets.values)
+        return snapshot.edit({path: self._censored(blob, censor) for path, blob in blobs.items()})
+
+    def _censored(self, blob: Blob, censor: Censor) -> Blob:
+        data = censor.in_file(self.secrets.marked(blob).data)
+        return blob if data == blob.data else Blob(data)
+
     def home_to_play_in(self, snapshot: Snapshot) -> Home:
-        """The snapshot's home, with its text added to the file of instructions."""
-        home = Home.of(snapshot)
+        """The snapshot's home, with its secrets put back, and its text added to the file of instructions."""
+        home = Home.of(snapshot).rewritten(self.secrets.restored)
         if not (self.instructions and snapshot.text):
             return home
         own_text = home.files[self.instructions].text.rstrip() if self.instructions in home.files else ""
@@ -71,4 +126,11 @@ class AgentSetup:
             return path != added_to and is_kept(path, self.state, self.ignore)
 
         unchanged = Home.of(snapshot).only(lambda path: not follows_agent(path))
-        return unchanged.updated(found.only(follows_agent)).into(snapshot)
+        kept = _without_credentials(found.only(follows_agent))
+        kept = kept.rewritten(lambda blob: self._censored(blob, self.censor))
+        return unchanged.updated(kept).into(snapshot)
+
+
+def _without_credentials(home: Home) -> Home:
+    secret = {path for path, blob in home.files.items() if is_credential_file(path, blob.data)}
+    return home.only(lambda path: path not in secret)

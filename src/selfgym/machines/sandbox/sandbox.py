@@ -57,7 +57,7 @@ class Sandbox:
         if extras:
             arguments += extras.outer_arguments(bubblewrap.size_option(extras.home_bytes))
             inner_arguments += extras.inner_arguments()
-            files |= extras.etc_files()
+            files |= extras.outer_files()
         self._outer = await self._stack.enter_async_context(bubblewrap.open_container(arguments, None))
         await self._outer.write_files(files)
         if extras and not extras.uses_overlay:

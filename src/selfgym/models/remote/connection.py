@@ -17,8 +17,9 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
+from selfgym.core.censor import Censor
 from selfgym.core.text import clip, printable
-from selfgym.models.address import Censor, api_root, public_url, secrets_in
+from selfgym.models.address import api_root, public_url, secrets_in
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.dialect import Answer, Dialect, encode
 from selfgym.models.remote.failures import MAX_ERROR_BYTES, Failure, from_json, from_response

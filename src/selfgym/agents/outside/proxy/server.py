@@ -11,6 +11,7 @@ from aiohttp import web
 
 from selfgym.agents.outside.proxy.calls import API_NAMES, ProxiedCalls, send_error, served_apis, wrong_api
 from selfgym.agents.outside.proxy.requests import messages_of
+from selfgym.core.censor import Censor
 from selfgym.core.text import count_tokens, printable
 from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES
 from selfgym.models.remote.dialect import encode
@@ -54,7 +55,8 @@ class _AgentConnection(Listener):
 
 
 class Proxy:
-    def __init__(self, calls: ProxiedCalls, model_name: str) -> None:
+    def __init__(self, calls: ProxiedCalls, model_name: str, censor: Censor) -> None:
+        self._censor = censor
         self._calls = calls
         self._model_name = model_name
         self.play: Play | None = None  # A game sets this.
@@ -114,9 +116,8 @@ class Proxy:
         if len(data) > MAX_DOCUMENT_BYTES:
             await send_error(listener, 413, f"A request has at most {MAX_DOCUMENT_BYTES:,} bytes.")
         elif is_post and path == "/game" and self.play:
-            await listener.send(
-                200, False, (await self.play(data.decode(errors="replace"))).encode(errors="replace")
-            )
+            output = await self.play(self._censor(data.decode(errors="replace")))
+            await listener.send(200, False, output.encode(errors="replace"))
         elif is_post and path in API_NAMES:
             await self._call(request, path, data, listener)
         elif is_post and path in ("/messages/count_tokens", "/responses/input_tokens"):
@@ -131,7 +132,9 @@ class Proxy:
             listing = {"object": "list", "data": [model], "has_more": False}
             await listener.send(200, False, encode(listing if path == "/models" else model))
         else:
-            route = printable(f"{request.method} {request.path.removeprefix(self._prefix)[:100]}")
+            route = printable(
+                f"{request.method} {self._censor(request.path.removeprefix(self._prefix))[:100]}"
+            )
             if is_post:
                 self.refused_route = route
             await send_error(listener, 404, f"selfgym's proxy does not serve {route}.")
@@ -143,6 +146,8 @@ class Proxy:
             return
         try:
             fields, body = _decode_fields(data), parse(data)
+            if self._censor.secrets and (censored := self._censor.in_data(body)) != body:
+                fields, body = _decode_fields(encode(censored)), censored
         except (ValueError, RecursionError):
             body = None
         if not isinstance(body, dict):
