@@ -271,7 +271,7 @@ def test_the_same_files_read_alike_under_another_name_and_in_git(tmp_path, monke
         ]
         done = selfgym(*arguments, "--no-report", status=4)
     assert "identical" in done.stdout
-    assert done.stderr.count("it is a link: skills/three, skills/two/SKILL.md") == 2
+    assert done.stderr.count("skills/three/SKILL.md, skills/two/SKILL.md") == 2
     assert calls_with(server, "Loose.\n\n## One\n\nOne.\n\nDeep.\n\nFlat.") == len(server.requests)
     assert not calls_with(server, "people")
 

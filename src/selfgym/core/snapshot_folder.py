@@ -6,10 +6,13 @@ import re
 import stat
 from pathlib import Path
 
+from selfgym.core.answer_keys import TASKS, AnswerKeys
+from selfgym.core.credentials import is_credential_file
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.snapshot import MAX_BYTES, MAX_FILES, Snapshot, code_of
 
+CREDENTIALS = "it holds credentials"
 _IGNORED_NAMES = {".DS_Store", "Thumbs.db", ".git", "__pycache__", "desktop.ini"}
 _NAMES_THE_AGENT_READS = ("system.md", "memory", "skills", "tools", "middleware", "adapter")
 # The "#!" that opens a script, in each encoding that an editor or PowerShell may have saved it in.
@@ -50,7 +53,14 @@ def read_folder(folder: Path) -> Snapshot:
     return Snapshot(files)
 
 
-def read_users_folder(folder: Path) -> Snapshot:
+def withheld_from(snapshot: Snapshot, keys: AnswerKeys) -> dict[str, str]:
+    """The files that hold credentials or give answers away, each with the reason."""
+    copies = {path: TASKS for path, data in snapshot.items() if keys.is_copy(data)}
+    secret = {path: CREDENTIALS for path, data in snapshot.items() if is_credential_file(path, data)}
+    return dict(sorted((copies | keys.among(snapshot) | secret).items()))
+
+
+def read_users_folder(folder: Path, keys: AnswerKeys | None = None) -> Snapshot:
     """Reads a folder that a user exported, or wrote by hand in any editor. Raises InputError."""
     if not folder.is_dir():
         raise InputError(f"there is no folder {folder}. Paths are relative to the experiment file.")
@@ -58,6 +68,10 @@ def read_users_folder(folder: Path) -> Snapshot:
         snapshot = read_folder(folder)
     except (UnusableReply, OSError) as error:
         raise InputError(f"{folder}: {error}") from None
+    withheld = withheld_from(snapshot, keys or AnswerKeys())
+    for path, reason in withheld.items():
+        _log.warning("%s is left out, as %s.", folder / path, reason)
+    snapshot = snapshot.edit(dict.fromkeys(withheld))
     for path in snapshot:
         _refuse_misnamed(folder, path.partition("/")[0])
     scripts = [path for path in code_of(snapshot) if snapshot[path].startswith(_SCRIPT_STARTS)]

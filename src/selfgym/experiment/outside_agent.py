@@ -1,11 +1,11 @@
 """Checking that an outside agent fits the rest of its experiment."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
+from selfgym.experiment.answer_keys import answer_keys, answer_paths
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.load import LoadedExperiment
 
@@ -25,7 +25,14 @@ def outside_agent_of(loaded: LoadedExperiment, learners: Sequence[PlannedLearner
     # Other experiments should not wait for its libraries.
     from selfgym.agents.outside.setup import AgentSetup
 
-    private = {path.resolve(): "the tasks" for path in answer_paths(loaded)}
+    keys = answer_keys(loaded)
+    private = {
+        path: reason.removeprefix("it holds ")
+        for name in filter(None, (*experiment.agent.mounts, experiment.agent.home))
+        for path, reason in keys.within(find_path(loaded.folder, name).resolve()).items()
+        if not path.is_symlink()
+    }
+    private |= {path.resolve(): "the tasks" for path in answer_paths(loaded)}
     if loaded.file:
         private[loaded.file.resolve()] = "the experiment"
     setup = AgentSetup(experiment.agent, loaded.folder, loaded.place, private)
@@ -38,10 +45,3 @@ def outside_agent_of(loaded: LoadedExperiment, learners: Sequence[PlannedLearner
     if experiment.tasks and experiment.tasks.harbor:
         raise InputError(f"{setup.place}: it runs in the built-in sandbox. Remove [tasks.harbor].")
     return setup
-
-
-def answer_paths(loaded: LoadedExperiment) -> list[Path]:
-    """The files and folders from which the tasks, and so their answers, are read."""
-    tasks = loaded.experiment.tasks
-    names = [*(source.path for source in tasks.sources if source.rows is None), tasks.index] if tasks else []
-    return [path for name in names if name and (path := find_path(loaded.folder, name)).exists()]

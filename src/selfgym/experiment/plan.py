@@ -3,16 +3,19 @@
 from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
+from selfgym.core.answer_keys import AnswerKeys
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import HOME, RETRIEVAL, Snapshot, affects_play, blobs_of, code_of
 from selfgym.core.snapshot_folder import read_users_folder
+from selfgym.experiment.answer_keys import answer_keys, answer_paths
 from selfgym.experiment.decide import Deciding
 from selfgym.experiment.learners import plan_learner
 from selfgym.experiment.load import LoadedExperiment
-from selfgym.experiment.outside_agent import answer_paths, outside_agent_of
+from selfgym.experiment.outside_agent import outside_agent_of
 from selfgym.experiment.schedule import Chain, Curriculum
 from selfgym.experiment.schedule.games import GameCurriculum
 from selfgym.experiment.settings import GameConfig
@@ -56,6 +59,15 @@ class Plan:
         if self.experiment.decide:
             self.deciding = Deciding(self.experiment.decide, loaded, self.learners, self.suites, self.one_run)
 
+    @cached_property
+    def answer_keys(self) -> AnswerKeys:
+        return answer_keys(self.loaded)
+
+    @cached_property
+    def answers_nearby(self) -> list[Path]:
+        """Whatever gives answers away within the experiment's folder. It is searched for only once."""
+        return list(self.answer_keys.within(self.loaded.folder.resolve()))
+
     def find_suite(self, name: str, place: str) -> Suite:
         """The experiment's suite of this name, or else the game of this name with its default options."""
         return self.suites.get(name) or GameSuite(GameConfig(name=name), self.loaded, place)
@@ -65,7 +77,7 @@ class Plan:
             return Snapshot()
         folder = find_path(self.loaded.folder, self.experiment.start)
         try:
-            snapshot = read_users_folder(folder)
+            snapshot = read_users_folder(folder, self.answer_keys)
         except InputError as error:
             raise InputError(f"{self.loaded.place}: start: {error}") from None
         if self.outside_agent is None:

@@ -1,6 +1,7 @@
-"""A learner that is a program in any language. It is the user's own code, so it runs outside the sandbox."""
+"""A learner that is a program in any language. It runs on the host, with the answers hidden from it."""
 
 import asyncio
+import logging
 import os
 import shlex
 import shutil
@@ -8,18 +9,25 @@ import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 from pydantic import PositiveFloat
 
+from selfgym.core.answer_keys import AnswerKeys
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.files import read_tail
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
-from selfgym.core.snapshot_folder import read_folder, write_folder
+from selfgym.core.snapshot_folder import read_folder, withheld_from, write_folder
+from selfgym.machines.covering import can_cover, covering
 from selfgym.machines.scratch import scratch_folder
 
 _KEPT_OUTPUT = 2_000  # This much of the end of the program's output goes in the update's note.
+
+
+class HidingLab(Lab, Protocol):
+    async def hidden_paths(self) -> list[Path]: ...
 
 
 class Command:
@@ -40,7 +48,7 @@ class Command:
         self._folder = experiment_folder
         self._timeout = timeout
 
-    async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
+    async def update(self, snapshot: Snapshot, experience: Experience, lab: HidingLab) -> Snapshot:
         variables = {
             "SELFGYM_ROOM": str(lab.room),
             "SELFGYM_FEEDBACK": experience.feedback,
@@ -53,7 +61,15 @@ class Command:
             log = scratch / "output"
             write_folder(snapshot, folder)
             experience_file.write_bytes(msgspec.json.Encoder().encode_lines(experience.trajectories))
-            status = await self._run([str(folder), str(experience_file)], variables, log)
+            words = [*self._words, str(folder), str(experience_file)]
+            if await asyncio.to_thread(can_cover):
+                words = [*covering(await lab.hidden_paths(), scratch), *words]
+            elif experience.update == 0:
+                logging.getLogger("selfgym").warning(
+                    "This machine has no sandbox, so the command can read the tasks' answers and the run "
+                    "folder. `selfgym check` says what is missing."
+                )
+            status = await self._run(words, variables, log)
             output = read_tail(log, _KEPT_OUTPUT).strip()
             if status is None:
                 raise Fault("learner", f"The command ran for more than {self._timeout:g} s. {output}".strip())
@@ -61,14 +77,17 @@ class Command:
                 raise Fault("learner", f"The command ended with status {status}. {output}".strip())
             if output:
                 lab.note(output)
-            return read_folder(folder)
+            edited = read_folder(folder)
+        withheld = withheld_from(edited, AnswerKeys())
+        for path, reason in withheld.items():
+            lab.note(f"{path} is not kept, as {reason}.")
+        return edited.edit(dict.fromkeys(withheld))
 
-    async def _run(self, arguments: list[str], variables: dict[str, str], log: Path) -> int | None:
+    async def _run(self, words: list[str], variables: dict[str, str], log: Path) -> int | None:
         """Return the exit status, or None after a timeout. A timeout or a stop kills its children too."""
         with log.open("wb") as file:
             process = await asyncio.create_subprocess_exec(
-                *self._words,
-                *arguments,
+                *words,
                 cwd=self._folder,
                 env=os.environ | variables,
                 stdin=asyncio.subprocess.DEVNULL,

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 import msgspec
 
@@ -21,6 +22,7 @@ from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.engine.context import Context
 from selfgym.engine.executors.outside import RecordedOutsideCalls
 from selfgym.engine.learning.feedback import ScoreShuffler, trajectories
+from selfgym.engine.learning.hidden_paths import hidden_paths
 from selfgym.engine.learning.home_keeping import snapshot_left
 from selfgym.engine.rounds import all_final, play_round
 from selfgym.experiment.schedule import Chain, Stage
@@ -78,6 +80,10 @@ class UpdateLab:
         self.rollout_seconds = 0.0
         # This is kept here so that a learner that swallows it cannot turn an outage into a result.
         self.failure: Fault | RunStopped | None = None
+
+    async def hidden_paths(self) -> list[Path]:
+        """For the learner `command`, what its program must not read."""
+        return await asyncio.to_thread(hidden_paths, self._context.plan, self._context.store.folder)
 
     def note(self, text: str) -> None:
         self.notes.append(str(text))

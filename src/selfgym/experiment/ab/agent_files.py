@@ -1,24 +1,25 @@
 """Turns the files that people keep for their agents, such as AGENTS.md and skills, into a snapshot."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.snapshot import BANK, RETRIEVAL, SKILL_FILES, VOTES, Snapshot
+from selfgym.experiment.ab.imports import find_imports
+from selfgym.experiment.ab.listing import Listing
 from selfgym.experiment.suites.moment import Moment
 from selfgym.tasks.terminal.base import TOOLS
 
-# Each file's path, with a function that reads it. Only the files that are taken are read.
-# A link has None. It is never followed, so that a folder and a git revision of it read alike.
-Listing = Mapping[str, Callable[[], bytes] | None]
-
 SKILL_POINTER = "\n\nThis skill's other files are in "
-_INSTRUCTIONS = ("system.md", "agents.md", "claude.md", ".claude/claude.md")  # They are joined in this order.
-_IMPORT = re.compile(r"@\S+\.\w+")
 PROSE = (".md", ".markdown", ".mdc", ".txt")
+LARGEST_TEXT = 20_000_000
+_INSTRUCTIONS = ("system.md", "agents.md", "claude.md", ".claude/claude.md")  # They are joined in this order.
+_DEEPEST_IMPORT = 100
+_FILE_NAME = re.compile(r"\S+\.[A-Za-z]\w*")
 _KEPT_AS_THEY_ARE = ("tools/", "middleware/", "adapter/", RETRIEVAL, BANK, VOTES)
 _LEARNERS_NOTES = ("sources/", "state/", "examples/")
 
@@ -37,32 +38,50 @@ class AbSide:
     seed: int | None = None
 
 
-def is_agents_home(listing: Listing) -> bool:
+@dataclass
+class _Skill:
+    folder: str
+    text: str
+    files: dict[str, str | bytes]  # Its other files, by their paths within it.
+
+    def agrees_with(self, other: "_Skill") -> bool:
+        shared = self.files.keys() & other.files.keys()
+        return self.text == other.text and all(self.files[path] == other.files[path] for path in shared)
+
+
+def is_agents_home(paths: Collection[str]) -> bool:
     """Whether the files include any that belong at the top of an agent's folder."""
     return any(
         path.lower() in _INSTRUCTIONS or path.startswith(("memory/", "skills/", *_KEPT_AS_THEY_ARE))
-        for path in listing
+        for path in paths
     )
 
 
-def read_agent_files(name: str, listing: Listing, *, has_terminal: bool) -> AbSide:
+def read_agent_files(listing: Listing, *, has_terminal: bool) -> AbSide:
     """With `has_terminal`, the agent has a shell, in which it can open and run the other files of a skill."""
-    return _Reader(name, listing, has_terminal).read()
+    return _Reader(listing, has_terminal).read()
 
 
 class _Reader:
-    def __init__(self, name: str, listing: Listing, has_terminal: bool) -> None:
-        self._listing = {path: read for path in sorted(listing) if (read := listing[path])}
+    def __init__(self, listing: Listing, has_terminal: bool) -> None:
+        self._listing = listing
+        self._paths = sorted(listing.files)
         self._has_terminal = has_terminal
-        self._side = AbSide(
-            name, left={path: "it is a link" for path in sorted(listing) if not listing[path]}
-        )
+        self._side = AbSide(listing.name, left=listing.left)
         self._files: dict[str, str | bytes] = {}
+        self._instructions: set[Path] = set()  # Where the files lie that have gone into system.md.
+        # A skill is a folder, at any depth, that holds a SKILL.md. This has that file for each such folder.
+        self._skills = {
+            path.rpartition("/")[0]: path
+            for path in self._paths
+            if PurePosixPath(path).name.lower() == "skill.md"
+        }
 
     def read(self) -> AbSide:
+        self._listing.require_room(filter(self._is_wanted, self._paths))
         self._take_instructions()
         self._take_skills()
-        for path in self._listing:
+        for path in self._paths:
             if not self._is_handled(path):
                 self._take_other(path)
         try:
@@ -71,95 +90,136 @@ class _Reader:
             raise InputError(f"{self._side.name}: {error}") from None
         return self._side
 
+    def _is_wanted(self, path: str) -> bool:
+        is_prose = path.lower().endswith(PROSE)
+        if self._skill_of(path) is not None:
+            return is_prose or self._has_terminal
+        is_readme = PurePosixPath(path).stem.lower() in ("readme", "license", "changelog")
+        is_loose_text = path.startswith("skills/") and is_prose and not is_readme
+        return is_loose_text or path.startswith(("memory/", *_KEPT_AS_THEY_ARE))
+
+    def _skill_of(self, path: str) -> str | None:
+        """The folder of the innermost skill around a file."""
+        while path:
+            path = path.rpartition("/")[0]
+            if path in self._skills:
+                return path
+        return None
+
     def _is_handled(self, path: str) -> bool:
         return path in self._side.taken or path in self._side.left
 
-    def _take_text(self, path: str) -> str:
-        """Returns the file's text, or nothing if it is empty."""
-        text = decode_text(self._listing[path](), f"{path} in {self._side.name}").strip()
+    def _take_text(self, path: str, *, may_be_binary: bool = False) -> str:
+        """Returns the file's text, or nothing if it is left out."""
+        data = self._listing.read(path, LARGEST_TEXT)
+        if data is None:
+            return ""
+        if may_be_binary and b"\0" in data and not path.lower().endswith(PROSE):
+            self._side.left[path] = "it is not text"
+            return ""
+        text = decode_text(data, f"{path} in {self._side.name}").strip()
         if text:
             self._side.taken[path] = text
         else:
             self._side.left[path] = "it is empty"
         return text
 
+    def _take_bytes(self, path: str) -> bytes | None:
+        data = self._listing.read(path)
+        if data is not None:
+            self._side.taken.setdefault(path, data)
+        return data
+
     def _take_instructions(self) -> None:
-        texts: list[str] = []
-        for wanted in _INSTRUCTIONS:
-            for path in self._listing:
-                if path.lower() == wanted and not self._is_handled(path):
-                    texts += self._with_imports(path)
-        # CLAUDE.md is often a copy of AGENTS.md, or a link to it.
+        paths = [path for wanted in _INSTRUCTIONS for path in self._paths if path.lower() == wanted]
+        texts = [text for path in paths for text in self._with_imports(path)]
+        # CLAUDE.md is often a copy of AGENTS.md.
         if distinct := list(dict.fromkeys(filter(None, texts))):
             self._files["system.md"] = "\n\n".join(distinct)
 
-    def _with_imports(self, path: str) -> list[str]:
-        """A line such as `@docs/style.md` stands for that file. Its text follows that of the file itself."""
-        own_lines, imported = [], []
-        for line in self._take_text(path).splitlines():
-            target = str(PurePosixPath(path).parent / line.strip().removeprefix("@"))
-            if not line.startswith("@") or target not in self._listing:
-                own_lines.append(line)
-                if _IMPORT.fullmatch(line.strip()):
-                    self._side.left[target] = "it is imported, but is not a file of this side"
-            elif not self._is_handled(target):
-                imported += self._with_imports(target)
-        own_text = "\n".join(own_lines).strip()
+    def _with_imports(self, path: str, depth: int = 0) -> list[str]:
+        """The text of each imported file follows that of the file itself."""
+        if self._listing.files[path] in self._instructions:
+            if not self._is_handled(path):
+                self._side.left[path] = "it is a link to a file that is taken"
+            return []
+        if depth > _DEEPEST_IMPORT:
+            raise InputError(f"{self._side.name}: imports go more than {_DEEPEST_IMPORT} deep. Use fewer.")
+        self._instructions.add(self._listing.files[path])
+        text = self._take_text(path, may_be_binary=depth > 0)
+        imported, bare_imports = [], set()
+        for spellings in find_imports(text):
+            found = ((each, target) for each in spellings if (target := self._listing.imported(path, each)))
+            written, target = next(found, (spellings[-1], None))
+            if target is None and _FILE_NAME.fullmatch(written):
+                self._side.left.setdefault(written, "it is imported, but there is no such file")
+            elif target in self._listing.files:
+                bare_imports.add(f"@{written}")
+                imported += self._with_imports(target, depth + 1)
+        own_text = "\n".join(line for line in text.splitlines() if line.rstrip() not in bare_imports).strip()
         if path in self._side.taken:
             self._side.taken[path] = own_text
         return [own_text, *imported]
 
     def _take_skills(self) -> None:
-        """A skill is a folder, at any depth, that holds a SKILL.md."""
-        paths = [path for path in self._listing if PurePosixPath(path).name.lower() == "skill.md"]
-        texts_by_name: dict[str, tuple[str, str]] = {}
-        # Deeper skills go first, so that a skill inside another keeps its own files.
-        for path in sorted(paths, key=lambda path: -path.count("/")):
-            folder = path.rpartition("/")[0]
-            name = folder.rpartition("/")[2] or "skill"
-            text = self._take_text(path)
-            first_path, first_text = texts_by_name.setdefault(name, (path, text))
-            if text != first_text:
-                raise InputError(
-                    f'{self._side.name} has two different skills called "{name}": {first_path} and {path}. '
-                    "Give the folder that holds just one of them."
-                )
-            prefix = f"{folder}/" if folder else ""
-            others = [
-                other for other in self._listing if other.startswith(prefix) and not self._is_handled(other)
-            ]
-            for other in others:
-                self._take_skill_file(name, other, other.removeprefix(prefix))
-            if others and self._has_terminal:
-                text += f"{SKILL_POINTER}{TOOLS}/{SKILL_FILES}{name}/."
-            if text:
-                self._files[f"skills/{name}/SKILL.md"] = text
+        skills = {folder: _Skill(folder, self._take_text(path), {}) for folder, path in self._skills.items()}
+        for path in self._paths:
+            folder = self._skill_of(path)
+            if folder is None or path == self._skills[folder]:
+                continue
+            content: str | bytes | None = None
+            if self._has_terminal:
+                content = self._take_bytes(path)
+            elif self._is_handled(path):
+                continue
+            elif self._is_wanted(path):
+                content = self._take_text(path) or None
+            else:
+                self._side.left[path] = "the agent has no terminal to use it in"
+            if content is not None:
+                skills[folder].files[path.removeprefix(f"{folder}/")] = content
+        for name, skill in _by_name(skills).items():
+            self._add_skill(name, skill)
 
-    def _take_skill_file(self, skill: str, path: str, inner_path: str) -> None:
-        if self._has_terminal:
-            self._take_bytes(path, f"tools/{SKILL_FILES}{skill}/{inner_path}")
-        elif not path.lower().endswith(PROSE):
-            self._side.left[path] = "the agent has no terminal to use it in"
-        elif text := self._take_text(path):
-            # The agent cannot open a reference, so it gets it in the prompt, after the skill itself.
-            self._files[f"skills/{skill}/_{inner_path.replace('%', '%25').replace('/', '%2F')}"] = text
-
-    def _take_bytes(self, path: str, path_in_snapshot: str) -> None:
-        data = self._listing[path]()
-        self._side.taken[path] = data
-        self._files[path_in_snapshot] = data
+    def _add_skill(self, name: str, skill: _Skill) -> None:
+        for path, content in skill.files.items():
+            if self._has_terminal:
+                self._files[f"tools/{SKILL_FILES}{name}/{path}"] = content
+            else:
+                # The agent cannot open a reference, so it gets it in the prompt, after the skill itself.
+                self._files[f"skills/{name}/_{path.replace('%', '%25').replace('/', '%2F')}"] = content
+        pointer = (
+            f"{SKILL_POINTER}{TOOLS}/{SKILL_FILES}{name}/." if skill.files and self._has_terminal else ""
+        )
+        if text := skill.text + pointer:
+            self._files[f"skills/{name}/SKILL.md"] = text
 
     def _take_other(self, path: str) -> None:
-        is_prose = path.lower().endswith(PROSE)
-        is_readme = PurePosixPath(path).stem.lower() in ("readme", "license", "changelog")
-        if path.startswith("memory/") or (path.startswith("skills/") and is_prose and not is_readme):
-            if not is_prose and b"\0" in self._listing[path]():
-                self._side.left[path] = "it is not text"
-            elif text := self._take_text(path):
+        if not self._is_wanted(path):
+            is_note = path.startswith(_LEARNERS_NOTES)
+            self._side.left[path] = "only a learner reads it" if is_note else "an agent does not read it"
+        elif not path.startswith(_KEPT_AS_THEY_ARE):
+            if text := self._take_text(path, may_be_binary=True):
                 self._files[path] = text
-        elif path.startswith(_KEPT_AS_THEY_ARE):
-            self._take_bytes(path, path)
-        elif path.startswith(_LEARNERS_NOTES):
-            self._side.left[path] = "only a learner reads it"
+        elif (data := self._take_bytes(path)) is not None:
+            self._files[path] = data
+
+
+def _by_name(skills: Mapping[str, _Skill]) -> dict[str, _Skill]:
+    """Copies of a skill count once. Different skills of one name get their parent folder's name in front."""
+    namesakes = defaultdict[str, list[_Skill]](list)
+    for folder, skill in sorted(skills.items()):
+        others = namesakes[folder.rpartition("/")[2] or "skill"]
+        if original := next(filter(skill.agrees_with, others), None):
+            original.files |= skill.files
         else:
-            self._side.left[path] = "an agent does not read it"
+            others.append(skill)
+    named = {name: found[0] for name, found in namesakes.items() if len(found) == 1}
+    for name, found in namesakes.items():
+        for skill in found if len(found) > 1 else ():
+            parents = [part.strip(".") for part in skill.folder.split("/")[:-1] if part != "skills"]
+            longer = "-".join([*parents[-1:], name])
+            while longer in named:
+                longer += "-other"
+            named[longer] = skill
+    return named

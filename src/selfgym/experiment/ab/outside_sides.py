@@ -11,33 +11,33 @@ from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import MOUNT, MOUNT_NAME, SKILL_FILES, Snapshot, adapter_of, blobs_of, code_of
 from selfgym.experiment.ab.agent_files import PROSE, SKILL_POINTER, AbSide
-from selfgym.experiment.ab.sides import ListedSide, list_side, read_side
+from selfgym.experiment.ab.sides import ListedSide, Sides
 
 _LARGEST_TEXT = 100_000
 _CODE = (".py", ".js", ".mjs", ".ts", ".sh")
 
 
-def read_outside_sides(written: Sequence[str], setup: AgentSetup) -> list[AbSide]:
+def read_outside_sides(written: Sequence[str], sides: Sides, setup: AgentSetup) -> list[AbSide]:
     """If either side is the agent's `home`, or is among its own files, then both are revisions of that."""
-    listed = [list_side(each) for each in written]
+    listed = [sides.list(each) for each in written]
     found = [side for side in listed if side is not None]
     home = setup.config.home and Path(
         os.path.abspath(find_path(setup.installation.folder, setup.config.home))
     )
     try:
         if any(side.place == home for side in found):
-            return [_as_home(each, side) for each, side in zip(written, listed, strict=True)]
+            return [_as_home(each, side, sides) for each, side in zip(written, listed, strict=True)]
         if replaced := _replaced_path(found, setup):
             return [
                 _as_mount(each, side, replaced, setup) for each, side in zip(written, listed, strict=True)
             ]
         for side in found:
-            if side.is_file and side.place.suffix in _CODE:
+            if side.listing.is_file and side.place.suffix in _CODE:
                 raise InputError(
-                    f"{side.path} looks like code, but is none of the agent's files. Let one side be the "
-                    "file that the agent runs, or compare two copies of the folder in mounts."
+                    f"{side.listing.name} looks like code, but is none of the agent's files. Let one side "
+                    "be the file that the agent runs, or compare two copies of the folder in mounts."
                 )
-        return [_as_instructions(each, setup) for each in written]
+        return [_as_instructions(each, sides, setup) for each in written]
     except UnusableReply as error:
         raise InputError(f"{' or '.join(written)}: {error}") from None
 
@@ -62,19 +62,21 @@ def _replaced_path(sides: Sequence[ListedSide], setup: AgentSetup) -> Path | Non
 
 
 def _is_copy(side: ListedSide, original: Path) -> bool:
-    if side.is_file:
+    if side.listing.is_file:
         return original.is_file() and side.place.name == original.name
-    return any(not path.lower().endswith(PROSE) and os.path.isfile(original / path) for path in side.listing)
+    return any(
+        not path.lower().endswith(PROSE) and os.path.isfile(original / path) for path in side.listing.files
+    )
 
 
 def _whole(name: str, listed: ListedSide | None) -> AbSide:
-    side = AbSide(name)
-    for path, read in sorted(listed.listing.items()) if listed else ():
-        if read is None:
-            side.left[path] = "it is a link"
-        else:
-            side.taken[path] = read()
-    return side
+    if listed is None:
+        return AbSide(name)
+    listing = listed.listing
+    listing.require_room(listing.files)
+    contents = {path: listing.read(path) for path in sorted(listing.files)}
+    taken: dict[str, str | bytes] = {path: data for path, data in contents.items() if data is not None}
+    return AbSide(name, taken=taken, left=listing.left)
 
 
 def _blobs(side: AbSide) -> dict[str, Blob]:
@@ -85,7 +87,7 @@ def _as_mount(name: str, listed: ListedSide | None, replaced: Path, setup: Agent
     if not replaced.exists():
         raise InputError(f"{replaced} is not in the working tree. Compare the folder that held it.")
     is_file = replaced.is_file()
-    if name != "none" and (listed is None or listed.is_file != is_file):
+    if name != "none" and (listed is None or listed.listing.is_file != is_file):
         kind = "file" if is_file else "folder"
         raise InputError(f"The other side stands in for {replaced}, so {name} must be a {kind} too.")
     side = _whole(name, listed)
@@ -97,9 +99,9 @@ def _as_mount(name: str, listed: ListedSide | None, replaced: Path, setup: Agent
     return side
 
 
-def _as_home(name: str, listed: ListedSide | None) -> AbSide:
+def _as_home(name: str, listed: ListedSide | None, sides: Sides) -> AbSide:
     if listed is None and name != "none":
-        return read_side(name, has_terminal=True, may_be_empty=True)  # A run's snapshot has its own home.
+        return sides.read(name, has_terminal=True, may_be_empty=True)  # A run's snapshot has its own home.
     side = _whole(name, listed)
     files = _blobs(side)
     side.snapshot = Home(files, {path for path in files if files[path].data.startswith(b"#!")}).into(
@@ -109,10 +111,10 @@ def _as_home(name: str, listed: ListedSide | None) -> AbSide:
     return side
 
 
-def _as_instructions(name: str, setup: AgentSetup) -> AbSide:
+def _as_instructions(name: str, sides: Sides, setup: AgentSetup) -> AbSide:
     """An agent that loads skills by itself gets them as files. Any other gets their text."""
-    is_stored = list_side(name) is None  # A run's first snapshot is often empty.
-    side = read_side(name, has_terminal=setup.skills is not None, may_be_empty=is_stored)
+    is_stored = sides.list(name) is None  # A run's first snapshot is often empty.
+    side = sides.read(name, has_terminal=setup.skills is not None, may_be_empty=is_stored)
     snapshot = side.snapshot
     if setup.skills is not None and side.moment is None:
         scripts = blobs_of(snapshot, f"tools/{SKILL_FILES}")

@@ -14,7 +14,7 @@ from selfgym.core.plugins import code_digest
 from selfgym.core.seeds import digest
 from selfgym.core.settings import validate
 from selfgym.core.snapshot import MOUNT_NAME, is_for_outside_agent
-from selfgym.experiment.ab.sides import read_side
+from selfgym.experiment.ab.sides import Sides
 from selfgym.experiment.decide import require_attainable
 from selfgym.experiment.fingerprint import identity
 from selfgym.experiment.load import parse_experiment, without_learning
@@ -69,12 +69,13 @@ class AbPlan:
         harbor = tasks.harbor if tasks else None
         has_terminal = any(suite.is_terminal(task) for suite, task in self.tasks(self.all_tasks or 1))
         has_terminal = has_terminal and not (harbor and harbor.agent)
+        sides = Sides(self.plan.answer_keys, folder)
         if self.plan.outside_agent:
             from selfgym.experiment.ab.outside_sides import read_outside_sides
 
-            self.a, self.b = read_outside_sides((a, b), self.plan.outside_agent)
+            self.a, self.b = read_outside_sides((a, b), sides, self.plan.outside_agent)
         else:
-            self.a, self.b = (read_side(side, has_terminal=has_terminal) for side in (a, b))
+            self.a, self.b = (sides.read(side, has_terminal=has_terminal) for side in (a, b))
         for side in (self.a, self.b):
             check_start(harbor, side.snapshot, side.name)
             if is_for_outside_agent(side.snapshot) and not self.plan.outside_agent:

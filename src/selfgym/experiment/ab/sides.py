@@ -1,75 +1,106 @@
 """Finds a side of `selfgym ab`: a folder, a text file, a run's snapshot, a git revision, or nothing."""
 
 import os
-from collections.abc import Callable
-from functools import partial
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from selfgym.core.answer_keys import AnswerKeys
+from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
-from selfgym.core.files import read_bytes
-from selfgym.core.snapshot import (
-    BANK,
-    HOME,
-    HOME_DETAILS,
-    MAX_FILES,
-    RETRIEVAL,
-    VOTES,
-    Snapshot,
-    affects_play,
-)
-from selfgym.experiment.ab.agent_files import AbSide, Listing, is_agents_home, read_agent_files
-from selfgym.experiment.ab.git import list_revision, place_of
+from selfgym.core.snapshot import BANK, HOME, HOME_DETAILS, RETRIEVAL, VOTES, Snapshot, affects_play
+from selfgym.core.snapshot_folder import withheld_from
+from selfgym.experiment.ab.agent_files import LARGEST_TEXT, AbSide, is_agents_home, read_agent_files
+from selfgym.experiment.ab.git import git, repository_of, require_git
+from selfgym.experiment.ab.listing import Listing
+from selfgym.experiment.ab.trees import Revision, WorkingTree, resolved
 from selfgym.experiment.suites.moment import Moment
 from selfgym.store.chains import find_snapshot
 from selfgym.store.database import is_run_folder
 from selfgym.store.reader import read_conditions
 
-_SKIPPED = {".git", "__pycache__", "node_modules", ".venv", ".DS_Store", "Thumbs.db", "desktop.ini"}
-_LARGEST_TEXT = 20_000_000
 # This much of each file in an outside agent's home is searched for in its requests.
 _LONGEST_OF_HOME = 20_000
+# The Agent Skills specification allows only such names in a skill's front matter.
+_SKILL_NAME = re.compile(r"""^name: *["']?([a-z0-9][a-z0-9-]{0,63})["']? *$""", re.M)
 
 
 class ListedSide(NamedTuple):
-    path: Path  # For a git revision, this is the path within the repository.
     place: Path  # The whole path. For a git revision, it is in the working tree.
     listing: Listing
-    is_file: bool
 
 
-def read_side(written: str, *, has_terminal: bool, may_be_empty: bool = False) -> AbSide:
-    """Paths start at the current folder."""
-    if written == "none":
-        return AbSide(written)
-    side = _read(written, has_terminal)
-    if not (may_be_empty or affects_play(side.snapshot)):
-        raise InputError(
-            f"{written} holds nothing that an agent would read. A side needs text in AGENTS.md, CLAUDE.md, "
-            "system.md, memory/ or NAME/SKILL.md, or is one text file. To compare with nothing, write none."
+@dataclass(frozen=True)
+class Sides:
+    """Reads the sides of one experiment. Their paths start at the current folder."""
+
+    keys: AnswerKeys
+    experiment_folder: Path
+
+    def read(self, written: str, *, has_terminal: bool, may_be_empty: bool = False) -> AbSide:
+        if written == "none":
+            return AbSide(written)
+        if stored := _stored_name(written):
+            side = _stored_snapshot(written, *stored, self.keys)
+        else:
+            side = read_agent_files(_as_agents_folder(self._list(written)), has_terminal=has_terminal)
+        if not (may_be_empty or affects_play(side.snapshot)):
+            left = "".join(f" {path} is left out, as {why}." for path, why in list(side.left.items())[:3])
+            raise InputError(
+                f"{written} holds nothing that an agent would read.{left} A side needs text in AGENTS.md, "
+                "CLAUDE.md, system.md, memory/ or NAME/SKILL.md, or is one text file. To compare with "
+                "nothing, write none."
+            )
+        return side
+
+    def list(self, written: str) -> ListedSide | None:
+        """The files of a folder, a file or a git revision. It is None for `none` and for a run's snapshot."""
+        return None if written == "none" or _stored_name(written) else self._list(written)
+
+    def _list(self, written: str) -> ListedSide:
+        if written.startswith("git:") and not os.path.exists(written):
+            return self._list_revision(written)
+        if not (os.path.isdir(written) or os.path.isfile(written)):
+            raise InputError(
+                f'There is no file or folder "{written}". A side is a folder, a text file, '
+                "RUN_FOLDER:SNAPSHOT, git:REVISION:PATH or none."
+            )
+        root = Path(written).resolve()
+        # Outside a repository, the folder that the user works in stands for one.
+        around = (
+            repository_of(Path.cwd()),
+            repository_of(root),
+            Path.cwd(),
+            self.experiment_folder.resolve(),
         )
-    return side
+        own = root if root.is_dir() else root.parent
+        boundary = next((folder for folder in around if folder and root.is_relative_to(folder)), own)
+        listing = Listing(written, WorkingTree(root), root, boundary, self.keys)
+        return ListedSide(Path(os.path.abspath(written)), listing)
 
-
-def list_side(written: str) -> ListedSide | None:
-    """The files of a folder, a file or a git revision. It is None for `none` and for a run's snapshot."""
-    path, place = Path(written), Path(os.path.abspath(written))
-    if written == "none" or _stored_name(written):
-        return None
-    if written.startswith("git:") and not os.path.exists(written):
-        inner_path, listing, is_file = list_revision(written, Path.cwd())
-        path, place = Path(inner_path), place_of(inner_path, Path.cwd())
-    elif not written or not os.path.exists(written):
-        raise InputError(
-            f'There is no file or folder "{written}". A side is a folder, a text file, RUN_FOLDER:SNAPSHOT, '
-            "git:REVISION:PATH or none."
-        )
-    elif path.is_dir():
-        path, listing, is_file = place, _list_folder(path), False
-    else:
-        listing, is_file = {path.name: partial(read_bytes, path, _LARGEST_TEXT)}, True
-    wanted = {inner: read for inner, read in listing.items() if not _SKIPPED.intersection(inner.split("/"))}
-    return ListedSide(path, place, wanted, is_file)
+    def _list_revision(self, written: str) -> ListedSide:
+        revision, _, path = written.removeprefix("git:").partition(":")
+        here, repository = Path.cwd(), repository_of(Path.cwd())
+        if repository is None:
+            raise InputError(f"{written}: {here} is not in a git repository. Run the command inside one.")
+        require_git(repository, "rev-parse", "--git-dir")
+        commit = git(here, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if commit is None:
+            raise InputError(
+                f'{written}: git knows no revision "{revision}". Write git:REVISION:PATH, such as '
+                "git:main:skills/. In CI, fetch the revision first, and name it as origin/main."
+            )
+        start = here if path.partition("/")[0] in (".", "..") else repository
+        place = Path(os.path.abspath(start / path))
+        tree = Revision(repository, commit.decode().strip())
+        root = resolved(tree, place)
+        if root is None or tree.kind(root) is None:
+            raise InputError(
+                f'{written}: that revision has no "{path.rstrip("/")}". The path starts at the root of the '
+                "repository. To compare with nothing, write none."
+            )
+        return ListedSide(place, Listing(written, tree, root, repository, self.keys))
 
 
 def _stored_name(written: str) -> tuple[Path, str] | None:
@@ -81,44 +112,31 @@ def _stored_name(written: str) -> tuple[Path, str] | None:
     return (Path(run_folder), name) if is_stored else None
 
 
-def _read(written: str, has_terminal: bool) -> AbSide:
-    if stored := _stored_name(written):
-        return _stored_snapshot(written, *stored)
-    listed = list_side(written)
-    assert listed is not None
-    name, listing, is_file = listed.path.name, listed.listing, listed.is_file
-    if is_file:
+def _as_agents_folder(side: ListedSide) -> Listing:
+    """Puts the files where a whole agent's folder would have them."""
+    listing = side.listing
+    if listing.is_file:
         # Two files are compared as two versions of one text, whatever they are called.
-        listing = {"system.md": next(iter(listing.values()))} if listing else {}
-    elif "SKILL.md" in listing:
-        listing = {f"skill/{inner}": read for inner, read in listing.items()}
-    elif not is_agents_home(listing):
+        listing.files = {"system.md": next(iter(listing.files.values()))}
+    elif own := next((path for path in listing.files if path.lower() == "skill.md"), None):
+        listing.move_into(_declared_name(listing, own) or side.place.name or "skill")
+    elif not is_agents_home(listing.files):
         # A folder of skills is known by what it holds, so that a copy under another name reads alike.
-        if any(inner.lower().partition("/")[2] == "skill.md" for inner in listing):
-            name = "skills"
+        has_skills = any(path.lower().partition("/")[2] == "skill.md" for path in listing.files)
+        name = "skills" if has_skills else side.place.name
         if name in ("memory", "skills"):
-            listing = {f"{name}/{inner}": read for inner, read in listing.items()}
-    return read_agent_files(written, listing, has_terminal=has_terminal)
-
-
-def _list_folder(folder: Path) -> Listing:
-    listing: dict[str, Callable[[], bytes] | None] = {}
-    for parent, folders, names in os.walk(folder):
-        folders[:] = set(folders) - _SKIPPED  # This keeps os.walk out of them.
-        for name in (*folders, *names):
-            path = Path(parent, name)
-            if path.is_symlink():
-                listing[path.relative_to(folder).as_posix()] = None
-            elif path.is_file():
-                listing[path.relative_to(folder).as_posix()] = partial(read_bytes, path)
-        if len(listing) > MAX_FILES:
-            raise InputError(
-                f"{folder} has more than {MAX_FILES:,} files. Give the folder of the agent's own."
-            )
+            listing.move_into(name)
     return listing
 
 
-def _stored_snapshot(written: str, folder: Path, name: str) -> AbSide:
+def _declared_name(listing: Listing, path: str) -> str | None:
+    """The name in a skill's front matter, which a copy in another folder has too."""
+    text = decode_text(listing.read(path, LARGEST_TEXT) or b"", f"{path} in {listing.name}")
+    found = _SKILL_NAME.search(text.partition("\n---")[0]) if text.startswith("---") else None
+    return found[1] if found else None
+
+
+def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) -> AbSide:
     with read_conditions(folder) as (reader, *others):
         if others:
             raise InputError(
@@ -127,9 +145,11 @@ def _stored_snapshot(written: str, folder: Path, name: str) -> AbSide:
             )
         found, seed = find_snapshot(reader, name), reader.get("identity")["seed"]
         whole = reader.snapshots.load(found.snapshot)
+    left = withheld_from(whole, keys)
+    whole = whole.edit(dict.fromkeys(left))
     taken: dict[str, str | bytes] = {path: whole.read(path).strip() for path in whole.learned}
     taken |= {path: whole[path] for path in whole if path.startswith(("tools/", "middleware/", "adapter/"))}
     taken |= {path: whole[path] for path in whole if path.startswith((RETRIEVAL, BANK, VOTES))}
     taken |= {path: whole.read(path)[-_LONGEST_OF_HOME:] for path in whole if path.startswith(HOME)}
     snapshot = Snapshot({path: whole[path] for path in whole if path in taken or path == HOME_DETAILS})
-    return AbSide(written, snapshot, taken, moment=Moment.of(found.chain, found.checkpoint), seed=seed)
+    return AbSide(written, snapshot, taken, left, moment=Moment.of(found.chain, found.checkpoint), seed=seed)

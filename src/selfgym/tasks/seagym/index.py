@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -121,7 +122,18 @@ def _folder_name(entry: Entry) -> str:
     return (entry.source.task_name or "").rpartition("/")[2]
 
 
+def folders_in(index: Path) -> Iterator[Path]:
+    """The folders of those of an index's terminal tasks that are on this machine."""
+    for entry in read_index(index).values():
+        with suppress(InputError):
+            yield _folder_of(entry.source, index)
+
+
 def _load(source: Location, index: Path) -> TerminalTask:
+    return TerminalTask.from_folder(_folder_of(source, index))
+
+
+def _folder_of(source: Location, index: Path) -> Path:
     if source.local_path:
         folder = resolve_path(source.local_path, index)
     elif source.dataset_path and source.task_name:
@@ -130,7 +142,7 @@ def _load(source: Location, index: Path) -> TerminalTask:
         raise InputError(f'{index} names no folder for it. Give its source a "local_path".')
     if not os.path.isdir(folder):
         raise InputError(f"There is no folder {folder}. Put the task there, or name its data set in sources.")
-    return TerminalTask.from_folder(folder)
+    return folder
 
 
 def _flattened(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, tuple[str, ...]]]:

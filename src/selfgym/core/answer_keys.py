@@ -1,0 +1,76 @@
+"""Which files give answers away, and so must reach no agent and no learner."""
+
+import os
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path, PurePath
+
+TASKS = "it holds tasks or their answers"
+EVALS = "it holds a skill's evals"
+RUN = "it holds a run"
+
+_EVALS_FOLDERS = {"evals", "eval", ".evals"}
+_EVALS_FILES = {
+    *("evals.json", "evals.jsonl", "evals.yaml", "evals.yml", "eval.json", "eval.yaml", "eval.yml"),
+    *("trigger-evals.json", "promptfooconfig.yaml", "promptfooconfig.yml"),
+}
+_NOT_SEARCHED = {".git", ".cache", "__pycache__", "node_modules", "site-packages"}
+
+
+class AnswerKeys:
+    """An experiment's task files, any skill's evals, and any run folder.
+
+    A task file is known by its name or its content, so that a copy or an older revision is found too.
+    """
+
+    def __init__(self, files: Collection[Path] = (), task_folders: Collection[Path] = ()) -> None:
+        self.paths = [path.resolve() for path in (*files, *task_folders)]
+        self._file_names = _names(files)
+        self._folder_names = _names(task_folders)
+        self._sizes = {path: path.stat().st_size for path in files}
+
+    def why_withheld(self, path: PurePath, exists: Callable[[PurePath], bool]) -> str | None:
+        """Judges a file or a whole folder, but not the folders above it. `exists` looks around it."""
+
+        def is_skill(folder: PurePath) -> bool:
+            return exists(folder / "SKILL.md") or exists(folder / "skill.md")
+
+        name = path.name.lower()
+        if path.name in self._file_names or (path.name in self._folder_names and exists(path / "tests")):
+            return TASKS
+        if name in _EVALS_FILES and is_skill(path.parent):
+            return EVALS
+        is_in_place = name in _EVALS_FOLDERS and (is_skill(path.parent) or exists(path / "evals.json"))
+        if is_in_place and not is_skill(path):
+            return EVALS
+        return RUN if exists(path / "run.sqlite") else None
+
+    def is_copy(self, content: bytes) -> bool:
+        return any(
+            size == len(content) and path.read_bytes() == content for path, size in self._sizes.items()
+        )
+
+    def among(self, paths: Iterable[str]) -> dict[str, str]:
+        """Those of a snapshot's or a home's paths that are withheld, each with the reason."""
+        lines = {path: (PurePath(path), *PurePath(path).parents[:-1]) for path in paths}
+        known = {each for line in lines.values() for each in line}
+        reasons = {each: why for each in known if (why := self.why_withheld(each, known.__contains__))}
+        return {path: reasons[each] for path, line in lines.items() for each in line if each in reasons}
+
+    def within(self, folder: Path) -> dict[Path, str]:
+        """What is withheld below a folder of this machine, with the reasons. Libraries are not searched."""
+        found = {}
+        for parent, folders, names in os.walk(folder):
+            for path in (Path(parent, name) for name in (*folders, *names)):
+                reason = self.why_withheld(path, os.path.exists)
+                if reason or self._is_copy_on_disk(path):
+                    found[path] = reason or TASKS
+            folders[:] = [name for name in set(folders) - _NOT_SEARCHED if Path(parent, name) not in found]
+        return found
+
+    def _is_copy_on_disk(self, path: Path) -> bool:
+        has_size = os.path.isfile(path) and path.stat().st_size in self._sizes.values()
+        return has_size and os.access(path, os.R_OK) and self.is_copy(path.read_bytes())
+
+
+def _names(paths: Iterable[Path]) -> set[str]:
+    return {each.name for path in paths for each in (path, path.resolve())}
