@@ -98,7 +98,7 @@ def llama_server(url, requests):
 
 if __name__ == "__main__":
     tokenizer = AutoTokenizer.from_pretrained(NAME)
-    found = {decoder: asyncio.run(ours(history(tokenizer), decoder)) for decoder in ("auto", "grammar")}
+    found = {decoder: asyncio.run(ours(history(tokenizer), decoder)) for decoder in ("short", "grammar")}
     baseline = plain(tokenizer, found["auto"][1])
     print(f"plain generate: {baseline:.1f} s")
     for decoder, (seconds, _) in found.items():

@@ -124,7 +124,7 @@ def test_grpo_moves_a_network_toward_the_reward_and_trains_on_no_held_out_episod
     experiment = games(
         games=[{"name": "trust", "options": {"rounds": 1}}],
         learners=[learner],
-        model=tiny_model(tmp_path / "tiny") | {"temperature": 2},
+        model=tiny_model(tmp_path / "tiny") | {"temperature": 2, "decoder": "short"},
         schedule={"explore_episodes": 8, "batch_size": 4, "eval_every": 8, "eval_episodes": 12},
     )
     found = run(experiment, tmp_path / "run")

@@ -70,7 +70,7 @@ def test_sft_on_questions_learns_the_answers_that_were_right(tmp_path):
     rows = "".join(f"Which one is {number}?,x,y,A\n" for number in range(24))
     (tmp_path / "q.csv").write_text(f"question,A,B,answer\n{rows}")
     learner = {"name": "sft", "learning_rate": 0.02, "kl": 0, "corrections": 2, "epochs": 8}
-    model = tiny_model(tmp_path / "model") | {"temperature": 5.0}
+    model = tiny_model(tmp_path / "model") | {"temperature": 5.0, "decoder": "short"}
     sizes = {"train": 16, "val": 0, "test": 2}
     schedule = {"batch_size": 8, "replay_tasks": 0}
     found = run(

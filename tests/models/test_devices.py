@@ -233,7 +233,7 @@ def test_a_run_that_ran_out_of_memory_says_so_and_resumes(tmp_path, monkeypatch,
     from selfgym.models.local.runtime import Runtime
 
     chosen = [{"name": "trust", "options": {"rounds": 1}}]
-    model = {"name": f"local/{weights}"}
+    model = {"name": f"local/{weights}", "decoder": "short"}
     experiment = games(games=chosen, model=model, learners=["frozen"], schedule=ONE_EPISODE)
     with monkeypatch.context() as patch:
         patch.setattr(Runtime, "advance", fail_with(torch.OutOfMemoryError("CUDA out of memory.")))

@@ -18,7 +18,7 @@ from selfgym.models.config import ModelConfig
 torch = pytest.importorskip("torch")
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]
 HUB_ID = "HuggingFaceTB/SmolLM2-135M-Instruct"
-MODEL = {"name": f"local/{HUB_ID}"}
+MODEL = {"name": f"local/{HUB_ID}", "decoder": "short"}
 QUESTION = (Message("system", "Name a colour."), Message("user", "Which one?"))
 
 
@@ -214,7 +214,7 @@ def test_each_learner_completes_an_experiment_on_published_questions(tmp_path):
             {"name": "tfgrpo", "group_size": 2},
             {"name": "ahe", "editor_turns": 1},
         ],
-        "model": MODEL | {"max_output_tokens": 24},
+        "model": MODEL | {"max_output_tokens": 24, "decoder": "auto"},
         "tasks": {
             "sources": sources,
             "train": 1,

@@ -67,7 +67,10 @@ def compare(folder, address, remove_node):
     if (folder / "model").is_dir():
         learner = {"name": "sft", "feedback": "none", "max_steps": 2}
         short = [{"name": "trust", "options": {"rounds": 2}}]
-        model, schedule = {"name": f"local/{folder / 'model'}"}, {"explore_episodes": 2, "eval_episodes": 1}
+        model, schedule = (
+            {"name": f"local/{folder / 'model'}", "max_output_tokens": 70},
+            {"explore_episodes": 2, "eval_episodes": 1},
+        )
         file = written(
             games(games=short, learners=[learner], model=model, schedule=schedule), folder / "z.toml"
         )

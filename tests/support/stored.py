@@ -105,7 +105,7 @@ def experiment_file(name, server, folder, runs=2, **changes):
         experiment["judge"] = model | {"name": "openai/judge"}
     if name == "weights":
         tiny_model(folder / "tiny")
-        experiment["model"] = {"name": "local/tiny"}
+        experiment["model"] = {"name": "local/tiny", "decoder": "short"}
     return written(experiment, folder / "experiment.toml")
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from selfgym.agents.base import Agent, Attempt, Calls
+from selfgym.agents.ending import missing_ending
 from selfgym.agents.formats import format_of
 from selfgym.agents.formats.parsing import ParsedReply
 from selfgym.agents.prompt import Conversation
@@ -18,7 +19,7 @@ from selfgym.core.environment import (
 )
 from selfgym.core.episode import Step, StepOutcome
 from selfgym.core.errors import HarnessCrash
-from selfgym.core.model import Message, Reply, Request
+from selfgym.core.model import Message, Reply, ReplyShape, Request
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
 from selfgym.core.snapshot import Snapshot, adapter_of
@@ -95,7 +96,7 @@ class _EpisodeLoop:
         tools_used = 0
         while True:
             position = f"{len(self.steps)}.{tools_used}" if tools_used else str(len(self.steps))
-            call_key, reply = await self.ask(position)
+            call_key, reply = await self.ask(position, tools_used < MAX_TOOL_CALLS_PER_STEP)
             parsed = self.format.read(reply, follows_action)
             tool_call = self.tools.find_call(without_thinking(reply.text))
             is_final = parsed.action is not None and self.format.labels_actions and not parsed.is_inferred
@@ -104,12 +105,13 @@ class _EpisodeLoop:
             tools_used += 1
             await self.use_tool(tool_call, observation)
 
-    async def ask(self, position: str) -> tuple[str, Reply]:
+    async def ask(self, position: str, may_call_tool: bool) -> tuple[str, Reply]:
         call_key = self.calls.key(position)
-        replies = {call_key: await self.calls.ask(call_key, await self.request(position))}
+        replies = {call_key: await self.calls.ask(call_key, await self.request(position, may_call_tool))}
         for vote in range(1, self.agent.votes):  # One after another, so that a provider's cache serves them.
             other_key = self.calls.key(f"{position}v{vote}")
-            replies[other_key] = await self.calls.ask(other_key, await self.request(f"{position}v{vote}"))
+            request = await self.request(f"{position}v{vote}", may_call_tool)
+            replies[other_key] = await self.calls.ask(other_key, request)
         if len(replies) > 1:
             call_key = list(replies)[majority([self.format.read(reply).action for reply in replies.values()])]
         return call_key, replies[call_key]
@@ -121,7 +123,7 @@ class _EpisodeLoop:
         self.conversation.add(Message("user", output))
         self.calls.add_to_call_key(output)
 
-    async def request(self, position: str) -> Request:
+    async def request(self, position: str, may_call_tool: bool) -> Request:
         original = self.conversation.messages()
         messages = await self.tools.before_model(original)
         if messages is not original:
@@ -137,8 +139,16 @@ class _EpisodeLoop:
                 action = self.environment.scripted(player, Rng(seed))
             return self.format.past_turn(action, None)
 
-        shape = self.format.shape(self.environment.actions()) if self.agent.shaped else ()
-        return Request(messages, seed, shape, self.adapter, scripted_reply)
+        if not self.agent.shaped:
+            return Request(messages, seed, (), self.adapter, scripted_reply)
+        actions = self.environment.actions()
+
+        def ending(text: str, cut_off: bool) -> ReplyShape:
+            if may_call_tool and not cut_off and self.tools.find_call(without_thinking(text)):
+                return ()
+            return missing_ending(self.format, actions, self.format.parse(text, cut_off=cut_off), cut_off)
+
+        return Request(messages, seed, self.format.shape(actions), self.adapter, ending=ending)
 
 
 def classify(reply: Reply, parsed: ParsedReply, outcome: Outcome) -> StepOutcome:

@@ -14,7 +14,9 @@ from selfgym.core.model import Message
 from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import clip, count_tokens
 
-PROMPT_VERSION = 1  # Raise this with any change to the layout or to a reply format's texts.
+# Raise this with any change to the layout, to a reply format's texts or to how a local model replies by
+# default. A folder goes on with the version that it was begun with.
+PROMPT_VERSION = 2
 MESSAGE_TOKENS = 4  # A chat template adds about this many tokens to each message.
 _LONGEST_REASONING = 4_000
 _TURNS_LEFT_OUT = "[Some earlier turns are left out.]\n\n"

@@ -52,6 +52,9 @@ class Request(Struct, frozen=True):
     # A model calls this when an attempt broke off after the provider had begun to answer, so that it was
     # probably billed although no usage arrived. It passes the text that it had received until then.
     on_uncounted: Callable[[str], None] | None = None
+    # With this, a local model may write freely before it is held to a shape. Given what it wrote, and whether
+    # the token limit cut that off, this returns the shape of what must follow.
+    ending: Callable[[str, bool], ReplyShape] | None = None
 
 
 class Prompt(Struct, frozen=True):

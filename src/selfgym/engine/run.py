@@ -13,7 +13,13 @@ from selfgym.engine.context import Context, make_contexts
 from selfgym.engine.grading.regrader import regrade_if_outdated, warn_of_new_grader
 from selfgym.engine.prepare import prepare
 from selfgym.engine.reference_scores import measure_reference_scores
-from selfgym.engine.resume.admission import count_comparisons, is_finished, match_conditions, name_conditions
+from selfgym.engine.resume.admission import (
+    count_comparisons,
+    is_finished,
+    keep_prompt_version,
+    match_conditions,
+    name_conditions,
+)
 from selfgym.engine.resume.manifest import record_models, record_plan, record_settings
 from selfgym.engine.resume.new_limits import check_lower_prompt_limit, reopen_cut_off_judgments
 from selfgym.engine.resume.opening import create_folder, open_existing_folder
@@ -34,9 +40,10 @@ async def run_experiment(
     async with AsyncExitStack() as stack:
         opened = OpenModels()
         stack.push_async_callback(opened.close)
-        models = [Models(plan, opened) for plan in plans]
-
         folder = open_existing_folder(stack, out)
+        for plan in plans:
+            keep_prompt_version(plan, folder.stores().values() if folder else ())
+        models = [Models(plan, opened) for plan in plans]
         matched = match_conditions(folder, plans) if folder else [None] * len(plans)
 
         # A condition that is finished needs neither its model nor its sandbox any more.

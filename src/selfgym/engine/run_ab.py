@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from selfgym.agents.prompt import PROMPT_VERSION
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import code_of
@@ -39,12 +40,12 @@ async def run_ab(ab: AbPlan, out: Path, progress: Progress) -> None:
     async with AsyncExitStack() as stack:
         opened = OpenModels()
         stack.push_async_callback(opened.close)
+        folder = open_existing_folder(stack, out)
+        store = _find_comparison(folder, ab) if folder else None
         models = Models(ab.plan, opened)
         for side in (ab.a, ab.b):
             models.require_adapter_support(side.snapshot, side.name)
 
-        folder = open_existing_folder(stack, out)
-        store = _find_comparison(folder, ab) if folder else None
         is_complete = store is not None and store.get("complete") and store.get("decide") == _described(ab)
         if store is not None and is_complete and not has_new_grader(store, ab.plan):
             # Nothing is left to play, but a price may have changed.
@@ -74,8 +75,13 @@ def _find_comparison(folder: RunFolder, ab: AbPlan) -> Store | None:
     stores = folder.stores().values()
     if not all(store.get("ab") for store in stores):
         raise InputError(f"{folder.path} holds an experiment of `selfgym run`. Choose another --out.")
-    key = ab.comparison_key()
-    return next((store for store in stores if store.get("ab")["key"] == key), None)
+    # A stored comparison keeps its prompt version. Otherwise the plan is left with the current one.
+    for version in range(1, PROMPT_VERSION + 1):
+        ab.plan.prompt_version = version
+        key = ab.comparison_key()
+        if found := next((store for store in stores if store.get("ab")["key"] == key), None):
+            return found
+    return None
 
 
 def _described(ab: AbPlan) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from selfgym.agents.outside.config import OPERATIONAL as AGENT_OPERATIONAL
-from selfgym.agents.prompt import PROMPT_VERSION
 from selfgym.core.text import counted
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.plan import Plan
@@ -27,7 +26,7 @@ def identity(plan: Plan) -> dict[str, Any]:
         "seed": experiment.seed,
         "runs": experiment.runs,
         "start": plan.start.id if plan.start else None,
-        "prompt version": PROMPT_VERSION,
+        "prompt version": plan.prompt_version,
         "model": model_identity(experiment.model),
         "judge": model_identity(experiment.judge),
         "agent": {"past_turns": experiment.agent.past_turns},

@@ -89,6 +89,10 @@ def _parse_condition(
     if isinstance(own_tasks, Mapping) and "index" in own_tasks:
         preset_tasks.pop("sources", None)
     data = merged(preset, written)
+    name = data["model"].get("name") if isinstance(data.get("model"), Mapping) else None
+    if "decoder" in preset.get("model", {}) and not str(name).startswith("local/"):
+        del preset["model"]["decoder"]  # Only a local model has one.
+        data = merged(preset, written)
     if "model" not in data and data.keys() <= Experiment.model_fields.keys():
         # With an empty table, the error asks for the model's name.
         data["model"] = {}

@@ -6,7 +6,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from selfgym.agents.prompt import PROMPT_VERSION
 from selfgym.core.answer_keys import AnswerKeys
+from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import HOME, RETRIEVAL, Snapshot, affects_play, blobs_of, code_of
@@ -38,6 +42,7 @@ class Plan:
     def __init__(self, loaded: LoadedExperiment) -> None:
         self.loaded = loaded
         self.experiment = loaded.experiment
+        self.prompt_version = PROMPT_VERSION  # The engine lowers it to that of an older run folder.
         self.learners = [plan_learner(loaded, config) for config in self.experiment.learners]
         self.curriculum = _curriculum_of(loaded)
         self.suites = {suite.name: suite for suite in self.curriculum.suites}
@@ -71,6 +76,10 @@ class Plan:
     def find_suite(self, name: str, place: str) -> Suite:
         """The experiment's suite of this name, or else the game of this name with its default options."""
         return self.suites.get(name) or GameSuite(GameConfig(name=name), self.loaded, place)
+
+    def as_prompted(self, briefing: Briefing) -> Briefing:
+        """The briefing as this plan's prompt version gives it."""
+        return replace(briefing, prompt_version=min(briefing.prompt_version, self.prompt_version))
 
     def _read_start(self) -> Snapshot:
         if self.experiment.start is None:

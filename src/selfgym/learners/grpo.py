@@ -29,6 +29,7 @@ def advantages(scores: Sequence[float]) -> list[float]:
 
 @dataclass(frozen=True)
 class Grpo:
+    version: ClassVar[int] = 2
     trains: ClassVar[bool] = True
     needs_scores: ClassVar[bool] = True
     needs_sampling: ClassVar[bool] = True

@@ -37,8 +37,8 @@ class ModelConfig(Settings):
     max_output_tokens: PositiveInt = 14_000
     options: dict[str, Any] = {}
     """Further fields of the request body, or a plug-in's keyword arguments."""
-    decoder: Literal["auto", "grammar", "free"] = "auto"
-    """How a local model is held to the reply's form. "auto" scores a short list of legal actions."""
+    decoder: Literal["auto", "short", "grammar", "free"] = "auto"
+    """How a local model is held to the reply's form. "auto" lets it reason first, and "short" does not."""
     weights: str | None = None
     """The hub id or folder of the weights behind a vLLM server, which lets `sft` train adapters for it."""
 
@@ -47,7 +47,7 @@ class ModelConfig(Settings):
     device: str | None = None
     """Where a local model runs, or where `weights` are trained, such as "cuda:1". By default any GPU."""
     dtype: Literal["float32", "bfloat16", "float16"] | None = None
-    """The number type of those weights. By default 16 bits on a GPU and 32 on a CPU."""
+    """The number type of those weights. By default 16 bits, or 32 for a small model on a CPU."""
     base_url: str | None = None
     api: Literal["chat", "responses"] = "chat"
     """Which of OpenAI's two APIs an openai/… model is called through: Chat Completions or Responses."""

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfgym.agents.base import Agent
@@ -57,6 +56,15 @@ class ModelRole:
             self.max_input_tokens = min(self.config.max_input_tokens, int(free * _SHARE_OF_WINDOW))
 
 
+def effective_config(config: ModelConfig, plan: Plan) -> ModelConfig:
+    """The settings to open a model with, so that it replies as it did when the run folder was begun."""
+    if not (config.is_local and plan.prompt_version == 1):
+        return config
+    from selfgym.models.local.options import as_in_prompt_version_1
+
+    return as_in_prompt_version_1(config)
+
+
 class OpenModels:
     """Roles and conditions with the same settings share one model, and so its rate limits and its memory."""
 
@@ -68,12 +76,13 @@ class OpenModels:
     def all(self) -> list[Model]:
         return [model for _, model, _ in self._opened]
 
-    def open(self, config: ModelConfig, folder: Path, place: str) -> ModelRole:
+    def open(self, config: ModelConfig, plan: Plan, place: str) -> ModelRole:
+        effective = effective_config(config, plan)
         for opened_config, model, first_place in self._opened:
-            if opened_config == config:
+            if opened_config == effective:
                 return ModelRole(config, model, first_place, config.max_input_tokens)
-        model = open_model(config, folder, place)
-        self._opened.append((config, model, place))
+        model = open_model(effective, plan.loaded.folder, place)
+        self._opened.append((effective, model, place))
         return ModelRole(config, model, place, config.max_input_tokens)
 
     async def check(self, model: Model) -> int | None:
@@ -125,7 +134,7 @@ class Models:
         self._check_roles()
 
     def _add_role(self, key: str, config: ModelConfig, place: str) -> None:
-        self.roles[key] = self._opened.open(config, self._plan.loaded.folder, place)
+        self.roles[key] = self._opened.open(config, self._plan, place)
 
     def _check_roles(self) -> None:
         plan, agent = self._plan, self.roles[AGENT]
@@ -179,6 +188,18 @@ class Models:
             else:
                 role.fit(windows.get(role.model))
         self.check_room()
+        self._check_sampling()
+
+    def _check_sampling(self) -> None:
+        """The plan has checked the temperature that the user gave, but the model's own may be 0 too."""
+        agent = self.roles[AGENT]
+        is_greedy = agent.model.defaults().get("sampling", {}).get("temperature") == 0
+        for learner in self._plan.learners:
+            if is_greedy and learner.declares("needs_sampling"):
+                raise InputError(
+                    f"{learner.place}: it needs replies that differ, and the generation_config.json of "
+                    f"{agent.config.name} turns sampling off. Set model.temperature above 0."
+                )
 
     def fit_windows(self, pilot: Mapping[str, Any]) -> None:
         """Sets the prompt limits as `check` would, from what is known without reaching a model."""

@@ -145,7 +145,7 @@ def _require_same_prompts(context: Context, episodes: list[GradedEpisode]) -> No
             raise InputError(
                 f'The task "{stored.task}" now reads otherwise than when it was answered. Undo that.'
             )
-        if old.briefing != environment.briefing and not store.get("complete"):
+        if old.briefing != context.plan.as_prompted(environment.briefing) and not store.get("complete"):
             raise InputError(
                 f"{store.folder} is not complete, and the new grader asks for replies in another form, so "
                 "its later episodes could not be compared with the earlier ones. Finish the run first."

@@ -2,14 +2,21 @@
 
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from selfgym.core.errors import InputError
 from selfgym.experiment.fingerprint import differences, identity
 from selfgym.experiment.plan import Plan
 from selfgym.store.folder import RunFolder
+from selfgym.store.reader import Reader
 from selfgym.store.writer import Store
+
+
+def keep_prompt_version(plan: Plan, stored: Iterable[Reader]) -> None:
+    """Makes the plan prompt and sample as these conditions did, so that all their results are comparable."""
+    for condition in stored:
+        plan.prompt_version = min(plan.prompt_version, condition.get("identity")["prompt version"])
 
 
 def match_conditions(folder: RunFolder, plans: Sequence[Plan]) -> list[Store | None]:
@@ -105,7 +112,7 @@ def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
 
 def require_same_experiment(store: Store, plan: Plan) -> None:
     """For playing stored snapshots, where the plan has no learners of its own."""
-    old = store.get("identity")
+    old = _with_decoder_of(store.get("identity"), identity(plan))
     changes = differences(old, identity(plan) | {"learners": old["learners"], "decide": old.get("decide")})
     if changes:
         raise InputError(
@@ -120,9 +127,17 @@ def _refused_changes(store: Store, plan: Plan) -> list[str]:
     return differences(_with_new_limits(old, new), new)
 
 
+def _with_decoder_of(old: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
+    """In prompt version 1, "auto" means "short", which the demo's presets now ask for by that name."""
+    decoder = new["model"]["decoder"]
+    if old["prompt version"] == 1 and {old["model"]["decoder"], decoder} == {"auto", "short"}:
+        return old | {"model": old["model"] | {"decoder": decoder}}
+    return old
+
+
 def _with_new_limits(old: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     """The old identity, with the changes that errors advise. `new_limits.py` deals with their effects."""
-    amended = copy.deepcopy(old)
+    amended = copy.deepcopy(_with_decoder_of(old, new))
     if amended["judge"] and new["judge"]:
         limits = (amended["judge"]["max_output_tokens"], new["judge"]["max_output_tokens"])
         amended["judge"]["max_output_tokens"] = max(limits)

@@ -11,6 +11,7 @@ from typing import Any
 from selfgym.core.errors import InputError
 from selfgym.core.learning import TRUE_SCORES
 from selfgym.engine.calls.models import Models
+from selfgym.engine.resume.admission import keep_prompt_version
 from selfgym.experiment.fingerprint import identity
 from selfgym.experiment.load import merged, parse_experiment
 from selfgym.experiment.plan import Plan
@@ -114,7 +115,10 @@ def stored_plan(
         conditions = parse_experiment(merged(written, overrides), (folder / home).resolve(), place)
         if len(conditions) > 1:
             raise InputError("This command takes no sweep. Choose a stored condition with --condition.")
-        return Plan(conditions[0])
+        plan = Plan(conditions[0])
+        with Reader(folder, condition) as reader:
+            keep_prompt_version(plan, [reader])
+        return plan
 
     *likely, last = [home for home in homes if os.path.isdir(folder / home)] or ["."]
     for home in likely:

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 from llguidance import LLMatcher
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
 from selfgym.core.model import OneOf, ReplyShape, Request
 from selfgym.core.rng import Rng
@@ -20,62 +20,92 @@ from selfgym.models.config import ModelConfig
 from selfgym.models.local.chat import Chat, Tokens
 from selfgym.models.local.grammar import Grammars, check_matcher
 from selfgym.models.local.readers import Prediction, Query, shared_length
+from selfgym.models.local.sampling import Floats, Sampling
 
 _MAX_SCORED_OPTIONS = 12  # For a longer list, a grammar is cheaper than scoring each option.
 _MAX_CACHED_SCORES = 20_000
+_ENDING_TOKENS = 64  # Reasoning is cut this far short of the token limit, to leave room for the last line.
+_OPENING_TOKENS = 3  # A thought that the template opens begins within this many tokens of the prompt's end.
 
 T = TypeVar("T")
 Decoding = Generator[list[Query], list[Prediction], T]
-Floats = NDArray[np.float64]
 
 
 class DecodedReply(NamedTuple):
     text: str
     tokens: int
     finish: Literal["stop", "length"]
+    method: str  # This is stored as the call's decoder.
 
 
 class Decoder:
-    def __init__(self, config: ModelConfig, chat: Chat, vocabulary_size: int) -> None:
+    def __init__(self, config: ModelConfig, sampling: Sampling, chat: Chat, vocabulary_size: int) -> None:
         self._config = config
+        self._sampling = sampling
         self._chat = chat
         self._grammars = Grammars(chat, vocabulary_size)
         self._cached_scores: OrderedDict[str, Floats] = OrderedDict()
 
-    def method(self, shape: ReplyShape) -> Literal["free", "scored", "grammar"]:
-        if not shape or self._config.decoder == "free":
-            return "free"
-        can_score = all(
-            isinstance(part, OneOf) and 0 < len(part.texts) <= _MAX_SCORED_OPTIONS for part in shape
-        )
-        return "scored" if can_score and self._config.decoder == "auto" else "grammar"
+    def holds(self, request: Request) -> bool:
+        """Whether the reply will be held to a form."""
+        return bool(request.shape) and self._config.decoder != "free"
 
     def decode(
         self, request: Request, prompt: Tokens, thinks: bool, max_tokens: int
     ) -> Decoding[DecodedReply]:
         """If the model thinks, its thought is free, and only what follows is held to the request's shape."""
         rng = Rng(request.seed, "reply")
-        method = self.method(request.shape)
-        if method == "free":
+        if not self.holds(request):
             reply, ended = yield from self._generate(prompt, max_tokens, rng)
-            return self._decoded(reply, ended)
+            return self._decoded(reply, ended, "free")
+        if request.ending and self._config.decoder == "auto":
+            return (yield from self._reason(request, prompt, max_tokens, rng))
+        method = self._method(request.shape)
         thought: Tokens = ()
         if thinks:
             end_of_thought = self._chat.encode("</think>")[-1]
             thought, ended = yield from self._generate(prompt, max_tokens, rng, until=end_of_thought)
             if thought[-1:] != (end_of_thought,):
-                return self._decoded(thought, ended)
+                return self._decoded(thought, ended, method)
             thought += self._chat.encode("\n\n")[: max_tokens - len(thought)]
-        tokens_left = max_tokens - len(thought)
-        if method == "scored":
-            reply = yield from self._choose(request, prompt + thought, rng)
-            return self._decoded(thought + reply[:tokens_left], len(reply) <= tokens_left)
-        matcher = self._grammars.matcher(request.shape)
-        reply, ended = yield from self._generate(prompt + thought, tokens_left, rng, matcher)
-        return self._decoded(thought + reply, ended)
+        reply, ended = yield from self._fill(request, prompt + thought, max_tokens - len(thought), rng)
+        return self._decoded(thought + reply, ended, method)
 
-    def _decoded(self, tokens: Tokens, ended: bool) -> DecodedReply:
-        return DecodedReply(self._chat.decode(tokens), len(tokens), "stop" if ended else "length")
+    def _reason(self, request: Request, prompt: Tokens, max_tokens: int, rng: Rng) -> Decoding[DecodedReply]:
+        """Lets the model write until it stops, and then adds a last line if the reply lacks a proper one."""
+        assert request.ending
+        written, ended = yield from self._generate(prompt, max(0, max_tokens - _ENDING_TOKENS), rng)
+        method = "reasoned" if ended else "hurried"
+        text = self._chat.decode(written)
+        # The template may have opened a thought.
+        with_opening = self._chat.decode(prompt[-_OPENING_TOKENS:]) + text
+        closing = "\n</think>" if with_opening.rfind("<think>") > with_opening.rfind("</think>") else ""
+        shape = request.ending(text + closing, not ended)
+        if not shape:
+            return self._decoded(written, ended, "reasoned")
+        if text or closing:
+            written = (written + self._chat.encode(f"{closing}\n\n"))[:max_tokens]
+        held = replace(request, shape=shape)
+        last_line, ended = yield from self._fill(held, prompt + written, max_tokens - len(written), rng)
+        return self._decoded(written + last_line, ended, method)
+
+    def _method(self, shape: ReplyShape) -> Literal["scored", "grammar"]:
+        can_score = all(
+            isinstance(part, OneOf) and 0 < len(part.texts) <= _MAX_SCORED_OPTIONS for part in shape
+        )
+        return "scored" if can_score and self._config.decoder != "grammar" else "grammar"
+
+    def _fill(
+        self, request: Request, prompt: Tokens, max_tokens: int, rng: Rng
+    ) -> Decoding[tuple[Tokens, bool]]:
+        """Writes a text of the request's shape. Returns what `_generate` does."""
+        if self._method(request.shape) == "grammar":
+            return (yield from self._generate(prompt, max_tokens, rng, self._grammars.matcher(request.shape)))
+        reply = yield from self._choose(request, prompt, rng)
+        return reply[:max_tokens], len(reply) <= max_tokens
+
+    def _decoded(self, tokens: Tokens, ended: bool, method: str) -> DecodedReply:
+        return DecodedReply(self._chat.decode(tokens), len(tokens), "stop" if ended else "length", method)
 
     def _generate(
         self,
@@ -98,7 +128,7 @@ class Decoder:
             if len(reply) >= max_tokens:
                 return reply[:max_tokens], False
             [prediction] = yield [Query(prompt + reply)]
-            token = self._sample_token(prediction, matcher, rng)
+            token = self._sample_token(prediction, prompt + reply, matcher, rng)
             if token in self._chat.end_tokens:
                 return reply, True
             reply += (token,)
@@ -107,8 +137,8 @@ class Decoder:
             if matcher:
                 matcher.consume_token(token)
 
-    def _sample_token(self, prediction: Prediction, matcher: LLMatcher | None, rng: Rng) -> int:
-        scores = prediction.log_probabilities[0].cpu().numpy().astype(np.float64)
+    def _sample_token(self, prediction: Prediction, seen: Tokens, matcher: LLMatcher | None, rng: Rng) -> int:
+        scores = self._sampling.penalised(prediction.scores[0].cpu().numpy().astype(np.float64), seen)
         if not matcher:
             return self._sample(scores, rng)
         is_allowed = np.frombuffer(matcher.compute_logit_bias(), np.uint8)[: len(scores)]
@@ -152,24 +182,9 @@ class Decoder:
         return self._cached_scores[key]
 
     def _sample(self, scores: Floats, rng: Rng) -> int:
-        return sample(scores, self._config.temperature, self._config.top_p, rng.random())
+        return self._sampling.pick(scores, rng.random())
 
 
 def _common_start(sequences: Sequence[Tokens]) -> Tokens:
     first = sequences[0]
     return first[: min(shared_length(first, other) for other in sequences)]
-
-
-def sample(scores: Floats, temperature: float | None, top_p: float | None, draw: float) -> int:
-    """Picks an index by its log-probability. `draw` is a random number from 0 up to, but excluding, 1."""
-    if not np.isfinite(scores.max()):
-        raise FloatingPointError("the network's probabilities are not numbers")
-    if temperature == 0:
-        return int(scores.argmax())
-    weights = np.exp((scores - scores.max()) / (temperature or 1.0))
-    if top_p is not None and top_p < 1:
-        order = np.argsort(-weights, kind="stable")
-        kept = np.searchsorted(np.cumsum(weights[order]), top_p * weights.sum()) + 1
-        weights[order[kept:]] = 0
-    cumulative = np.cumsum(weights)
-    return int(np.searchsorted(cumulative, draw * cumulative[-1], side="right"))

@@ -2,6 +2,8 @@
 
 import torch
 
+_MOST_PARAMETERS_IN_FLOAT32 = 1_000_000_000
+
 
 def default_device() -> str:
     if torch.cuda.is_available():
@@ -11,8 +13,8 @@ def default_device() -> str:
     return "cpu"
 
 
-def default_dtype(device: torch.device) -> torch.dtype:
-    """16 bits on a GPU, which halves the memory needed. Most CPUs are several times faster in 32 bits.
+def default_dtype(device: torch.device, parameters: int = 0) -> torch.dtype:
+    """16 bits halve the memory needed. Many CPUs are faster in 32 bits, so a small network gets those.
 
     bfloat16 is preferred because it has the range of float32. float16 is for the GPUs that lack it.
     """
@@ -22,5 +24,5 @@ def default_dtype(device: torch.device) -> torch.dtype:
     elif device.type == "mps":
         has_bfloat16 = torch.backends.mps.is_macos_or_newer(14, 0)
     else:
-        return torch.float32
+        return torch.float32 if parameters <= _MOST_PARAMETERS_IN_FLOAT32 else torch.bfloat16
     return torch.bfloat16 if has_bfloat16 else torch.float16

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import Fault, InputError, missing_extra
@@ -18,6 +18,7 @@ from selfgym.models.local.worker import Worker
 
 if TYPE_CHECKING:
     from selfgym.models.local.runtime import Runtime
+    from selfgym.models.local.sampling import Sampling
 
 _PACKAGES = ("torch", "transformers", "peft", "psutil", "llguidance")
 
@@ -29,6 +30,7 @@ class LocalModel(Model):
         self._config = config
         self._folder = folder
         self._options = validate(LocalOptions, config.options, f"the options of {config.name}")
+        self._sampling: Sampling | None = None  # This is known once the model is loaded or a run resumes.
         self._worker = Worker(self._load)
 
     def lacks(self) -> str:
@@ -38,6 +40,15 @@ class LocalModel(Model):
 
     async def check(self) -> int:
         return await asyncio.wrap_future(self._worker.run(lambda runtime, _: runtime.window))
+
+    def defaults(self) -> dict[str, Any]:
+        return {"sampling": self._sampling.model_dump()} if self._sampling else {}
+
+    def restore_defaults(self, stored: Mapping[str, Any]) -> None:
+        from selfgym.models.local.sampling import Sampling
+
+        if "sampling" in stored:
+            self._sampling = Sampling(**stored["sampling"])
 
     async def has_thinking_switch(self) -> bool:
         """Whether `enable_thinking` makes any difference to this model's prompts."""
@@ -74,8 +85,10 @@ class LocalModel(Model):
         from selfgym.models.local.runtime import Runtime
 
         try:
-            return Runtime(self._config, self._options, self._folder)
+            runtime = Runtime(self._config, self._options, self._folder, self._sampling)
         except Exception as error:
             if is_out_of_memory(error):
                 raise too_large_to_load(self._config.name, error) from None
             raise
+        self._sampling = runtime.sampling
+        return runtime

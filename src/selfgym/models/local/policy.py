@@ -21,7 +21,7 @@ def reply_loss(new: Tensor, old: Tensor, base: Tensor, advantage: float, clip: f
 
 
 class PolicyObjective:
-    """The mean of `reply_loss` over a batch."""
+    """The mean of `reply_loss` over a batch, with the probabilities at the examples' temperature."""
 
     def __init__(
         self,
@@ -51,6 +51,8 @@ class PolicyObjective:
         queries = [self._examples[index] for index in part]
         self._adapters.use_draft()
         distributions = self._reader.read_with_gradients(queries)
+        if (temperature := queries[0].temperature) != 1:
+            distributions = (distributions / temperature).log_softmax(-1)
         targets = torch.tensor(
             [token for query in queries for token in query.targets], device=distributions.device
         )

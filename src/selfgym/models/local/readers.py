@@ -16,7 +16,7 @@ from selfgym.models.local.failures import is_out_of_memory
 from selfgym.models.local.packing import Pack, Row, tree_of, use_packed_attention
 from selfgym.models.local.pause import Pause
 
-_DEFAULT_CACHE_BYTES = 1_000_000_000
+_LEAST_CACHE_BYTES = 1_000_000_000
 _SPARE_ROWS = 256
 _PACKABLE_LAYERS = {"full_attention", "sliding_attention"}
 
@@ -30,11 +30,22 @@ class Query(NamedTuple):
     tokens: Tokens
     last: int = 1
     targets: Tokens = ()
+    temperature: float = 1.0  # The targets' probabilities are those of sampling at this temperature.
+
+    def answer(self, position: int, logits: Tensor) -> Tensor:
+        if not self.targets:
+            return logits
+        return (logits / self.temperature).log_softmax(-1)[self.targets[position]].clone()
 
 
 class Prediction(NamedTuple):
-    log_probabilities: Tensor  # Its shape is (last, vocabulary), or (last,) for a query with targets.
+    # These are logits of the shape (last, vocabulary), or the log-probability of each of a query's targets.
+    scores: Tensor
     cached: int  # How many of the query's tokens were in the cache.
+
+    @property
+    def log_probabilities(self) -> Tensor:
+        return self.scores if self.scores.ndim == 1 else self.scores.log_softmax(-1)
 
 
 class PlainReader:
@@ -86,10 +97,8 @@ class PlainReader:
             cached = 0
             output = self._forward(query.tokens, query.last, use_cache=True)
         self._latest = (adapter_id, query.tokens, getattr(output, "cache", None))
-        log_probabilities = output.logits[0, -query.last :].float().log_softmax(-1)
-        if query.targets:
-            log_probabilities = log_probabilities[range(query.last), list(query.targets)]
-        return Prediction(log_probabilities, cached)
+        rows = enumerate(output.logits[0, -query.last :].float())
+        return Prediction(torch.stack([query.answer(position, logits) for position, logits in rows]), cached)
 
     def _forward(self, tokens: Tokens, last: int, **options: Any) -> Any:
         ids = torch.tensor([tokens], device=self.network.device)
@@ -169,10 +178,9 @@ class PackedReader(PlainReader):
             slots = all_slots[start : start + self._rows_per_pass]
             wanted = [row for row, slot in enumerate(slots) if slot in wanted_by]
             pack = Pack(branches, [rows[slot] for slot in slots], self.network.device, self.cache.store)
-            for row, values in zip(wanted, pack.logits(self.network, wanted).log_softmax(-1), strict=True):
+            for row, logits in zip(wanted, pack.logits(self.network, wanted), strict=True):
                 for index, position in wanted_by[slots[row]]:
-                    targets = queries[index].targets
-                    found[index][position] = values[targets[position]].clone() if targets else values
+                    found[index][position] = queries[index].answer(position, logits)
         return [
             Prediction(torch.stack([results[position] for position in range(query.last)]), cached)
             for query, results, (_, cached) in zip(queries, found, allocated, strict=True)
@@ -203,7 +211,7 @@ def reader_for(network: Any, cache_megabytes: int | None) -> PlainReader:
         # The last probe is read in a pass of its own, to test the cache.
         actual = [*packed.read("", probes[:2], _never_stop), *packed.read("", probes[2:], _never_stop)]
         if _agree(actual, expected, network.dtype) and _keeps_sliding_window(network, config):
-            capacity = _cache_bytes(network.device, cache_megabytes) // packed.cache.bytes_per_token
+            capacity = _cache_bytes(network, cache_megabytes) // packed.cache.bytes_per_token
             return PackedReader(network, capacity)
     except Exception as error:  # Whatever an unusual architecture raises, its own attention still works.
         if is_out_of_memory(error):
@@ -245,10 +253,10 @@ def _keeps_sliding_window(network: Any, config: Any) -> bool:
     return any(pack.windows)
 
 
-def _cache_bytes(device: torch.device, megabytes: int | None) -> int:
+def _cache_bytes(network: Any, megabytes: int | None) -> int:
     if megabytes:
         return megabytes * 1_000_000
-    if device.type == "cuda":
-        free_bytes, _ = torch.cuda.mem_get_info(device)
+    if network.device.type == "cuda":
+        free_bytes, _ = torch.cuda.mem_get_info(network.device)
         return free_bytes // 3
-    return _DEFAULT_CACHE_BYTES
+    return max(_LEAST_CACHE_BYTES, int(network.get_memory_footprint()) // 3)

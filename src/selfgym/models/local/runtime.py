@@ -23,10 +23,12 @@ from selfgym.models.local.loading import load, window_of
 from selfgym.models.local.options import LocalOptions
 from selfgym.models.local.pause import Pause
 from selfgym.models.local.readers import Prediction, Query, reader_for
+from selfgym.models.local.sampling import Sampling, sampling_of
 from selfgym.models.local.threads import Threads
 
 # To estimate how much of the cache several prompts need together, they are compared in chunks of this size.
 _CHUNK_TOKENS = 32
+_SPARE_TOKENS = 64  # Each reply is given this much room to grow.
 
 
 @dataclass(eq=False)
@@ -45,20 +47,27 @@ class Generation:
     def adapter_id(self) -> str:
         return self.request.adapter.id if self.request.adapter else ""
 
+    @property
+    def written(self) -> int:
+        """About how many tokens its reply has so far."""
+        return max(0, len(self.queries[0].tokens) - len(self.prompt))
+
     @cached_property
     def chunks(self) -> set[int]:
-        """An id for each chunk of the cache that it needs. Prompts that start alike share ids."""
+        """An id for each chunk of the cache that its prompt needs. Prompts that start alike share ids."""
         prefix_id = hash(self.adapter_id)
         ids = {prefix_id}
         for start in range(0, len(self.prompt), _CHUNK_TOKENS):
             prefix_id = hash((prefix_id, self.prompt[start : start + _CHUNK_TOKENS]))
             ids.add(prefix_id)
-        ids_for_the_reply = {id(self), id(self) + 1}
-        return ids | ids_for_the_reply
+        return ids
 
 
 class Runtime:
-    def __init__(self, config: ModelConfig, options: LocalOptions, folder: Path) -> None:
+    def __init__(
+        self, config: ModelConfig, options: LocalOptions, folder: Path, sampling: Sampling | None = None
+    ) -> None:
+        """`sampling` replaces the settings of `config` and the model's own."""
         self._config = config
         self.network, tokenizer = load(config.name, folder, config.device or options.device, config.dtype)
         speed_up(self.network)
@@ -66,36 +75,42 @@ class Runtime:
         self.chat = Chat(config.name, self.network, tokenizer, options.chat_template_kwargs)
         self.reader = reader_for(self.network, options.cache_megabytes)
         self.adapters = Adapters(self.network, config.name.removeprefix("local/"))
-        self._decoder = Decoder(config, self.chat, self.network.config.get_text_config().vocab_size)
+        self.sampling = sampling or sampling_of(config, self.network.generation_config.to_diff_dict())
+        vocabulary_size = self.network.config.get_text_config().vocab_size
+        self._decoder = Decoder(config, self.sampling, self.chat, vocabulary_size)
         self._threads = Threads()
 
     def start(self, request: Request) -> Generation:
-        shaped = self._decoder.method(request.shape) != "free"
-        prompt, thinks = self.chat.prompt(request.messages, shaped=shaped)
+        prompt, thinks = self.chat.prompt(request.messages, shaped=self._decoder.holds(request))
         self._check_fit(len(prompt) + 1, "The prompt", "model.max_input_tokens")
         max_tokens = min(self._config.max_output_tokens, self.window - len(prompt))
         generation = Generation(request, prompt, self._decoder.decode(request, prompt, thinks, max_tokens))
         self._continue_decoding(generation, None)
         return generation
 
-    def admit(self, active: Sequence[Generation], waiting: Sequence[Generation]) -> list[Generation]:
-        """The waiting generations that fit in the cache beside the active ones, best cached first.
+    def choose(self, active: Sequence[Generation], waiting: Sequence[Generation]) -> list[Generation]:
+        """The generations that go on now, which are as many as fit in the cache together.
 
-        If more episodes took turns than fit, each would have to read its whole prompt again at every step.
+        If more took turns than fit, each would have to read its whole text again for every token. So as
+        replies grow, the latest have to wait. Of those that wait, the longest and the best cached come first.
         """
+        queue = sorted(
+            waiting, key=lambda item: (-(item.written // _CHUNK_TOKENS), self._uncached_tokens(item))
+        )
         chunks: set[int] = set()
-        for generation in active:
+        reply_tokens = 0
+        chosen: list[Generation] = []
+        for generation in (*active, *queue):
             chunks |= generation.chunks
-        admitted: list[Generation] = []
-        for generation in sorted(waiting, key=self._uncached_tokens):
-            chunks |= generation.chunks
-            running = len(active) + len(admitted)
-            fits = len(chunks) * _CHUNK_TOKENS <= self.reader.cache.capacity
+            reply_tokens += generation.written + _SPARE_TOKENS
+            # One that waits needs more room, or it would soon have to wait again.
+            margin = 0 if len(chosen) < len(active) else min(generation.written, _SPARE_TOKENS) * len(chosen)
+            fits = len(chunks) * _CHUNK_TOKENS + reply_tokens + margin <= self.reader.cache.capacity
             # One generation always runs, even if it alone is larger than the cache.
-            if running and (running >= self.reader.max_requests or not fits):
+            if chosen and (len(chosen) >= self.reader.max_requests or not fits):
                 break
-            admitted.append(generation)
-        return admitted
+            chosen.append(generation)
+        return chosen
 
     def advance(self, generations: Sequence[Generation], pause: Pause) -> None:
         """Answers the open queries of generations that all use the same adapter."""
@@ -116,7 +131,10 @@ class Runtime:
         for example in examples:
             prompt, reply = self.chat.example(example.messages, finished=example.finished, shaped=shaped)
             if reply:
-                queries.append(training.query_for(prompt, reply))
+                query = training.query_for(prompt, reply)
+                # An advantage was earned by sampling, so the policy to improve is the one that was sampled.
+                temperature = 1.0 if example.advantage is None else self.sampling.temperature or 1.0
+                queries.append(query._replace(temperature=temperature))
                 advantages.append(example.advantage)
         if not queries:
             raise UnusableReply("There is no example to train on.")
@@ -175,6 +193,6 @@ class Runtime:
             output_tokens=decoded.tokens,
             model=self._config.name,
             provider=f"local ({self.network.device.type})",
-            decoder=self._decoder.method(generation.request.shape),
+            decoder=decoded.method,
             seconds=time.monotonic() - generation.started,
         )

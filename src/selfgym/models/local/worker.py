@@ -102,8 +102,9 @@ class Worker:
                 return
             _remove_finished(waiting)
             _remove_finished(active)
-            for generation in runtime.admit(list(active), list(waiting)):
-                active[generation] = waiting.pop(generation)
+            chosen = runtime.choose(list(active), list(waiting))
+            waiting |= active
+            active = {generation: waiting.pop(generation) for generation in chosen}
             just_answered = 0
             if active:
                 self._advance(runtime, list(active))

@@ -15,6 +15,7 @@ from selfgym.core.errors import InputError
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import LocalModel
+from selfgym.models.local.options import SAMPLING_OPTIONS
 from selfgym.models.remote import probe
 from selfgym.models.remote.client import Call, RemoteModel
 from selfgym.models.remote.dialect import Answer, Dialect
@@ -43,6 +44,7 @@ class TrainableModel(RemoteModel):
         self._variables = _template_variables(config, place)
         self._trainer = LocalModel(_trainer_config(config, self._variables), folder)
         self._turns_thinking_off = "enable_thinking" not in self._variables
+        self._sends_sampling = True
         self._shared_folder: Path | None = None
         if config.adapter_folder:
             self._shared_folder = (folder / Path(config.adapter_folder).expanduser()).absolute()
@@ -69,16 +71,24 @@ class TrainableModel(RemoteModel):
             raise InputError(
                 f'{self.place}: the "adapter_folder" {self._shared_folder} does not exist. Create it.'
             )
+        await self._trainer.check()
+        if self._sends_sampling:  # The server may have been started with other defaults than the trainer's.
+            self.dialect.settings |= self._trainer.defaults()["sampling"]
         await self._agree_on_thinking()
         return window
 
     def defaults(self) -> dict[str, Any]:
-        return {"thinking_off": self._turns_thinking_off}
+        return {"thinking_off": self._turns_thinking_off} | (
+            self._trainer.defaults() if self._sends_sampling else {}
+        )
 
     def restore_defaults(self, stored: Mapping[str, Any]) -> None:
         # Release 1 stored none and let the server think. Changing that midway would pass for learning.
         if not stored.get("thinking_off"):
             self._turns_thinking_off = False
+        # Releases 1 and 2 left the sampling to the server.
+        self._sends_sampling = "sampling" in stored
+        self._trainer.restore_defaults(stored)
 
     async def _agree_on_thinking(self) -> None:
         """Server and trainer must use one template, so thinking is off in both, unless the user chose."""
@@ -188,7 +198,10 @@ def _trainer_config(config: ModelConfig, variables: Mapping[str, Any]) -> ModelC
         name=f"local/{config.weights}",
         device=config.device,
         dtype=config.dtype,
-        options={"chat_template_kwargs": variables},
+        temperature=config.temperature,
+        top_p=config.top_p,
+        options={"chat_template_kwargs": variables}
+        | {key: config.options[key] for key in SAMPLING_OPTIONS if key in config.options},
     )
 
 
