@@ -31,12 +31,13 @@ def test_a_stored_run_opens_whole(tmp_path, version, name):
 
 
 @pytest.mark.parametrize("name", ["games", "questions"])
-def test_a_stored_run_can_be_extended(tmp_path, name):
+def test_a_stored_run_can_be_extended(tmp_path, monkeypatch, name):
     unpacked(name, out := tmp_path / "run")
     with Server(respond) as server:
         file = experiment_file(name, server, tmp_path, runs=3)
         added = run(file, out).calls.filter(run=2).height
         assert len(server.requests) == added > 0
+        monkeypatch.setattr("selfgym.experiment.plan.PROMPT_VERSION", 1)  # The stored folder has kept it.
         new = run(file, tmp_path / "new")
         if name == "questions":
             assert results(out) == results(new.folder)
