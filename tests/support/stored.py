@@ -25,6 +25,7 @@ from support.agents import NOTE_KEEPER, with_agent
 from support.cli import selfgym
 from support.learning import Student, questions, skill
 from support.players import LESSON, clerk, code_questions, last_of, system_of, wanderer
+from support.questions import write_rows
 from support.runs import games, run, written
 from support.server import Server
 from support.terminal import make_task, typing
@@ -207,6 +208,14 @@ def _play_outside_agent():
         run(written(with_agent(Path(), NOTE_KEEPER, server), Path("experiment.toml")), "run")
 
 
+def file_with_twins(folder, **changes):
+    """Release 2 parted these twins, and kept the repeats, the last of which conflict."""
+    rows = [{"id": n, "question": f"Item {n % 8}{' ' * (n % 3 == 0)}?", "answer": n % 8} for n in range(24)]
+    write_rows(folder / "q.jsonl", [*rows, {"id": 24, "question": "Item 1?", "answer": 9}])
+    experiment = {"learners": ["frozen"], "model": "scripted/reference", "tasks": {"sources": ["q.jsonl"]}}
+    return written(experiment | changes, folder / "experiment.toml")
+
+
 # Format 1 could hold none of these. Each plays into "run" in the current folder.
 SINCE_FORMAT_2 = {
     "sweep": _play_sweep,
@@ -214,6 +223,7 @@ SINCE_FORMAT_2 = {
     "decided": _play_decided_sweep,
     "ab": _play_ab,
     "candidates": partial(_play_ab, (0.9, 0.1, 0.7)),
+    "twins": lambda: run(file_with_twins(Path()), "run"),
     "agent": _play_outside_agent,
     "terminal": _play_terminal,
     "unfinished-terminal": partial(_play_terminal, budget={"tokens": 6_000}),

@@ -290,7 +290,7 @@ def test_a_bad_workbook_is_refused_by_its_sheet_and_row(tmp_path, sheets, size, 
         (lambda text: text, {"split": {"train": ["q1"], "test": ["q1"]}}, "overlap"),
         (lambda text: text, {"split": {"train": ["q1"], "test": ["q99"]}}, 'unknown id "q99"'),
         (
-            lambda text: text.replace("item 2?", "ITEM  1?"),
+            lambda text: text.replace("item 2?", "ITEM  1?").replace('"ZX2"', '"ZX1"'),
             {"split": {"train": ["q1"], "test": ["q2"]}},
             "same question",
         ),

@@ -166,7 +166,7 @@ def test_repeats_stay_in_one_split_and_conflicts_are_left_out(has_ids):
     assert "Item 0?" not in asked["observation"]
     printed = " ".join(selfgym("plan", written(experiment, Path("x.toml"))).stdout.split())
     assert "left out 1 question whose repeats give conflicting answers" in printed
-    assert ("19 questions are repeated" if has_ids else "40 rows repeating") in printed
+    assert ("repeats of a question under another id" if has_ids else "40 rows repeating") in printed
     assert "1 question has a twin" in printed
 
 

@@ -63,13 +63,18 @@ def plans_of(file: Path | None, sets: Sequence[str] | None, out: Path | None, **
         ]
     changes = overrides(sets, **flags)
     if file is not None:
-        read = read_for_preview if out is None else read_experiment
-        return [Plan(condition) for condition in read(file, changes)]
-    if not changes:
+        conditions = (read_for_preview if out is None else read_experiment)(file, changes)
+    elif changes:
+        conditions = parse_experiment(changes, Path.cwd(), "the command line")
+    else:
         raise InputError(
             "Give an experiment file, or flags such as --game trust --learner history --model …."
         )
-    return [Plan(condition) for condition in parse_experiment(changes, Path.cwd(), "the command line")]
+    if out is None:
+        return [Plan(condition) for condition in conditions]
+    from selfgym.engine.resume.manifest import plans_for
+
+    return plans_for(conditions, out)
 
 
 def grader_from_here(name: str) -> str:

@@ -1,6 +1,6 @@
 """Clusters are related tasks, such as the questions on one passage. Each stays in one split."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
@@ -8,10 +8,12 @@ from selfgym.tasks.filters import spellings
 from selfgym.tasks.split_files import SPLITS
 from selfgym.tasks.task import Task
 
+_NO_CLUSTERS = "id"  # Each task then stands alone, even if it shares a passage.
+
 
 def find_clusters(tasks: Mapping[str, Task], attribute: str | None, place: str) -> dict[str, str]:
     """Names the cluster of each task that has the attribute. A name is a hash, since a value may be long."""
-    if attribute is None:
+    if attribute is None or attribute == _NO_CLUSTERS:
         return {}
     names = spellings(tasks, attribute, f"{place}: tasks.cluster")
     clusters = {}
@@ -20,6 +22,21 @@ def find_clusters(tasks: Mapping[str, Task], attribute: str | None, place: str) 
         if values:
             clusters[task_id] = "cluster " + digest("\0".join(values).encode(errors="replace"))[:16]
     return clusters
+
+
+def join_clusters(clusters: dict[str, str], groups: Iterable[Sequence[str]], kind: str) -> None:
+    """Puts each group in one cluster. Two clusters that share a group become one."""
+    merged: dict[str, str] = {}
+
+    def root(name: str) -> str:
+        while name in merged:
+            name = merged[name]
+        return name
+
+    for ids in groups:
+        first, *others = sorted({root(clusters.setdefault(task, f"{kind} {ids[0]}")) for task in ids})
+        merged |= dict.fromkeys(others, first)
+    clusters |= {task: root(name) for task, name in clusters.items()}
 
 
 def end_of_cluster(ids: Sequence[str], size: int, clusters: Mapping[str, str]) -> int:

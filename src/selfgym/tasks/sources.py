@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -42,6 +42,10 @@ class LoadedTasks:
     generators: list["Generator"] = field(default_factory=list)
     repeated: int = 0  # How many questions without ids an earlier source held too.
     conflicting: set[str] = field(default_factory=set)  # Those of them whose answers differ.
+
+    def questions(self, ids: Iterable[str] | None = None) -> Iterator[Question]:
+        tasks = self.tasks.values() if ids is None else map(self.tasks.__getitem__, ids)
+        return (task for task in tasks if isinstance(task, Question))
 
     def add(self, tasks: Iterable[Task], origin: str) -> None:
         for task in tasks:

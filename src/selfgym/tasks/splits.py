@@ -2,22 +2,24 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import derive_seed
 from selfgym.core.text import counted
-from selfgym.tasks.clusters import end_of_cluster, require_whole_clusters
+from selfgym.tasks.clusters import end_of_cluster, join_clusters, require_whole_clusters
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.filters import matching
-from selfgym.tasks.repeats import Repeats
+from selfgym.tasks.passages import find_passages
+from selfgym.tasks.repeats import Groups, Repeats
 from selfgym.tasks.sources import LoadedTasks
 from selfgym.tasks.split_files import SPLITS, check_known, read_split
 
 Splits = dict[str, list[str]]
 # Train is drawn last, so that asking for more train tasks does not change the held-out ones.
 _DRAWING_ORDER = ("test", "val", "train")
+_LARGEST_KEPT_WHOLE = 0.1  # A passage with more than this share of the tasks could not be dealt fairly.
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,13 @@ class TaskSplitter:
     seed: int
     place: str  # What errors call the experiment.
     preset_sizes: Mapping[str, int]
-    clusters: dict[str, str]  # Repeated questions may be added.
+    clusters: dict[str, str]  # Twins and questions on one passage are added.
+    _passages: Groups = field(default_factory=list)
 
     def split(self, split_file: Path | None) -> Splits:
         """The ids in each of the four splits. Under `spare` are the in-distribution tasks left over."""
         ood_ids = self._out_of_distribution(has_split_file=split_file is not None)
-        splits = self._from_file(split_file, ood_ids) if split_file else self._drawn_with_repeats(ood_ids)
+        splits = self._dealt(split_file, ood_ids)
         lacks_train = not splits["train"] and self.config.train is None
         lacks_test = not splits["test"] and self.config.test is None and not splits["ood"]
         if lacks_train or lacks_test:
@@ -46,6 +49,8 @@ class TaskSplitter:
         splits["spare"] = [
             i for i in splits["spare"] if i not in self.clusters or self.clusters[i] not in held_out
         ]
+        # Questions on one passage count once, even where they could not stay in one split.
+        join_clusters(self.clusters, self._passages, "passage of")
         return splits
 
     def _out_of_distribution(self, has_split_file: bool) -> Sequence[str]:
@@ -55,16 +60,39 @@ class TaskSplitter:
             )
         return self.loaded.default_ood if self.config.ood is None and not has_split_file else []
 
-    def _drawn_with_repeats(self, ood_ids: Sequence[str]) -> Splits:
-        """The plain draw stands if it parts no repeats, since stored runs have been split by it."""
-        repeats, earlier_notes = Repeats(self.loaded), len(self.loaded.notes)
-        splits = self._drawn(ood_ids)
-        if not repeats.cross(splits):
-            repeats.note_as_they_are()
-            return splits
-        del self.loaded.notes[earlier_notes:]
-        repeats.keep_together(self.clusters, set(ood_ids))
-        return self._drawn([task for task in ood_ids if task in self.loaded.tasks])
+    def _dealt(self, split_file: Path | None, ood_ids: Sequence[str]) -> Splits:
+        """Sizes count a source's rows, so repeats are dealt together first, and only then left out."""
+        tasks, repeats = self.loaded.tasks, Repeats(self.loaded)
+        if split_file:
+            splits = self._from_file(split_file, [task for task in ood_ids if task in tasks])
+            self._check_duplicates(splits)
+            repeats.keep_apart(splits)
+        else:
+            repeats.keep_apart({"ood": ood_ids})
+        join_clusters(self.clusters, repeats.groups, "repeats of")
+        passages = [] if self.config.cluster else find_passages(self.loaded)
+        if not split_file:
+            ood = set(ood_ids) & tasks.keys()
+            small = (ids for ids in passages if len(ids) <= _LARGEST_KEPT_WHOLE * len(tasks))
+            join_clusters(self.clusters, filter(ood.isdisjoint, small), "passage of")
+            splits = self._drawn(list(ood))
+        repeats.keep_one_of_each()
+        for task in self.clusters.keys() - tasks.keys():
+            del self.clusters[task]
+        kept = ([task for task in ids if task in tasks] for ids in passages)
+        self._passages.extend(ids for ids in kept if len(ids) > 1)
+        self._note_passages()
+        return {name: [task for task in ids if task in tasks] for name, ids in splits.items()}
+
+    def _note_passages(self) -> None:
+        if self._passages:
+            first, second, *_ = self._passages[0]
+            count, passages = sum(map(len, self._passages)), counted(len(self._passages), "passage")
+            self.loaded.notes.append(
+                f'{count:,} questions share {passages}, such as "{first}" and "{second}". A verdict on new '
+                "tasks counts each passage once. If what they share is only an instruction, set "
+                'cluster = "id" in [tasks].'
+            )
 
     def _drawn(self, ood_ids: Sequence[str]) -> Splits:
         rest = self._ordered(self.loaded.tasks.keys() - set(ood_ids))

@@ -33,6 +33,7 @@ def load_tasks(
     seed: int,
     place: str,
     default_sizes: Mapping[str, int] = MappingProxyType({}),
+    splitter: type[TaskSplitter] = TaskSplitter,
 ) -> "TaskSuite":
     """Paths are relative to `folder`. `default_sizes` are a preset's, for the sizes that are left out."""
     if config.harbor and config.harbor.trials:
@@ -41,7 +42,7 @@ def load_tasks(
     loaded = read_sources(config, folder, seed, place, default_sizes)
     split_file = find_path(folder, config.split) if config.split else None
     clusters = find_clusters(loaded.tasks, config.cluster, place)
-    splits = TaskSplitter(loaded, config, seed, place, default_sizes, clusters).split(split_file)
+    splits = splitter(loaded, config, seed, place, default_sizes, clusters).split(split_file)
     batches = None
     if config.batches:
         batches = read_batches(find_path(folder, config.batches), set(splits["train"]), loaded.left_out)

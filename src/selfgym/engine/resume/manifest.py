@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,13 +14,29 @@ from selfgym.core.learning import TRUE_SCORES
 from selfgym.engine.calls.models import Models
 from selfgym.engine.resume.admission import keep_prompt_version
 from selfgym.experiment.fingerprint import identity
-from selfgym.experiment.load import merged, parse_experiment
+from selfgym.experiment.load import LoadedExperiment, merged, parse_experiment
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.secrets import storable
 from selfgym.models.prices import cost
+from selfgym.store.database import is_run_folder
 from selfgym.store.history import has_shown_a_gain
-from selfgym.store.reader import Reader
+from selfgym.store.reader import Reader, read_conditions
 from selfgym.store.writer import Store
+
+_EARLIER_SPLITS = "earlier splits"  # A folder without this entry is from a release that had only those.
+
+
+def plans_for(conditions: Iterable[LoadedExperiment], out: Path) -> list[Plan]:
+    """All the conditions of a folder are split alike, so that they can be compared."""
+    is_earlier = False
+    if is_run_folder(out):
+        with read_conditions(out) as readers:
+            is_earlier = any(map(_has_earlier_splits, readers))
+    return [Plan(replace(each, has_earlier_splits=is_earlier)) for each in conditions]
+
+
+def _has_earlier_splits(reader: Reader) -> bool:
+    return bool(reader.get("identity") and reader.get(_EARLIER_SPLITS, True))
 
 
 def record_plan(store: Store, plan: Plan) -> None:
@@ -49,6 +66,7 @@ def record_plan(store: Store, plan: Plan) -> None:
         "tasks": [task for suite in plan.suites.values() for task in suite.listed_tasks()],
         "clusters": {task: name for suite in plan.suites.values() for task, name in suite.clusters.items()},
         "notes": plan.notes,
+        _EARLIER_SPLITS: plan.loaded.has_earlier_splits,
         "complete": False,
     }
     with store.database.transaction():
@@ -106,6 +124,7 @@ def stored_plan(
     """The plan of a run folder's own settings, once they are adapted and overridden."""
     with Reader(folder, condition) as reader:
         written, homes = reader.get("experiment"), reader.get("homes")
+        is_earlier = _has_earlier_splits(reader)
     if written is None:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
     written = adapt(written)
@@ -115,7 +134,7 @@ def stored_plan(
         conditions = parse_experiment(merged(written, overrides), (folder / home).resolve(), place)
         if len(conditions) > 1:
             raise InputError("This command takes no sweep. Choose a stored condition with --condition.")
-        plan = Plan(conditions[0])
+        plan = Plan(replace(conditions[0], has_earlier_splits=is_earlier))
         with Reader(folder, condition) as reader:
             keep_prompt_version(plan, [reader])
         return plan

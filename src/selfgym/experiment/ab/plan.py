@@ -124,9 +124,19 @@ class AbPlan:
     def comparison_key(self) -> str:
         """The same key means the same comparison, which is resumed or shown again, and never tried anew."""
         sides = (self.a.snapshot.id, self.b.snapshot.id)
-        return _hash(
-            [identity(self.plan), self._code(), self._rules(), sides, self.kind, self.size, self.fixed_tasks]
-        )
+        tasks = self.plan.experiment.tasks
+        parts = [
+            identity(self.plan),
+            self._code(),
+            self._rules(),
+            sides,
+            self.kind,
+            self.size,
+            self.fixed_tasks,
+        ]
+        # The settings do not show the clusters that were found among the questions themselves.
+        found = self.suites[0].clusters if tasks and not tasks.cluster else {}
+        return _hash([*parts, found] if found else parts)
 
     def baseline_key(self, models: Mapping[str, Any]) -> str:
         """Covers all that could change A's episodes, apart from each task's own version.

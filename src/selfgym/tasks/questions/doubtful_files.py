@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from selfgym.core.text import column_key, counted
 from selfgym.tasks.questions.question import Question
 
-_CONTEXT_NAMES = {
+CONTEXT_NAMES = {
     "body",
     "context",
     "passage",
@@ -27,7 +27,7 @@ _PACKED = re.compile(r"""\[['"][^\d'"]|\{['"]\w+['"]:""")
 
 def doubtful_file_notes(questions: Sequence[Question], unused_columns: Sequence[str]) -> Iterator[str]:
     for column in unused_columns:
-        if column_key(column) in _CONTEXT_NAMES:
+        if column_key(column) in CONTEXT_NAMES:
             setting = f'prompt = "{{{column}}}\\n\\n{{question}}"'
             yield f'the agent does not see the column "{column}". If it should, set {setting}.'
         elif column_key(column) in _TEST_NAMES and questions[0].row is None:
@@ -60,22 +60,3 @@ def doubtful_file_notes(questions: Sequence[Question], unused_columns: Sequence[
             f'as "{" ".join(of_several[0].stem.split()):.60}", so every prompt says that several may be '
             "right. If that is a slip, mend it."
         )
-
-    if twins := _twins(questions):
-        example = " ".join(twins[0].split())
-        yield (
-            f"{counted(len(twins), 'question has', 'questions have')} a twin that differs only in spacing, "
-            f'such as "{example:.60}". Twins may fall in different splits, so remove one of each.'
-        )
-
-
-def _twins(questions: Sequence[Question]) -> list[str]:
-    spellings: dict[int, int] = {}
-    twins: dict[str, str] = {}
-    for question in questions:
-        spaced = " ".join(question.text.casefold().split())
-        # A space between two digits or two letters may change the meaning.
-        key = hash((re.sub(r"(?<!\w) | (?!\w)", "", spaced), question.image))
-        if spellings.setdefault(key, hash(spaced)) != hash(spaced):
-            twins[spaced] = question.stem
-    return list(twins.values())

@@ -47,6 +47,7 @@ class Question(msgspec.Struct, frozen=True, gc=False):
     alternatives: tuple[str, ...] = ()  # These answers are right too.
     grader: Grader | None = None  # With None, the judge grades if there is one, and otherwise matching does.
     row: Mapping[str, Any] | None = None  # A grader of whole replies reads this in place of the reference.
+    passage: str = ""  # A hash of the passage in the stem, if the file has a column for that.
 
     @property
     def briefing(self) -> Briefing:

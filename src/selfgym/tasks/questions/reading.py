@@ -11,12 +11,12 @@ from msgspec.structs import replace
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
 from selfgym.core.tables import Table
-from selfgym.core.text import counted
+from selfgym.core.text import column_key, counted
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.answers import AnswerReader, Row
 from selfgym.tasks.questions.cells import BadCell, cell_text, has_image, read_image, read_stem
 from selfgym.tasks.questions.columns import find_layout
-from selfgym.tasks.questions.doubtful_files import doubtful_file_notes
+from selfgym.tasks.questions.doubtful_files import CONTEXT_NAMES, doubtful_file_notes
 from selfgym.tasks.questions.doubtful_rows import doubtful_row_notes
 from selfgym.tasks.questions.graders import Grader
 from selfgym.tasks.questions.open_tasks import open_task_reader
@@ -73,6 +73,9 @@ class _QuestionReader:
         self.unused = [
             name for name in (*layout.attributes.values(), *layout.unseen) if name not in shaped.shown
         ]
+        self.passage_columns = sorted(
+            name for name in shaped.shown if column_key(name) in CONTEXT_NAMES and table.column(name)
+        )
         cluster_column = table.column(source.cluster) if source.cluster else None
         for name, column in list(layout.attributes.items()):
             # What the prompt shows is mostly different in each row, and so is no use as an attribute.
@@ -154,7 +157,7 @@ class _QuestionReader:
         """Each row that is not empty, with its index in the table."""
         layout = self.layout
         columns = [layout.id, layout.question, layout.answer, layout.image, layout.answer_type]
-        columns += [*layout.choices, *layout.wrong, *layout.attributes.values()]
+        columns += [*layout.choices, *layout.wrong, *layout.attributes.values(), *self.passage_columns]
         present = list(dict.fromkeys(column for column in columns if column))
         for index, row in enumerate(self.table.frame[present].iter_rows(named=True)):
             if any(cell not in (None, "") for cell in row.values()):
@@ -169,8 +172,14 @@ class _QuestionReader:
         except BadCell as error:
             raise InputError(f"{self.table.place(index)}: {error}.") from None
         task_id = self.task_id(row, index, stem, options, image)
+        passage = "".join(cell_text(row[column]) for column in self.passage_columns)
         return replace(
-            question, id=task_id, attributes=self.attributes(row), image=image, grader=self.source.grader
+            question,
+            id=task_id,
+            attributes=self.attributes(row),
+            image=image,
+            grader=self.source.grader,
+            passage=passage and digest(passage.encode())[:16],
         )
 
     def task_id(self, row: Row, index: int, stem: str, options: tuple[str, ...], image: str) -> str:
