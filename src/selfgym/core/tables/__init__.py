@@ -12,7 +12,7 @@ import polars as pl
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.files import MAX_FILE_BYTES, read_bytes
-from selfgym.core.tables.json_rows import read_json_rows
+from selfgym.core.tables.json_rows import read_json_document, read_json_lines
 from selfgym.core.tables.separated import read_separated
 from selfgym.core.tables.table import Table
 from selfgym.core.text import column_key
@@ -28,9 +28,9 @@ _JSON_START = re.compile(r'\s*+(\[\s*+)?\{\s*+"')
 
 
 def read_table(path: Path, expected: Collection[str] = (), has_header: bool = True) -> Table:
-    """Tells the format from the file's content. The `expected` column names help to find the header.
+    """The extension tells JSON from JSON Lines, and the content tells the rest.
 
-    Without a header, the columns are named 1, 2, 3 and so on.
+    The `expected` column names help to find the header. Without one, the columns are named 1, 2, 3 and so on.
     """
     name = str(path)
     data = read_bytes(path)
@@ -50,8 +50,10 @@ def read_table(path: Path, expected: Collection[str] = (), has_header: bool = Tr
     del data  # A large file should not be held twice.
     if not text or text.isspace():
         raise InputError(f"{name} is empty. It needs column names and at least one row.")
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
-        return read_json_rows(text, name)
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        return read_json_lines(text, name, keys or ())
+    if path.suffix.lower() == ".json" or _JSON_START.match(text):
+        return read_json_document(text, name, keys or ())
     return read_separated(text, name, keys)
 
 

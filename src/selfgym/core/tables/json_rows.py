@@ -4,7 +4,7 @@ import io
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -17,20 +17,50 @@ from selfgym.core.errors import InputError
 from selfgym.core.tables.table import CHUNK_ROWS, Table, check_width
 from selfgym.core.text import column_key, well_formed
 
-_TWO_OBJECT_LINES = re.compile(r"\s*+\{[^\n]*\}[ \t,]*+\n\s*+\{")
+_FIRST_LINE = re.compile(r"\s*+([^\n]*+)\s*+")
 _DTYPES: dict[type, type[pl.DataType]] = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64}
 _FLOAT_PRECISION_LIMIT = 2**53  # From here on, a float cannot hold every whole number.
 _NOT_AN_OBJECT = 'a row must be an object, like {"name": "value"}.'
 
 
-def read_json_rows(text: str, name: str) -> Table:
-    if _TWO_OBJECT_LINES.match(text):
-        line_numbers: list[int] = []
-        frame = _to_frame(_json_lines(text, name, line_numbers), name)
-        return Table(
-            name, frame, lines=pl.Series(line_numbers), written_rows=lambda: _json_lines(text, name, [])
-        )
-    return table_of_rows(_rows_of_document(parse_json(text, name)), name)
+def read_json_lines(text: str, name: str, keys: Collection[str]) -> Table:
+    """Each line is a row. A file whose first line is none may still be one whole document."""
+    if not _is_object(_first_line(text)[1], name):
+        with suppress(InputError):
+            return _read_document(text, name, keys)
+    return _read_lines(text, name)
+
+
+def read_json_document(text: str, name: str, keys: Collection[str]) -> Table:
+    """Some published JSON Lines end in .json. Unlike a document, they go on after a whole first row."""
+    first = _first_line(text)
+    if first.end() < len(text) and _is_object(first[1], name):
+        return _read_lines(text, name)
+    return _read_document(text, name, keys)
+
+
+def _read_lines(text: str, name: str) -> Table:
+    line_numbers: list[int] = []
+    frame = _to_frame(_json_lines(text, name, line_numbers), name)
+    return Table(name, frame, lines=pl.Series(line_numbers), written_rows=lambda: _json_lines(text, name, []))
+
+
+def _read_document(text: str, name: str, keys: Collection[str]) -> Table:
+    return table_of_rows(_rows_of_document(parse_json(text, name), keys), name)
+
+
+def _first_line(text: str) -> re.Match[str]:
+    """The match ends where the next line that is not blank begins."""
+    found = _FIRST_LINE.match(text)
+    assert found is not None
+    return found
+
+
+def _is_object(line: str, name: str) -> bool:
+    try:
+        return isinstance(parse_json(line.rstrip().removesuffix(","), name), dict)
+    except InputError:
+        return False
 
 
 def table_of_rows(rows: list[Any], name: str) -> Table:
@@ -57,10 +87,15 @@ def _json_lines(text: str, name: str, line_numbers: list[int]) -> Iterator[dict[
         yield row
 
 
-def _rows_of_document(document: Any) -> list[Any]:
+def _rows_of_document(document: Any, keys: Collection[str]) -> list[Any]:
+    """The `keys` are those that a row is expected to have."""
     if isinstance(document, list):
         return document
     if not isinstance(document, dict) or not document:
+        return [document]
+    # {"question": "…", "answer": "…", "examples": [{…}]} is one row, whatever lists it holds.
+    own = {column_key(key) for key, value in document.items() if isinstance(value, str | int | float)}
+    if len(own.intersection(keys) - {"id"}) > 1:
         return [document]
     values = list(document.values())
     # {"name": "mine", "rows": [{…}, {…}]}

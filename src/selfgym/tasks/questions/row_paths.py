@@ -14,11 +14,17 @@ _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}\n]{1,200})\}")
 _MOST_KEYS_SHOWN = 20
 
 
+def parsed(value: Any) -> Any:
+    """A CSV holds an object or a list as JSON."""
+    if isinstance(value, str) and value.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
 def value_at(value: Any, path: str) -> Any:
     """None if there is nothing there. A number picks one item of a list, and a name goes into every item."""
-    if isinstance(value, str) and value.startswith(("{", "[")):  # A CSV holds an object as JSON.
-        with suppress(ValueError, RecursionError):
-            value = json.loads(value)
+    value = parsed(value)
     step, _, rest = path.partition(".")
     if isinstance(value, Mapping):
         if path in value:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,13 @@ from selfgym.core.tables.json_rows import to_series
 from selfgym.core.text import column_key
 from selfgym.tasks.config import Columns, Source
 from selfgym.tasks.questions.cells import BadCell
+from selfgym.tasks.questions.chats import is_message, read_chat
 from selfgym.tasks.questions.columns import as_tuple, expected_names
-from selfgym.tasks.questions.row_paths import Template, first_object, listed_keys, value_at
+from selfgym.tasks.questions.row_paths import Template, first_object, listed_keys, parsed, value_at
 
 PROMPT = "(prompt)"  # The column that a template's text is put in.
 _SAMPLE_ROWS = 100
+_CHAT_NAMES = ("question", "messages", "input", "prompt")
 _WRONG_OPTION = re.compile(r"(?:incorrectanswer|wronganswer|distractor)s?\d*")
 
 
@@ -61,6 +64,8 @@ class Reshaper:
 
     def reshape(self, needs_answer: bool) -> None:
         self._map_known_names()
+        if not self.template:
+            self._unpack_chat(needs_answer)
         for _, paths in self.columns:
             for path in as_tuple(paths):
                 self._add_path(path)
@@ -70,6 +75,8 @@ class Reshaper:
         answer = self.column("answer")
         if needs_answer and answer and (found := self._first_object(answer)) is not None:
             self._unpack_answer(answer, found)
+        elif needs_answer and answer:
+            self._unpack_lists(answer)
         if self.template:
             self._add_prompt(self.template)
 
@@ -124,6 +131,46 @@ class Reshaper:
                 self.map(question="question_stem")
         elif table.column("target_scores") and table.column("input"):
             self.map(question="input", answer="target_scores")
+        elif table.column("input") and table.column("ideal"):  # OpenAI's evals
+            self.map(question="input", answer="ideal")
+
+    def _unpack_chat(self, needs_answer: bool) -> None:
+        """A path to every message's content, such as "input.content", stands for the conversation too."""
+        names = [self.columns.question] if self.columns.question else _CHAT_NAMES
+        path = next((name for name in names if self.table.column(name)), names[0])
+        column = self.table.column(path) or self.table.column(path.removesuffix(".content"))
+        if column is None or not self.table.frame.height:
+            return
+        has_only_text = self.table.separator or self.table.is_text is not None
+
+        def cell(row: Mapping[str, Any]) -> Any:
+            return parsed(value_at(row, column)) if has_only_text else value_at(row, column)
+
+        if not any(is_message(first_object(cell(row))) for row in islice(self.table.rows(), _SAMPLE_ROWS)):
+            return
+        if needs_answer and not (self.columns.answer or self.column("answer")):
+            replies = self.each_row(lambda row: read_chat(cell(row)).reply)
+            if any(replies):
+                self._set("(reply)", replies)
+                self.map(answer="(reply)")
+        self._set(column, self.each_row(lambda row: read_chat(cell(row)).question))
+        self.columns = self.columns.model_copy(update={"question": column})
+
+    def _unpack_lists(self, column: str) -> None:
+        """Where only some rows list several answers, the frame has those lists as text."""
+        cells = self.table.frame[column]
+        if (
+            self.table.written_rows is None
+            or cells.dtype != pl.String
+            or not cells.str.starts_with("[").any()
+        ):
+            return
+        answers = self.each_row(lambda row: value_at(row, column))
+        if any(map(_lists_answers, answers)):
+            self._set(
+                column,
+                [each if _lists_answers(each) else [text] for each, text in zip(answers, cells, strict=True)],
+            )
 
     def _add_path(self, path: str) -> None:
         if "." in path and self.table.column(path) is None:
@@ -187,6 +234,16 @@ class Reshaper:
                 raise InputError(f"{self.table.name}: {{{path}}} would show the agent the answer. Remove it.")
             self.shown.add(column or self.table.column(path.partition(".")[0]) or path)
         self.add(PROMPT, "question", template.fill)
+
+
+def _lists_answers(cell: Any) -> bool:
+    """Among single answers, a list of different numbers is more likely one answer than several."""
+    if not isinstance(cell, list) or any(isinstance(item, list | dict) for item in cell):
+        return False
+    try:
+        return len(set(map(float, cell))) == 1
+    except (ValueError, TypeError, OverflowError):
+        return True
 
 
 def _joined(values: list[Any]) -> list[Any]:
