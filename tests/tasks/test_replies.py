@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import nullcontext
 
 import pytest
 from support.players import last_of
@@ -9,7 +10,7 @@ from support.runs import run
 from support.server import Raw, Server
 from support.terminal import attempt, evaluation, make_task
 
-from selfgym import RunStopped
+from selfgym import InputError, RunStopped
 from selfgym.agents.formats import FORMATS
 from selfgym.tasks.questions.graders.judge import read_verdict
 
@@ -37,16 +38,38 @@ def test_a_block_that_is_only_shown_is_not_run(tmp_path, replies):
 
 
 @pytest.mark.sandbox
-def test_every_block_runs_the_reasoning_stays_and_a_closing_summary_ends_the_task(tmp_path):
+def test_the_last_block_runs_the_reasoning_stays_and_a_closing_summary_ends_the_task(tmp_path):
     replies = [
-        f"First a copy.\n```bash\ntouch /app/copy\n```\nThen the edit.\n{APPEND}\nScore: 1/M",
+        f"I must NOT run this.\n```bash\ntouch /app/copy\n```\nInstead:\n{APPEND}\nScore: 1/M",
         f"It now holds:\n```\nhi\n```\n{END}",
     ]
     with Server(lambda body: replies[len(body["messages"]) // 2 - 1]) as server:
-        task = make_task(tmp_path / "task", f"test -f /app/copy && {ONCE}")
+        task = make_task(tmp_path / "task", f"test ! -f /app/copy && {ONCE}")
         found = run(evaluation(task, {"name": "openai/x", "base_url": server.url}), tmp_path / "run")
     assert found.steps["self_score", "reward"].rows() == [(None, None), (1, 1)]
-    assert server.requests[1]["messages"][2]["content"].startswith("First a copy.\nThen the edit.\n```")
+    assert server.requests[1]["messages"][2]["content"].startswith("I must NOT run this.\nInstead:\n```")
+    assert "Only the last block of your reply was run" in last_of(server.requests[1])
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize("has_run_both", [False, True])
+def test_episodes_in_which_every_block_ran_are_not_mixed_with_new_ones(tmp_path, monkeypatch, has_run_both):
+    replies = [f"```bash\nls\n```\n{APPEND}", END]
+    with Server(lambda body: replies[len(body["messages"]) // 2 - 1]) as server:
+        experiment = evaluation(make_task(tmp_path / "task"), {"name": "openai/x", "base_url": server.url})
+        with monkeypatch.context() as earlier_release:
+            earlier_release.setattr("selfgym.tasks.questions.graders.base.GRADING_VERSION", 2)
+            if has_run_both:
+                parse = FORMATS["command"].parse
+                earlier_release.setattr(
+                    FORMATS["command"],
+                    "parse",
+                    lambda text, **options: parse(text.replace("```\n```bash\n", ""), **options),
+                )
+            run(experiment, tmp_path / "run")
+        with pytest.raises(InputError, match="ran every shell block") if has_run_both else nullcontext():
+            run(experiment | {"runs": 2}, tmp_path / "run")
+    assert len(server.requests) == (2 if has_run_both else 4)
 
 
 def test_a_command_in_a_bare_fence_before_the_end_is_not_dropped_unasked():

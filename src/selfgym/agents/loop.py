@@ -80,7 +80,7 @@ class _EpisodeLoop:
         require_usable_reward(outcome.reward, f"The reward of step {len(self.steps) + 1}")
         if self.format.runs_commands and parsed.action not in (None, END):
             self.tool_calls += 1
-        feedback = outcome.feedback
+        feedback = f"{parsed.ignored} {outcome.feedback}".strip() if parsed.ignored else outcome.feedback
         if parsed.action is None:
             feedback = f"{self.format.no_answer_feedback} {feedback}".strip()
         self.conversation.add_action(parsed.action, parsed.score, feedback, parsed.reasoning)

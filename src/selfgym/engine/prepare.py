@@ -11,6 +11,7 @@ from selfgym.engine.calls.models import Models
 from selfgym.engine.context import Prepared
 from selfgym.engine.executors.local import Executor
 from selfgym.engine.executors.outside import OutsideExecutor
+from selfgym.engine.grading.earlier_commands import require_same_commands
 from selfgym.experiment.plan import Plan
 from selfgym.machines.sandbox import hide, require_sandbox
 from selfgym.machines.scratch import remove_leftovers
@@ -32,6 +33,8 @@ async def prepare(
     if store is None:  # A run that has been paid for can always be finished.
         for suite in plan.suites.values():
             await suite.require_working_tests()
+    else:
+        require_same_commands(store, plan)
     for learner in plan.learners:
         if learner.embedder:
             from selfgym.agents.retrieval.rankers import load_embedder

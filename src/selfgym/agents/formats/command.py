@@ -1,8 +1,7 @@
-"""The reply format of terminal tasks: one block of shell commands, or END."""
+"""The reply format of terminal tasks: END, or one block of shell commands. Of several, the last runs."""
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
 
 from selfgym.agents.formats.action import clean_action
 from selfgym.agents.formats.base import ReplyFormat, score_choices
@@ -21,6 +20,7 @@ from selfgym.core.thinking import THINK_TAG, without_thinking
 _CHANGING_COMMAND = re.compile(
     r"\s*+(?:sed|cat|echo|printf|mv|cp|rm|ln|cd|touch|mkdir|chmod|git|make|tar|python3?|bash|sh) "
 )
+_ONLY_THE_LAST = "Only the last block of your reply was run. Send one block at a time."
 
 
 class CommandFormat(ReplyFormat):
@@ -39,7 +39,7 @@ class CommandFormat(ReplyFormat):
     def parse(self, reply: str, *, cut_off: bool = False, follows_action: bool = False) -> ParsedReply:
         text = _without_thinking_outside_blocks(reply.replace("\r\n", "\n"))
         lines = text.split("\n")
-        blocks = _blocks_to_run(lines)
+        blocks = _command_blocks(lines)
         if not blocks:
             return _find_end(text, cut_off)
         after = ascii_lookalikes("\n".join(lines[blocks[-1].end + 1 :]))
@@ -48,14 +48,13 @@ class CommandFormat(ReplyFormat):
         if follows_action and _find_end(after, cut_off=False).action == END:
             is_command = blocks[-1].is_labelled or _CHANGING_COMMAND.match(lines[blocks[-1].start + 1])
             return ParsedReply() if is_command else _find_end(text, cut_off)
-        # A block that is shown twice, as a plan and then for real, runs once.
-        commands = ["\n".join(lines[block.start + 1 : block.end]).strip() for block in blocks]
-        command = "\n".join(each for each, _ in groupby(commands))
+        *earlier, command = ("\n".join(lines[block.start + 1 : block.end]).strip() for block in blocks)
         starts = [0, *(block.end + 1 for block in blocks)]
         prose = [
             line for start, block in zip(starts, blocks, strict=False) for line in lines[start : block.start]
         ]
-        return ParsedReply(command, find_score(after), "\n".join(prose).strip())
+        ignored = _ONLY_THE_LAST if set(earlier) - {command} else ""
+        return ParsedReply(command, find_score(after), "\n".join(prose).strip(), ignored=ignored)
 
     def past_turn(self, action: str | None, score: float | None) -> str:
         if action is None or action == END:
@@ -84,7 +83,7 @@ def _without_thinking_outside_blocks(reply: str) -> str:
     return without_thinking("\n".join(lines)).replace("\0", "")
 
 
-def _blocks_to_run(lines: Sequence[str]) -> list[ShellBlock]:
+def _command_blocks(lines: Sequence[str]) -> list[ShellBlock]:
     """All the blocks that are labelled as shell, or else the last other block that is not a fenced answer."""
     blocks = [
         block

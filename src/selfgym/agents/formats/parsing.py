@@ -59,6 +59,7 @@ class ParsedReply(NamedTuple):
     score: float | None = None  # This is the self-score.
     reasoning: str = ""  # This is the text before the action.
     is_inferred: bool = False  # Whether the answer was read from a reply with no `Answer:` line.
+    ignored: str = ""  # This tells the agent about a part of its reply that had no effect.
 
 
 def find_answer(text: str, clean: Callable[[str], str], cut_off: bool) -> ParsedReply:

@@ -15,6 +15,7 @@ from selfgym.core.looks import Goal
 from selfgym.engine.context import Context
 from selfgym.engine.deciding.baseline import RECHECK_EVERY, Baseline, BaselineState, estimate_shift
 from selfgym.engine.deciding.comparison import Comparison, cluster_numbers
+from selfgym.engine.grading.earlier_commands import ran_several_blocks
 from selfgym.engine.grading.regrader import GRADING, Regrader, grading_of, regrade_if_outdated
 from selfgym.engine.reference_scores import measure_reference_scores, score_origin, score_scale
 from selfgym.engine.rounds import all_final, play_round
@@ -61,10 +62,10 @@ async def _check_borrowed_grades(context: Context, ab: AbPlan) -> bool:
     if is_same and not grading["code"]:
         return True
     regrader = Regrader(context)
-    borrowed = (graded_episode_of(store, number) for numbers in state.stored.values() for number in numbers)
+    borrowed = [graded_episode_of(store, number) for numbers in state.stored.values() for number in numbers]
     if not await regrader.grade_if_needed(regrader.of_questions(borrowed), is_same):
         return False
-    if regrader.changed_scores:
+    if regrader.changed_scores or ran_several_blocks(store, ab.plan, borrowed):
         state.stored = {}
         state.drift = "The grader has changed since A's stored episodes, and gives them other scores."
         with store.database.transaction():
