@@ -185,7 +185,7 @@ def test_a_file_with_decimal_commas_takes_answers_in_either_notation(tmp_path, s
         ("1.000.000 €", "1000000", "1000"),
         ("24.12.2026", "24.12.2026", "24122026"),
     ]
-    lines = [f"Number {number}?;{row[0]}\n" for number, row in enumerate(rows)]
+    lines = [f"Number {number}{' in euros' * ('€' in row[0])}?;{row[0]}\n" for number, row in enumerate(rows)]
     (tmp_path / "quiz.csv").write_text("question;answer\n" + "".join(lines), encoding="utf-8")
     with Server(lambda body: f"Answer: {rows[int(last_of(body)[7])][style]}, Score: 1.") as server:
         model = {"name": "openai/x", "base_url": server.url}

@@ -11,7 +11,7 @@ from selfgym.core.model import Ask
 from selfgym.core.plugins import is_installed
 from selfgym.core.seeds import derive_seed
 from selfgym.tasks.config import GENERATED, Source
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong
+from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
 from selfgym.tasks.questions.graders.match import restore_markup
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.worker import ScriptWorker, TooSlow
@@ -60,9 +60,7 @@ class GeneratorGrader(Grader):
         try:
             score = await worker(in_sandbox=True).ask(request, self.seconds)
         except TooSlow:
-            return Grade(
-                0.0, right_or_wrong(False).output, f"Its scorer did not end within {self.seconds:g} s."
-            )
+            return too_slow("Its scorer", self.seconds)
         return right_or_wrong(isinstance(score, float) and score >= _FULL_SCORE)
 
 

@@ -10,7 +10,7 @@ _BRACKETED = re.compile(r"([\[(])([^\[\]()]*)([\])])")
 _BETWEEN_LETTERS = re.compile(r"\band\b|\boptions?\b|[\s,;&+、()\[\].*]", re.I)
 
 
-def same_list(answer: str, reference: str) -> bool:
+def same_list(answer: str, reference: str, question: str) -> bool:
     """Whether both list the same items in the same order, whatever their quotes and separators."""
     given, right = plain(answer), plain(reference)
     if read_quantity(right):  # Neither 1,000 nor 1 000 is a list.
@@ -25,7 +25,7 @@ def same_list(answer: str, reference: str) -> bool:
         right_items = right.split() if re.fullmatch(r"[\w&'. -]+", right) and " - " not in right else []
     if len(right_items) < 2 or len(given_items) != len(right_items):
         return False
-    return all(_same_item(*pair) for pair in zip(given_items, right_items, strict=True))
+    return all(_same_item(*pair, question) for pair in zip(given_items, right_items, strict=True))
 
 
 def _items(text: str) -> tuple[str, list[str]]:
@@ -36,8 +36,8 @@ def _items(text: str) -> tuple[str, list[str]]:
     return found[1] + found[3] if found else "", items
 
 
-def _same_item(given: str, right: str) -> bool:
-    return bool(given) and matches(given, right)
+def _same_item(given: str, right: str, question: str) -> bool:
+    return bool(given) and matches(given, right, question=question)
 
 
 def named_letters(answer: str) -> set[str] | None:

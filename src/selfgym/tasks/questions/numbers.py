@@ -4,6 +4,8 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
+from selfgym.tasks.questions.units import asks_for, known_unit, requests_unit, with_short_speeds
+
 _DIGITS = r"(?:[1-9]\d{0,2}(?:(?:,\d{3})++|(?: \d{3})++)|\d++)"
 _QUANTITY = re.compile(
     r"(?:[~≈] ?|(?:about|approximately) )?(?P<sign>[+-]?) ?"
@@ -16,24 +18,6 @@ _QUANTITY = re.compile(
 _NUMBER_WORDS = "zero one two three four five six seven eight nine ten eleven twelve"
 _DIGITS_OF_WORD = {word: str(value) for value, word in enumerate(_NUMBER_WORDS.split())}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
-# Each group between bars lists the spellings of one unit. The first is the one that is compared.
-_UNIT_SPELLINGS = (
-    "% percent|$ us$ usd dollar|€ eur euro|£ gbp|¥ yen|₹ rs rupee|° deg degree|°c|°f|"
-    "mm millimeter millimetre|cm centimeter centimetre|m meter metre|km kilometer kilometre|"
-    "mg milligram|g gram|kg kilogram|"
-    "ml milliliter millilitre|l liter litre|s sec second|min minute|h hr hour|ft foot feet|in inch inches|"
-    "mi mile|lb pound|oz ounce|mph|km/h kmph kph|m/s|hz|ev|mol|yd yard|yr year|mo month|"
-    "wk week|hp|gm|ly|au|kr|zł|"
-    "nm|μm|dm|ms|μs|ns|μg|μl|cl|dl|cc|qt|pt|px|bp|kb|mb|gb|ha|N newton|J joule|K kelvin|V volt|W watt|Ω ohm"
-)
-_UNITS = {name: names.split()[0] for names in _UNIT_SPELLINGS.split("|") for name in names.split()}
-_SPEEDS = {
-    "miles per hour": "mph",
-    "kilometers per hour": "km/h",
-    "kilometres per hour": "km/h",
-    "meters per second": "m/s",
-    "metres per second": "m/s",
-}
 _AREA_OR_VOLUME = re.compile(r"(?:square|sq|cubic) [a-z]+|(?:[ck]?m|mm|ft|in|unit)\^[23]")
 _RATE = re.compile(r" ?/ ?(?=(?:hour|hr|day|week|month|year)$)")
 # After a number, these words change its value or hedge it. Any other word names what was counted.
@@ -45,6 +29,11 @@ _NOT_A_UNIT = re.compile(
     r"bn|mn|dozens?|lakhs?|crores?|half|halves|thirds?|quarters|(?:four|fif|six|seven|eigh|nin|ten)ths?|"
     rf"(?:{'|'.join(_SCALES)})(?:th)?s?|{_NUMBER_WORDS.replace(' ', '|')})\b"
 )
+# These words change the value too, unless they describe something that follows, as in "5 negative roots".
+_ENDS_IN_SIGN = re.compile(r"\b(?:negative|below|under|short|inverse|reciprocal|doubled|halved|tripled)$")
+_FILLER = re.compile(r"(?: (?:in total|in all|total|altogether|overall|exactly))+$", re.I)
+_PLURAL = re.compile(r"\b(?:[^\W\d_]{2,}(?<![sui])s|people|children|men|women|teeth|mice|geese|sheep|fish)\b")
+_CHANCE = re.compile(r"probability|chance|likel|\brate\b", re.I)
 _DECIMAL_COMMA = re.compile(
     r"(?P<lead>[^\d,.]{0,12})(?P<whole>[1-9]\d{0,2}(?:[. ]\d{3})++|\d++)(?P<part>,\d++)?+"
     r"(?P<tail>(?![\d.])[^,]*)"
@@ -60,6 +49,7 @@ class Quantity(NamedTuple):
     rate: str  # In "$5 per hour", this is "hour".
     unit_is_optional: bool  # This is true of "4 apples", but not of "4 July", which "4" does not match.
     digits: int  # This counts the significant digits if it has a decimal point, and is otherwise 0.
+    words: str  # This is the text after the number, as it was written.
 
 
 def with_point(text: str, surely: bool = False) -> str:
@@ -96,39 +86,64 @@ def read_quantity(text: str) -> Quantity | None:
     if words and words[0].lower() in _SCALES:
         value *= _SCALES[words[0].lower()]
         tail = " ".join(["", *words[1:]])
+    tail = _FILLER.sub("", tail)
     unit = _unit(tail)
-    if unit is None:
+    if unit is None or _ENDS_IN_SIGN.search(tail.lower()):
         return None
     # One lower-case word names what was counted, unless it is so short that it may be an unknown unit.
     is_noun = tail.islower() and len(tail.split()) == 1 and len(tail) > _SHORT_UNIT_CHARACTERS
-    unit_is_optional = unit in _UNITS or is_noun or _AREA_OR_VOLUME.fullmatch(unit) is not None
+    unit_is_optional = known_unit(unit) is not None or is_noun or _AREA_OR_VOLUME.fullmatch(unit) is not None
     rate = unit.removeprefix("per ").replace("hr", "hour") if unit.startswith("per ") else ""
     if found["money"]:
-        unit = _UNITS[found["money"].lower().rstrip(".")]
+        if unit == "¢":
+            return None
+        unit = known_unit(found["money"].rstrip(".")) or ""
         unit_is_optional = True
     decimal = found["decimal"] or ""
     digits = len(re.sub(r"\D", "", decimal).lstrip("0")) if "." in decimal else 0
-    return Quantity(value, unit, rate, unit_is_optional, digits)
+    return Quantity(value, unit, rate, unit_is_optional, digits, tail.strip())
 
 
 def is_counted_noun(words: str) -> bool:
     """Whether these words after a number name things, and neither a unit nor a scale."""
-    unit = _unit(f" {words}")
-    return bool(unit) and unit not in _UNITS and len(words) > 2 and not _AREA_OR_VOLUME.fullmatch(unit or "")
+    unit = _unit(f" {words}") or ""
+    return bool(unit) and not known_unit(unit) and len(words) > 2 and not _AREA_OR_VOLUME.fullmatch(unit)
 
 
-def same_quantity(answer: Quantity, reference: Quantity) -> bool:
-    """Units are never converted. An answer may add a unit, or leave out one that is optional."""
+def same_quantity(answer: Quantity, reference: Quantity, question: str | None = None) -> bool:
+    """Units are never converted. One may be added or left out only where the question asks for it.
+
+    With no question, as for two spellings of one reference, any unit may.
+    """
     omits_optional_unit = not answer.unit and reference.unit_is_optional
     if reference.unit and answer.unit != reference.unit and not omits_optional_unit:
         return False
     if answer.rate and reference.rate and answer.rate != reference.rate:
         return False
-    readings = [answer.value]
-    if {answer.unit, reference.unit} == {"%", ""}:  # 50% matches both 50 and 0.5.
-        readings.append(answer.value / 100 if answer.unit else answer.value * 100)
+    with_unit = answer if answer.unit else reference
+    is_asked = answer.unit == reference.unit or question is None or _is_asked(with_unit, question)
+    readings = [answer.value] if is_asked else []
+    if {answer.unit, reference.unit} == {"%", ""}:
+        # 50% is 0.5. But where a percentage is asked for, a bare number up to 1 may be one itself.
+        is_bare_percentage = question is not None and is_asked and abs(with_unit.value) <= 1
+        if not is_bare_percentage:
+            readings.append(answer.value / 100 if answer.unit else answer.value * 100)
     allowed_error = _tolerance(answer, reference) * abs(reference.value)
     return any(abs(value - reference.value) <= allowed_error for value in readings)
+
+
+def _is_asked(quantity: Quantity, question: str) -> bool:
+    """Whether the quantity means the same without its unit. The name of what was counted is no unit."""
+    if quantity.words == "$":  # It closes LaTeX that was opened before `Answer:`.
+        return True
+    first = re.sub(r"^(?:square|sq|cubic) |\^[23]", "", quantity.unit).partition(" ")[0]
+    if unit := known_unit(first):
+        # No chance is over 1, so such a number must be a percentage.
+        is_chance = unit == "%" and quantity.value > 1 and _CHANCE.search(question) is not None
+        return is_chance or asks_for(question, unit)
+    if first in ("unit", "per", "each") or re.search(rf"\b{re.escape(first)}(?:e?s)?\b", question, re.I):
+        return True
+    return _PLURAL.search(quantity.words.lower()) is not None and not requests_unit(question)
 
 
 def _tolerance(*quantities: Quantity) -> Fraction:
@@ -164,21 +179,21 @@ def _magnitude(found: re.Match[str]) -> Fraction | None:
 
 def _unit(tail: str) -> str | None:
     """The standard spelling of the text after a number, or None if that text is not a unit."""
-    if tail[:1] == " " and tail[1:].isupper() and tail[1:] in _UNITS:  # 2 N is a force, but 2n is algebra.
-        return tail[1:]
     tail = _RATE.sub(" per ", tail) if tail.lstrip().startswith("/") else tail
-    name = tail.strip().lower().replace("° ", "°")
-    name = _SPEEDS.get(name, name)
+    written = with_short_speeds(tail.strip().replace("° ", "°"))
+    name = written.lower()
     if not name:
         return ""
     if tail in ("M", " M"):  # This may mean million or molar, but not metres.
         return None
-    first, _, rest = name.partition(" ")
+    first, _, rest = written.partition(" ")
+    if first == "in" and known_unit(rest):
+        first, rest = rest, ""
+    rest = rest.lower()
     power = first[-2:] if first.endswith(("^2", "^3")) else ""
-    base = first.removesuffix(power)
-    known = _UNITS.get(base)
-    if known is None and len(base) > 2:
-        known = _UNITS.get(base.removesuffix("s"))
+    known = known_unit(first.removesuffix(power))
+    if known and known.isupper() and len(first) == 1 and not tail.startswith(" "):
+        return None  # 2 N is a force, but 2N is algebra.
     if known:
         if not _could_be_unit_words(rest):
             return None

@@ -4,6 +4,7 @@ import re
 
 from selfgym.tasks.questions.normal import plain
 from selfgym.tasks.questions.numbers import is_counted_noun, read_quantity
+from selfgym.tasks.questions.units import known_unit
 
 _REASON = re.compile(r"(?:,? \(?(?:since|because)|[,;] (?:as|given that|which)) ", re.I)
 _FURTHER_SENTENCE = re.compile(r"\*{0,2}\. (?=(?:That|This|It|The|I|We|There) [a-z])")
@@ -51,6 +52,9 @@ def without_remark(answer: str) -> str:
     words = [word for word in re.findall(r"[^\W\d_]{3,}", remark) if not _MATHEMATICAL.fullmatch(word)]
     if read_quantity(plain(bare)) and len(remark.split()) < 3 and not re.search(r"\d", remark):
         return f"{bare} {remark}"  # This may be its unit or its scale, as in "12 (thousand)".
+    unit = known_unit(remark.rpartition(" in ")[2])
+    if unit and read_quantity(plain(bare)) and read_quantity(f"{plain(bare)} {unit}"):
+        return f"{bare} {unit}"  # This is its unit too, as in "12 (all measured in cents)".
     is_second_number = read_quantity(remark) is not None and len(words) < 3
     is_remark = bool(words) or _CALCULATION.search(remark)
     return bare if is_remark and not is_second_number else answer

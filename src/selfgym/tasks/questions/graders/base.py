@@ -23,7 +23,7 @@ OPEN_BRIEFING = Briefing(
 )
 # Raise this with any change to how replies are read or matched.
 # A resumed run then grades its stored replies again.
-GRADING_VERSION = 2
+GRADING_VERSION = 3
 
 
 class GradedTask(Protocol):
@@ -82,6 +82,10 @@ class Grader(ABC):
 
 def right_or_wrong(is_right: bool) -> Grade:
     return Grade(float(is_right), "The answer is correct." if is_right else "The answer is not correct.")
+
+
+def too_slow(check: str, seconds: float) -> Grade:
+    return Grade(None, note=f"{check} did not end within {seconds:g} s. Raise tasks.grader_timeout.")
 
 
 def full_reference(task: GradedTask) -> str:

@@ -30,7 +30,8 @@ def is_match(task: GradedTask, attempt: Answered) -> bool:
         return named_letters(without_reason(answer)) == set(task.reference)
     if task.choices:
         return any(
-            matches_choice(each, task.reference, task.choices) for each in (answer, without_reason(answer))
+            matches_choice(each, task.reference, task.choices, task.text)
+            for each in (answer, without_reason(answer))
         )
     references = filter(None, [task.reference, task.unrounded, *task.alternatives])
     return any(_matches_text(answer, reference, attempt.reply, task) for reference in references)
@@ -50,13 +51,13 @@ def _has_several_right_options(task: GradedTask) -> bool:
 
 def _matches_text(answer: str, reference: str, reply: str, task: GradedTask) -> bool:
     answer = restore_markup(answer, reference, reply)
-    if matches(answer, reference, task.decimal_comma) or same_list(answer, reference):
+    if matches(answer, reference, task.decimal_comma, task.text) or same_list(answer, reference, task.text):
         return True
     # A reference with brackets of its own, such as "Mercury (planet)", needs them in the answer too.
     bare_reference = without_counted_noun(reference)
     bare_answer = without_reason(answer) if "(" in bare_reference else without_remark(answer)
     is_new = (bare_answer, bare_reference) != (answer, reference)
-    return is_new and matches(bare_answer, bare_reference, task.decimal_comma)
+    return is_new and matches(bare_answer, bare_reference, task.decimal_comma, task.text)
 
 
 def restore_markup(answer: str, reference: str, reply: str) -> str:

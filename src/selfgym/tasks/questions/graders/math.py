@@ -8,12 +8,14 @@ from selfgym.core.environment import Grade
 from selfgym.core.errors import missing_extra
 from selfgym.core.model import Ask
 from selfgym.core.plugins import is_installed
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong
+from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
 from selfgym.tasks.questions.graders.match import is_match
 from selfgym.tasks.questions.latex import as_latex, has_only_mathematics
+from selfgym.tasks.questions.matching import matches
 from selfgym.tasks.questions.normal import plain
 from selfgym.tasks.questions.numbers import read_quantity
 from selfgym.tasks.questions.remarks import without_counted_noun, without_remark
+from selfgym.tasks.questions.units import asks_for, units_after_numbers
 from selfgym.tasks.worker import ScriptWorker, TooSlow
 
 _LONGEST_ANSWER = 1_000
@@ -41,7 +43,8 @@ class MathGrader(Grader):
         references = [
             value
             for value, own_unit in map(_split_unit, references)
-            if (unit == own_unit or not unit or not own_unit) and _is_for_library(answer, value)
+            if matches(f"1 {unit}", f"1 {own_unit}", question=task.text)
+            and _is_for_library(answer, value, task.text)
         ]
         if not references:
             return right_or_wrong(False)
@@ -49,10 +52,7 @@ class MathGrader(Grader):
         try:
             return right_or_wrong(await _worker().ask(request, self.seconds))
         except TooSlow:
-            note = (
-                f"It was not shown equal within {self.seconds:g} s. The reference is: {task.reference:.200}"
-            )
-            return Grade(0.0, right_or_wrong(False).output, note)
+            return too_slow("The comparison with the reference", self.seconds)
 
 
 def _split_unit(text: str) -> tuple[str, str]:
@@ -63,10 +63,16 @@ def _split_unit(text: str) -> tuple[str, str]:
     return text[: found.start()], unit
 
 
-def _is_for_library(answer: str, reference: str) -> bool:
-    """It drops bases and percent signs, rounds, and reads a word as a product, so that "on" equals "no"."""
+def _is_for_library(answer: str, reference: str, question: str) -> bool:
+    """It drops bases, signs and letter case, rounds, and reads a word as a product, so "on" equals "no"."""
     if _BASE.findall(answer) != _BASE.findall(reference) or ("%" in answer and "%" not in reference):
         return False
+    units = [units_after_numbers(text) for text in (answer, reference)]
+    if all(units) and units[0] != units[1]:
+        return False
+    for sign in "%°":
+        if (sign in plain(answer)) != (sign in plain(reference)) and not asks_for(question, sign):
+            return False
     if re.search(r"\}\s*\\boxed", answer):
         return False
     if read_quantity(plain(answer)) and read_quantity(plain(reference)):
