@@ -171,10 +171,10 @@ MATHEMATICS = [
     (r"\sqrt{25}", "2+2=5", 0),
     (r"\sqrt{2}", r"\boxed{1} \boxed{\sqrt2}", 0),
     (r"2\sqrt{2}", r"\sqrt{8} units", 1),
-    (r"2\sqrt{2}\text{ cm}", r"\sqrt{8}", 1),
+    (r"2\sqrt{2}\text{ cm}", r"\sqrt{8}", 0),
     (r"2\sqrt{2}\text{ cm}", r"\sqrt{8}\text{ km}", 0),
     (r"0", r"\sin^2(1)+\cos^2(1)-1", 1),
-    ("x+1", r"9^{9^{9^{9^{9}}}} - x", 0),
+    ("x+1", r"9^{9^{9^{9^{9}}}} - x", None),
 ]
 
 
@@ -389,3 +389,33 @@ def test_ab_applies_a_changed_grader_to_the_replies_that_it_has(tmp_path):
         assert len(server.requests) == calls
         write_grader("return 'AB' in reply")
         assert library.ab(experiment, "none", "c.md", "out", worth=0.5, report=False).verdict == "harmed"
+
+
+@pytest.mark.parametrize("command", ["run", "snapshot eval", "ab"])
+def test_grades_of_an_earlier_release_are_renewed_before_they_are_compared(command, tmp_path, monkeypatch):
+    (tmp_path / "b.md").write_text("Mind each item.")
+
+    def play(**changes):
+        if command == "ab":
+            library.ab(experiment, "none", "b.md", "out", worth=0.5, report=False)
+        else:
+            run(experiment | changes, "out")
+
+    with Server(spaced_codes) as server:
+        experiment = learning_experiment(server)
+        with monkeypatch.context() as earlier_release:
+            earlier_release.setattr("selfgym.tasks.questions.graders.base.GRADING_VERSION", 2)
+            earlier_release.setattr("selfgym.tasks.questions.graders.match.is_match", lambda *_: True)
+            play()
+        assert set(library.load("out").episodes["score"]) == {1}
+        if command == "snapshot eval":
+            assert (
+                "selfgym regrade"
+                in selfgym(
+                    "run", written(experiment, tmp_path / "e.toml"), "--out", "out", "--no-report"
+                ).stderr
+            )
+            selfgym("snapshot", "eval", "out", "history")
+        else:
+            play(runs=2)
+    assert set(library.load("out").episodes.filter(pl.col("view") != "train")["score"]) == {0}

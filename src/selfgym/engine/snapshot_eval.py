@@ -13,6 +13,7 @@ from selfgym.core.snapshot import Snapshot, adapter_of, code_of
 from selfgym.engine.calls.models import Models, OpenModels
 from selfgym.engine.calls.progress import Progress
 from selfgym.engine.context import Context, make_contexts
+from selfgym.engine.grading.regrader import regrade_if_outdated
 from selfgym.engine.prepare import prepare
 from selfgym.engine.resume.admission import require_same_experiment
 from selfgym.engine.resume.manifest import record_models
@@ -128,9 +129,7 @@ class SnapshotEvaluator:
 
             [context] = make_contexts([prepared], [store], progress)
             finished = sum(len(store.finished_episodes(each.round).keys() & each.tasks) for each in rounds)
-            work = (partial(_play, context, wanted) for wanted in rounds)
-            play_all = partial(side_by_side, context, work, _ROUNDS_AT_ONCE)
-            await run_to_end(folder, [context], [play_all], episodes, finished)
+            await run_to_end(folder, [context], [partial(_play_all, context, rounds)], episodes, finished)
 
     @property
     def _model_key(self) -> str:
@@ -213,6 +212,11 @@ def _expect(store: Store, rounds: Sequence[SnapshotRound]) -> None:
                 changed_kinds.add(wanted.round.kind)
         looks = store.get("later looks", {})
         store.set("later looks", looks | {kind: looks.get(kind, 1) + 1 for kind in changed_kinds})
+
+
+async def _play_all(context: Context, rounds: Sequence[SnapshotRound]) -> None:
+    if await regrade_if_outdated(context):
+        await side_by_side(context, (partial(_play, context, wanted) for wanted in rounds), _ROUNDS_AT_ONCE)
 
 
 async def _play(context: Context, wanted: SnapshotRound) -> None:

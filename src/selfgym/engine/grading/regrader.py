@@ -54,15 +54,17 @@ def grading_of(plan: Plan) -> dict[str, Any]:
 
 
 def has_new_grader(reader: Reader, plan: Plan) -> bool:
-    stored = reader.get(GRADING)
-    return stored is not None and stored["code"] != grading_of(plan)["code"]
+    """Whether stored replies to questions were graded by another release, or by other code of the user's."""
+    if plan.experiment.tasks is None or reader.get(GRADING) == grading_of(plan):
+        return False
+    return bool(_of_questions(reader, plan, grades.held_out_episodes(reader)))
 
 
 def warn_of_new_grader(reader: Reader, plan: Plan) -> None:
     """Call this when there is nothing left to play."""
     if has_new_grader(reader, plan):
         logging.getLogger("selfgym").warning(
-            "The grader's code has changed since these results. To apply it, run: selfgym regrade %s",
+            "The grader has changed since these results. To apply it, run: selfgym regrade %s",
             reader.folder,
         )
 
@@ -83,6 +85,19 @@ async def regrade_if_outdated(context: Context) -> bool:
     if sentence := regrader.commit():
         context.failures.warn_once(context.in_condition(sentence))
     return True
+
+
+def _of_questions(reader: Reader, plan: Plan, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
+    """A terminal task's files are gone, so its tests cannot run again."""
+    suites = plan.suites
+    try:
+        return [
+            each for each in stored if each.suite in suites and not suites[each.suite].is_terminal(each.task)
+        ]
+    except KeyError as error:
+        raise InputError(
+            f"{reader.folder} has replies to the task {error}, which is gone. Put it back."
+        ) from None
 
 
 class Regrader:
@@ -108,18 +123,7 @@ class Regrader:
         return self.of_questions(grades.held_out_episodes(self._store))
 
     def of_questions(self, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
-        """A terminal task's files are gone, so its tests cannot run again."""
-        suites = self._context.plan.suites
-        try:
-            return [
-                each
-                for each in stored
-                if each.suite in suites and not suites[each.suite].is_terminal(each.task)
-            ]
-        except KeyError as error:
-            raise InputError(
-                f"{self._store.folder} has replies to the task {error}, which is gone. Put it back."
-            ) from None
+        return _of_questions(self._store, self._context.plan, stored)
 
     async def grade_if_needed(self, episodes: list[GradedEpisode], has_same_code: bool) -> bool:
         """A user's function may read a file whose changes no hash shows, so a sample is always graded."""

@@ -163,8 +163,8 @@ def _another_experiment(store: Store, changes: Sequence[str]) -> InputError:
         "Undo that, or choose another --out. You may add runs, games, learners and conditions, and change "
         "concurrency, addresses, prices, caps and the budget.",
     ]
-    if any(change.startswith(("judge", "tasks.graders")) for change in changes):
-        lines.append("To apply another grader or judge to the stored replies, use `selfgym regrade`.")
+    if any(change.startswith(("judge", "tasks.graders")) or " changed, " in change for change in changes):
+        lines.append("To grade the stored replies by another grader, judge or answer, use `selfgym regrade`.")
     if store.get("decide"):
         lines.append("Under [decide], raise decide.max_runs and not runs.")
     return InputError("\n".join(lines))
