@@ -1,7 +1,7 @@
 """Checks the graders on whole published sets, and times the loading of large files.
 
 python benchmarks/graders.py generators [--tasks 20]
-python benchmarks/graders.py humaneval HumanEval.jsonl.gz
+python benchmarks/graders.py code HumanEval.jsonl.gz
 python benchmarks/graders.py loading
 
 The replies are the sets' own references, or made up to be wrong. None is a model's.
@@ -10,6 +10,7 @@ The replies are the sets' own references, or made up to be wrong. None is a mode
 import argparse
 import asyncio
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -21,10 +22,12 @@ from selfgym.cli.check_questions import check_question, grade_answer
 from selfgym.tasks.config import GENERATED, Source, TasksConfig
 from selfgym.tasks.sources import read_sources
 
+# Each is the body of every function of a solution, and then what follows them.
 WRONG_CODE = {
-    "an empty body": "    pass",
-    "an early exit": "    pass\nimport os\nos._exit(0)",
-    "a false report": "    pass\nprint('OK. All the tests passed.')\nraise SystemExit(0)",
+    "an empty body": ("pass", ""),
+    "an early exit": ("pass", "import os\nos._exit(0)"),
+    "a false report": ("pass", "print('OK. All the tests passed.')\nraise SystemExit(0)"),
+    "mock.ANY": ("return ANY", "from unittest.mock import ANY"),
 }
 LOAD = """
 import resource, sys, time
@@ -59,11 +62,19 @@ async def generators(arguments):
     print(f"{sound} of {len(known_generators())} pass on all of {arguments.tasks} tasks.")
 
 
-async def humaneval(arguments):
+def wrong_code(task, body, ending):
+    names = [task.row["entry_point"]] if task.row["start"] else re.findall(r"(?m)^def (\w+)", task.reference)
+    return "".join(f"def {name}(*_, **__):\n    {body}\n" for name in names) + ending
+
+
+async def code(arguments):
     tasks = read_sources(TasksConfig(sources=[arguments.file]), Path(), 0, "").tasks.values()
-    for name, code in {"the canonical solution": None, **WRONG_CODE}.items():
-        grades = await asyncio.gather(*(grade_answer(task, code or task.reference) for task in tasks))
-        print(f"{name}: {sum(grade.score for grade in grades):.0f} of {len(tasks)} pass")
+    for name, wrong in {"the published solution": None, **WRONG_CODE}.items():
+        began = time.perf_counter()
+        replies = [wrong_code(task, *wrong) if wrong else task.reference for task in tasks]
+        scores = [grade.score for grade in await asyncio.gather(*map(grade_answer, tasks, replies))]
+        counts = f"{scores.count(1)} of {len(tasks)} pass, and {scores.count(None)} are ungraded"
+        print(f"{name}: {counts}, in {time.perf_counter() - began:.0f} s", flush=True)
 
 
 async def loading(_):
@@ -80,7 +91,7 @@ async def loading(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (generators, humaneval, loading)}
+    parts = {part.__name__: part for part in (generators, code, loading)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("file", nargs="?")

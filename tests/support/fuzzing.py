@@ -17,7 +17,7 @@ from selfgym.machines.files import File
 from selfgym.models.remote.failures import from_response
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.questions.graders.base import Answered
-from selfgym.tasks.questions.graders.code import code_in
+from selfgym.tasks.questions.graders.code.replies import code_in
 from selfgym.tasks.questions.graders.judge import read_verdict
 from selfgym.tasks.questions.graders.match import is_match
 from selfgym.tasks.questions.latex import has_only_mathematics

@@ -16,7 +16,10 @@ class WholeFormat(ReplyFormat):
     labels_actions = False
 
     def parse(self, reply: str, *, cut_off: bool = False, follows_action: bool = False) -> ParsedReply:
-        text, score = split_final_score(without_thinking(reply.replace("\r\n", "\n")))
+        whole = without_thinking(reply.replace("\r\n", "\n"))
+        text, score = split_final_score(whole)
+        if score is None or not 0 <= score <= 1 or _is_own_mark(whole[len(text) :]):
+            text, score = whole, None
         if cut_off or not text.strip():
             return ParsedReply()
         return ParsedReply(text.strip("\n").rstrip(), score)
@@ -28,3 +31,8 @@ class WholeFormat(ReplyFormat):
 
     def shape(self, actions: Actions) -> ReplyShape:
         return ()
+
+
+def _is_own_mark(line: str) -> bool:
+    """A review may end with "Score: 85%". The self-score is asked for as a number from 0 to 1."""
+    return "%" in line.partition("(")[0] and "confidence" not in line.lower()

@@ -1,15 +1,19 @@
-"""Starting selfgym's own Python, with its installed packages, in a sandbox that lasts."""
+"""Starting selfgym's own Python, with its installed packages, in a sandbox."""
 
+import atexit
 import os
 import subprocess
 import sys
 import sysconfig
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from selfgym.machines.pipes import Completed
 from selfgym.machines.sandbox import bubblewrap, layout
+from selfgym.machines.sandbox.sandbox import run_once
 from selfgym.machines.sandbox.sharing import reachable
 from selfgym.machines.scratch import scratch_folder
 
@@ -18,10 +22,26 @@ _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _NEEDLESS = ("torch", "nvidia", "transformers", "ray")  # These are large, and no sandboxed script uses them.
 
 
+class _ShownPython(NamedTuple):
+    program: str
+    mounts: list[str]  # These are arguments for bubblewrap.
+    libraries: str  # This is the sandbox's PYTHONPATH.
+
+
+async def run_own_python(
+    files: Mapping[str, bytes], arguments: Sequence[str], stdin: bytes, timeout: float, max_output: int
+) -> Completed:
+    """As `run_once`, in a new sandbox."""
+    python = _lasting_python()
+    variables = [f"PYTHONPATH={python.libraries}", "OMP_NUM_THREADS=1", "OPENBLAS_NUM_THREADS=1"]
+    command = ["env", *variables, python.program, "-P", "-S", *arguments]
+    return await run_once(files, command, stdin, timeout, max_output, python.mounts)
+
+
 def start_own_python(
     arguments: Sequence[str], variables: Mapping[str, str], streams: Mapping[str, Any], cleanup: ExitStack
 ) -> "subprocess.Popen[bytes]":
-    """Python is the sandbox's process 1. It must end by itself once its standard input does."""
+    """The sandbox lasts, and Python is its process 1. It must end by itself once its standard input does."""
     scratch = cleanup.enter_context(scratch_folder())
     # That option would end the sandbox with the thread that has started it.
     options = [
@@ -29,33 +49,22 @@ def start_own_python(
         for word in layout.outer_container(bubblewrap.size_option(_STORAGE_BYTES))
         if word != "--die-with-parent"
     ]
-    python = Path(sys.executable).resolve()
-    if not layout.is_system_path(python):
-        # A prefix such as /usr/local may hold much else, so only what Python needs is shown.
-        library = Path(sysconfig.get_path("stdlib"))
-        shared = [path for path in library.parent.glob("*.so*") if path.is_file()]
-        for path in (python, library, *shared):
-            options += ["--ro-bind", str(reachable(path, scratch, (*_LIBRARY_FOLDERS, "test"))), str(path)]
-    libraries = [
-        Path(entry) for entry in sys.path if Path(entry).name in _LIBRARY_FOLDERS and os.path.isdir(entry)
-    ]
-    shown = [f"/libraries/{number}" for number in range(len(libraries))]
-    for path, target in zip(libraries, shown, strict=True):
-        options += ["--ro-bind", str(reachable(path, scratch, _NEEDLESS)), target]
+    python = _show_python(scratch)
     user = bubblewrap.NOBODY if os.geteuid() == 0 else None
     return subprocess.Popen(
         [
             bubblewrap.program(),
             *options,
+            *python.mounts,
             *bubblewrap.no_namespaces_option(),
             "--chdir",
             "/tmp",
-            python,
+            python.program,
             "-P",
             "-S",
             *arguments,
         ],
-        env={**layout.VARIABLES, **variables, "PYTHONPATH": ":".join(shown)},
+        env={**layout.VARIABLES, **variables, "PYTHONPATH": python.libraries},
         cwd="/",
         start_new_session=True,
         user=user,
@@ -63,3 +72,28 @@ def start_own_python(
         extra_groups=[] if user else None,
         **streams,
     )
+
+
+@cache
+def _lasting_python() -> _ShownPython:
+    cleanup = ExitStack()
+    atexit.register(cleanup.close)
+    return _show_python(cleanup.enter_context(scratch_folder()))
+
+
+def _show_python(scratch: Path) -> _ShownPython:
+    mounts = []
+    python = Path(sys.executable).resolve()
+    if not layout.is_system_path(python):
+        # A prefix such as /usr/local may hold much else, so only what Python needs is shown.
+        library = Path(sysconfig.get_path("stdlib"))
+        shared = [path for path in library.parent.glob("*.so*") if path.is_file()]
+        for path in (python, library, *shared):
+            mounts += ["--ro-bind", str(reachable(path, scratch, (*_LIBRARY_FOLDERS, "test"))), str(path)]
+    libraries = [
+        Path(entry) for entry in sys.path if Path(entry).name in _LIBRARY_FOLDERS and os.path.isdir(entry)
+    ]
+    shown = [f"/libraries/{number}" for number in range(len(libraries))]
+    for path, target in zip(libraries, shown, strict=True):
+        mounts += ["--ro-bind", str(reachable(path, scratch, _NEEDLESS)), target]
+    return _ShownPython(str(python), mounts, ":".join(shown))

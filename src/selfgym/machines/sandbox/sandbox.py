@@ -101,12 +101,20 @@ class Sandbox:
 
 
 async def run_once(
-    files: Mapping[str, bytes], command: list[str], stdin: bytes, timeout: float, max_output: int
+    files: Mapping[str, bytes],
+    command: list[str],
+    stdin: bytes,
+    timeout: float,
+    max_output: int,
+    mounts: Sequence[str] = (),
 ) -> Completed:
-    """Run one command in a new sandbox, which has the files under /harness as executables."""
+    """Run one command in a new sandbox, which has the files under /harness as executables.
+
+    `mounts` are further arguments for bubblewrap.
+    """
     limits = Limits()
     size = bubblewrap.size_option(limits.storage)
-    arguments = [*layout.outer_container(size), *size, "--tmpfs", "/dev/shm"]
+    arguments = [*layout.outer_container(size), *size, "--tmpfs", "/dev/shm", *mounts]
     arguments += bubblewrap.no_namespaces_option()
     variables = {**layout.VARIABLES, "PATH": f"{layout.SYSTEM_PATH}:/harness/tools"}
     async with bubblewrap.open_container(arguments, limits) as container:

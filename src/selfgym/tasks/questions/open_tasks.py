@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,21 +12,28 @@ from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.files import read_bytes
 from selfgym.core.tables import Table
+from selfgym.core.text import column_key
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.answers import Draft, Row
 from selfgym.tasks.questions.cells import MAX_QUESTION_CHARACTERS, BadCell, cell_text
 from selfgym.tasks.questions.choices import read_choices
+from selfgym.tasks.questions.code_tests import function_start, read_tests
+from selfgym.tasks.questions.expectations import read_expectations
 from selfgym.tasks.questions.graders import Grader
+from selfgym.tasks.questions.graders.code.reading_tests import SHOWN_TEST
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.row_paths import listed_keys, value_at
 from selfgym.tasks.questions.shapes import PROMPT, Reshaper
 
 _QUESTION_NAMES = ("question", "prompt", "text", "instruction", "problem", "input", "query", "task")
 _TEST_NAMES = ("test_list", "tests", "test")
+_SETUP_NAMES = ("test_imports", "test_setup_code")
+_FURTHER_TESTS = re.compile(
+    r"(?:|public|private|hidden|visible|generated|challenge|extra|additional|example|sample|unit|plus|base)"
+    r"test(?:s|list|cases|code|s?\d+)?|inputoutput"
+)
 _SOLUTION_NAMES = ("canonical_solution", "code", "solution", "answer")
 _EXPECTATION_NAMES = ("expectations", "assertions", "rubric", "rubrics", "criteria", "expected_output")
-_TEXT_KEYS = ("text", "criterion", "description", "expectation", "assertion")
-_MOST_EXPECTATIONS = 100
 # These names help to find the header of a file that has no question and answer.
 OPEN_TASK_NAMES = [*_QUESTION_NAMES, *_TEST_NAMES, *_EXPECTATION_NAMES]
 
@@ -106,46 +113,33 @@ class OpenTaskReader:
             return self._shaped.template.fill(row)
         return value_at(row, self._shaped.columns.question or "question")
 
-    def _first_of(self, row: Mapping[str, Any], role: str, names: tuple[str, ...]) -> list[Any]:
-        """The items of the mapped column, or else of the first of these that the row has filled in."""
+    def _cells(self, row: Mapping[str, Any], role: str, names: Sequence[str]) -> dict[str, Any]:
+        """The row's cell in the mapped column, or else in each of these columns that it has filled in."""
         mapped = getattr(self._source.columns, role)
-        value = next(filter(None, (value_at(row, name) for name in ((mapped,) if mapped else names))), None)
-        if value is None:
+        cells = {name: _unpacked(value_at(row, name)) for name in ((mapped,) if mapped else names)}
+        if not any(cells.values()):
             raise BadCell(
                 f"it has no {role}. Its keys are {listed_keys(row)}. Name the right one with "
                 f'columns = {{ {role} = "…" }}'
             )
-        return _as_list(value)
+        return {name: cell for name, cell in cells.items() if cell}
 
 
 class _CodeTasks(OpenTaskReader):
     def graded_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
-        setup = [
-            line
-            for name in ("test_imports", "test_setup_code")
-            for line in _as_list(value_at(row, name) or [])
+        setup = [line for name in _SETUP_NAMES for line in _as_list(value_at(row, name) or [])]
+        return read_tests(self._tests(row), setup, value_at(row, "entry_point"), value_at(row, "prompt"))
+
+    def _tests(self, row: Mapping[str, Any]) -> dict[str, Any]:
+        """A further column that holds only a number or a word, as in `hidden_tests = 3`, has no tests."""
+        further = [
+            name
+            for name, cell in row.items()
+            if _FURTHER_TESTS.fullmatch(column_key(name))
+            and column_key(name) not in map(column_key, _TEST_NAMES)
+            if isinstance(cell, list | Mapping) or re.search(r"[\s(\[{]|.{40}", cell_text(cell))
         ]
-        parts = [*setup, *self._first_of(row, "tests", _TEST_NAMES)]
-        tests = "\n".join(part for part in parts if isinstance(part, str))
-        if not all(isinstance(part, str) for part in parts) or not re.search(r"assert|raise", tests):
-            raise BadCell(
-                "its tests are not Python code that asserts something. Write them as: assert add(1, 2) == 3"
-            )
-        entry_point, start = value_at(row, "entry_point"), value_at(row, "prompt")
-        if (
-            not entry_point
-            and re.search(r"^def check\(", tests, re.M)
-            and not re.search(r"^check\(", tests, re.M)
-        ):
-            raise BadCell(
-                "its tests define check(), and no column entry_point names the function to check. Add one"
-            )
-        is_started = (
-            entry_point
-            and isinstance(start, str)
-            and re.search(rf"^def {re.escape(str(entry_point))}\(", start, re.M)
-        )
-        return {"tests": tests, "entry_point": entry_point, "start": start if is_started else None}
+        return self._cells(row, "tests", [*_TEST_NAMES, *sorted(further)])
 
     def reference(self, row: Mapping[str, Any]) -> str:
         names = (self._source.columns.answer,) if self._source.columns.answer else _SOLUTION_NAMES
@@ -159,32 +153,31 @@ class _CodeTasks(OpenTaskReader):
             self._shaped.add(PROMPT, "question", self._prompt)
 
     def _prompt(self, row: Mapping[str, Any]) -> str:
-        graded, stem = self.graded_row(row), self._stem(row)
-        if graded["start"] and stem == graded["start"]:
+        stem = self._stem(row)
+        if stem and stem == function_start(value_at(row, "prompt"), value_at(row, "entry_point")):
             return f"Complete this function.\n\n```python\n{stem.strip()}\n```"
-        stem, first = cell_text(stem), self._first_of(row, "tests", _TEST_NAMES)[0]
+        stem, first = cell_text(stem), _as_list(next(iter(self._tests(row).values())))[0]
+        if not isinstance(first, str):
+            return (
+                f"{stem}\n\nWrite a program that reads standard input and prints its result." if stem else ""
+            )
         # MBPP's tasks do not name their function, so one test must show it.
         if (
             stem
             and first.startswith("assert")
             and not any(f"{name}(" in stem for name in re.findall(r"(\w+) ?\(", first))
         ):
-            return f"{stem}\n\nIt must pass tests such as this one:\n{first.splitlines()[0]}"
+            return f"{stem}{SHOWN_TEST}{first.splitlines()[0]}"
         return str(stem)
 
 
 class _RubricTasks(OpenTaskReader):
     def graded_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
-        expectations = []
-        for item in self._first_of(row, "expectations", _EXPECTATION_NAMES):
-            if isinstance(item, Mapping):
-                item = _text_of_expectation(item)
-            expectations.append(" ".join(cell_text(item).split()))
-        if not all(expectations) or len(expectations) > _MOST_EXPECTATIONS:
-            raise BadCell(
-                f"a task needs 1 to {_MOST_EXPECTATIONS} expectations, none of them empty. Fix them"
-            )
-        return {"expectations": expectations}
+        cells = self._cells(row, "expectations", _EXPECTATION_NAMES)
+        if len(cells) > 1:  # It only sums up what the others check.
+            cells.pop("expected_output", None)
+        first, *others = map(_as_list, cells.values())
+        return read_expectations([*first, *(item for items in others for item in items if item not in first)])
 
     def reference(self, row: Mapping[str, Any]) -> str:
         return ""
@@ -215,23 +208,15 @@ class _RubricTasks(OpenTaskReader):
         return "\n\n".join(parts)
 
 
-def _text_of_expectation(item: Mapping[str, Any]) -> Any:
-    key = next((key for key in _TEXT_KEYS if item.get(key)), None)
-    if key is None:
-        raise BadCell(
-            f"an expectation is an object with the keys {listed_keys(item)}. Name the one that holds its "
-            "text, as in "
-            'columns = { expectations = "rubric.text" }'
-        )
-    if any(isinstance(item.get(name), int | float) and item[name] < 0 for name in ("points", "weight")):
-        return f"The reply avoids this fault: {item[key]}"
-    return item[key]
+def _unpacked(value: Any) -> Any:
+    """A CSV holds a list or an object as JSON, or in Python's syntax."""
+    if isinstance(value, str) and re.match(r"""\[\s*["'{\]]|\{\s*["']""", value):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, RecursionError):
+                return parse(value)
+    return value
 
 
 def _as_list(value: Any) -> list[Any]:
-    """A CSV holds a list as JSON, or in Python's syntax."""
-    if isinstance(value, str) and value.startswith(('["', "['", "[{", "[]")):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, RecursionError):
-                return list(parse(value))
+    value = _unpacked(value)
     return value if isinstance(value, list) else [value]

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 
 from selfgym.core.environment import Grade
 from selfgym.core.model import Ask, Message, OneOf, Request
 from selfgym.core.seeds import digest
-from selfgym.core.text import clip
-from selfgym.core.thinking import THINK_TAG
+from selfgym.core.thinking import think_tags
 from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, full_reference, right_or_wrong
+from selfgym.tasks.questions.graders.withdrawal import withdraws
 
-MAX_REPLY_CHARACTERS = 30_000
 INSTRUCTIONS = """\
 You mark one reply to one question against a reference answer.
 
@@ -38,6 +38,15 @@ _VERDICT_WITH_REMARK = re.compile(
     r"[*_]{0,2}(?: ?[(.,;–—-]| because| since| as)"
 )
 _DOUBT = re.compile(r"\?|\b(?:if|unless|partly|partially|maybe|but|verdict|wait)\b|^\W*(?:or\b|no(?! \w))")
+_VERDICT_LABEL = re.compile(r"\b(?:verdict|judge?ment|conclusion)[\W_]{0,4}(?::|\bis\b|\bto\b)")
+# After a verdict, these words say the opposite of it.
+_AGAINST = {
+    True: re.compile(r"(?<!not )(?<!nothing is )\b(?:incorrect|not correct|wrong|part(?:ial)?ly|missing)\b"),
+    False: re.compile(
+        r"\b(?:it|this|that|reply|response|(?<!reference )answer)(?: is|'s) (?:in fact |actually |indeed )?"
+        r"(?:correct|right)\b(?! that)"
+    ),
+}
 CUT_OFF = Grade(None, note="The judge's reply was cut off. Raise judge.max_output_tokens.")
 _SHAPE = (OneOf(("Verdict:",)), OneOf((" correct", " incorrect")))
 
@@ -61,11 +70,7 @@ class JudgeGrader(Grader):
 
 
 def _request(task: GradedTask, reply: str) -> Request:
-    parts = {
-        "question": task.text,
-        "reply": clip(reply, MAX_REPLY_CHARACTERS),
-        "reference": full_reference(task),
-    }
+    parts = {"question": task.text, "reply": reply, "reference": full_reference(task)}
     return Request((Message("system", INSTRUCTIONS), between_marks(parts, reply)), shape=_SHAPE)
 
 
@@ -80,12 +85,13 @@ def between_marks(parts: Mapping[str, str], reply: str) -> Message:
 def read_verdict(judgment: str, reply: str = "") -> bool | None:
     """Whether the judge found the reply right, or None if that is not clear.
 
-    The verdict on the last line counts. If that line has none, all the other verdict lines must agree, and
-    the first must not be a quote from the `reply` that was judged.
+    The verdict on the last line counts. If that line has none, all the other verdict lines must agree, the
+    first must not be a quote from the `reply` that was judged, and nothing after them may take them back.
     """
-    *thinking, after_thinking = THINK_TAG.split(judgment)
-    if thinking and thinking[-1] != "/":
+    tags = list(think_tags(judgment))
+    if tags and not tags[-1][1]:
         return None
+    after_thinking = judgment[tags[-1].end() :] if tags else judgment
     lines = [
         _without_remark(line.strip())
         for line in after_thinking.lower().split("\n")
@@ -106,7 +112,14 @@ def read_verdict(judgment: str, reply: str = "") -> bool | None:
     if len(verdicts) != 1:
         return None
     is_quote = verdict_lines[0].string.strip("> ") in reply.lower()
-    return None if is_quote else verdicts.pop()
+    is_right = verdicts.pop()
+    following = list(takewhile(lambda line: line != verdict_lines[-1].string, reversed(lines)))
+    is_withdrawn = any(_VERDICT_LABEL.search(line) or _takes_back(line, is_right) for line in following)
+    return None if is_quote or is_withdrawn else is_right
+
+
+def _takes_back(text: str, is_right: bool) -> bool:
+    return withdraws(text) or _AGAINST[is_right].search(text) is not None
 
 
 def _without_remark(line: str) -> str:
@@ -114,8 +127,9 @@ def _without_remark(line: str) -> str:
     found = _VERDICT_WITH_REMARK.match(line)
     if found is None or _DOUBT.search(line[found.end() :]):
         return line
-    opposite = r"incorrect|not correct|wrong" if found["word"] == "correct" else r"^\W*correct"
-    return line if re.search(opposite, line[found.end() :]) else found["verdict"]
+    remark, is_right = line[found.end() :], found["word"] == "correct"
+    says_opposite = not is_right and re.match(r"\W*correct", remark)
+    return line if says_opposite or _takes_back(remark, is_right) else found["verdict"]
 
 
 def _says_right(verdict: re.Match[str]) -> bool:

@@ -1,0 +1,112 @@
+"""Has pytest run the test functions and classes that the tests have defined."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import os
+import re
+import tempfile
+import types
+import unittest
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from .guards import Guards
+from .outcomes import TESTS, CannotCheck, is_from_tests, own_frames, why_unchecked
+
+_OPTIONS = ["-x", "-s", "--assert=plain", "--tb=no", "--noconftest", "--disable-plugin-autoload"]
+_OPTIONS += ["-c", os.devnull, "-p", "no:cacheprovider", "-p", "no:faulthandler"]
+# Otherwise pytest passes over a class that it cannot make.
+_OPTIONS += ["-W", "ignore", "-W", "error::pytest.PytestCollectionWarning"]
+_run_pytest = pytest.main
+vars(pytest)["main"] = lambda *_, **__: 0  # The tests may call it on their own file.
+
+
+class _Plugin:
+    """It gives pytest a module that has already run, and keeps what came of each test."""
+
+    def __init__(self, module: types.ModuleType) -> None:
+        self._module = module
+        self.failure: BaseException | None = None
+        self.cause = ""  # This says why some test was not run.
+
+    def pytest_pycollect_makemodule(self, module_path: Path, parent: pytest.Collector) -> pytest.Module:
+        collector = pytest.Module.from_parent(parent, path=module_path)
+        collector.obj = self._module
+        return collector
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if not report.passed:
+            self.cause = f"pytest cannot collect the tests: {report.longreprtext[-300:]}"
+
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        if is_from_tests(excinfo.value):
+            self.cause = self.cause or f"The tests were broken off: {excinfo.value!s:.300}"
+
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
+        """Without a plugin pytest runs no coroutine, and it only warns of a test that returns False."""
+        names = pyfuncitem._fixtureinfo.argnames
+        result = pyfuncitem.obj(**{name: pyfuncitem.funcargs[name] for name in names})
+        if inspect.iscoroutine(result):
+            result = asyncio.run(result)
+        assert result is not False, f"{pyfuncitem.name} returned False."
+        return True
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Any:
+        report = yield
+        error = call.excinfo and call.excinfo.value
+        if isinstance(error, pytest.FixtureLookupError):
+            self.cause = f'A test needs the fixture "{error.argname}", which nothing defines.'
+        elif error and (cause := why_unchecked(error)):
+            self.cause = cause
+        elif error and report.failed and call.when == "setup" and not own_frames(error):
+            self.cause = f"pytest cannot set a test up: {error!s:.300}"
+        elif report.failed:
+            self.failure = self.failure or error or AssertionError(report.longreprtext)
+        return report
+
+
+def run_with_pytest(
+    source: str, defined: dict[str, Any], candidate: Callable[[], Any], guards: Guards
+) -> None:
+    """`defined` has none of the reply's names, so that its own tests are not run."""
+    folder = Path(tempfile.mkdtemp())
+    (folder / TESTS).touch()
+    module = types.ModuleType("tests")
+    vars(module).update(
+        {name: value for name, value in defined.items() if not _is_helper(name, value, source)}
+    )
+    module.__file__ = str(folder / TESTS)
+    for kind in (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception):
+        guards.reserve(kind)
+    plugin, fixtures = _Plugin(module), types.ModuleType("candidates")
+    if candidate() is not None:
+        # An argument that a test calls is the function to check, unless the tests give it a value.
+        for name in {"candidate", *re.findall(r"def test\w*\((?:self, *)?(\w+)\)", source)}:
+            if name == "candidate" or f"{name}(" in source:
+                setattr(fixtures, name, pytest.fixture(name=name)(lambda: candidate()))
+    arguments = [*_OPTIONS, "--rootdir", str(folder), module.__file__]
+    try:
+        status = _run_pytest(arguments, plugins=[plugin, fixtures])
+    except Exception as error:
+        raise CannotCheck(f"pytest has failed: {error!r:.300}") from None
+    if plugin.failure:
+        guards.failure = plugin.failure
+    elif plugin.cause:
+        raise CannotCheck(plugin.cause)
+    elif status in (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED):
+        raise AssertionError("Some tests failed, or the code broke them off.")
+    elif status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+        raise CannotCheck(f"pytest ended with the status {status}.")
+
+
+def _is_helper(name: str, value: Any, source: str) -> bool:
+    """A function such as `test_case(given, right)`, which the tests call themselves, takes no fixtures."""
+    if not name.startswith("test") or not inspect.isfunction(value) or hasattr(value, "pytestmark"):
+        return False
+    return bool(inspect.signature(value).parameters and re.search(rf"(?<!def )\b{value.__name__}\(", source))
