@@ -53,8 +53,12 @@ class _ChainRunner:
         self._unfinished_validations = 0
 
     async def run(self) -> Snapshot | None:
+        learned = None
         try:
-            learned = await self._learn()
+            try:
+                learned = await self._learn()
+            except Exception as error:  # The evaluations' calls in flight are paid for, and must be stored.
+                self._context.failures.stop_run(error, f"the chain {self._chain.key}")
             if self._evaluations:
                 await asyncio.wait(self._evaluations)
         finally:

@@ -54,6 +54,8 @@ async def run_to_end(
     checkpointing = asyncio.create_task(stop_on_error(first, checkpoint_regularly))
     try:
         await asyncio.wait([working, draining], return_when=asyncio.FIRST_COMPLETED)
+        if progress.stopped:  # Work that an error has ended may have left calls in flight.
+            await draining
     finally:
         await cancel([working, draining, checkpointing])
         last = progress.heartbeat(censor)

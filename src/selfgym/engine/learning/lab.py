@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -25,6 +26,7 @@ from selfgym.engine.learning.feedback import ScoreShuffler, trajectories
 from selfgym.engine.learning.hidden_paths import hidden_paths
 from selfgym.engine.learning.home_keeping import snapshot_left
 from selfgym.engine.rounds import all_final, play_round
+from selfgym.engine.scheduling import cancel
 from selfgym.experiment.schedule import Chain, Stage
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.ideal_player import IdealPlayer
@@ -32,6 +34,8 @@ from selfgym.experiment.suites.moment import Moment
 from selfgym.games.ideal import IdealLearner
 from selfgym.store.records import AGENT, Round, learner_model
 
+T = TypeVar("T")
+_UNUSABLE = {"length": "cut off", "refusal": "a refusal", "tool_call": "only a tool call"}
 _KEPT_OUTPUT = 2_000  # This much of the end of what `reflect` prints goes in the update's note.
 
 
@@ -61,6 +65,7 @@ class UpdateLab:
         self._seed_parts = (context.plan.experiment.seed, chain.key, "update", stage.updates)
         self._uses = Counter[object]()
         self._under_way = 0
+        self._paid_work: set[asyncio.Task[Any]] = set()
         self._is_closed = False
         self._idle = asyncio.Event()
         self._rollouts_under_way = 0
@@ -100,25 +105,36 @@ class UpdateLab:
         name = f"{content}.{self._count_use(content)}"
         if not self._context.models.roles[self._model].shaped:
             shape = ()
-        with self._working():
-            reply = await self._call(name, Request(messages, derive_seed(*self._seed_parts, name), shape))
+        request = Request(messages, derive_seed(*self._seed_parts, name), shape)
+        reply = await self._to_the_end(self._call(name, request))
         if reply.finish != "stop":
-            raise UnusableReply(f"The reply was {'cut off' if reply.finish == 'length' else 'a refusal'}.")
+            raise UnusableReply(f"The reply was {_UNUSABLE[reply.finish]}.")
         return without_thinking(reply.text).strip()
 
     async def _call(self, name: str, request: Request) -> Reply:
-        if self._stored_only and self._recorder.stored_reply(name, request) is None:
-            raise Fault("learner", "the call is not stored")
-        try:
-            return await self._recorder.call(self._model, "learner", name, request)
-        except Unanswerable as error:
-            raise UnusableReply(str(error)) from None
+        with self._working():
+            if self._stored_only and self._recorder.stored_reply(name, request) is None:
+                raise Fault("learner", "the call is not stored")
+            try:
+                return await self._recorder.call(self._model, "learner", name, request)
+            except Unanswerable as error:
+                raise UnusableReply(str(error)) from None
+
+    async def _to_the_end(self, work: Coroutine[Any, Any, T]) -> T:
+        """What is paid for is finished and stored even if the learner cancels it, as a task group does."""
+        task = asyncio.create_task(work)
+        self._paid_work.add(task)
+        task.add_done_callback(self._paid_work.discard)
+        return await asyncio.shield(task)
 
     def is_train_task(self, name: TaskName) -> bool:
         suite = self._context.plan.playable.get(name[0])
         return suite is not None and suite.is_train_task(name[1], self._chain.train_tasks)
 
     async def rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
+        return await self._to_the_end(self._rollout(like, snapshot))
+
+    async def _rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         context, stage = self._context, self._stage
         suite, task = self._train_task(*((like.suite, like.task) if isinstance(like, Trajectory) else like))
         snapshot = self._chain.learner.as_played(snapshot, self._context.plan.start)
@@ -192,6 +208,10 @@ class UpdateLab:
         self._is_closed = True
         if self._under_way:
             await self._idle.wait()
+
+    async def abandon(self) -> None:
+        """Breaks off what is in flight, for a run that must end at once."""
+        await cancel(self._paid_work)
 
     def _count_use(self, thing: object) -> int:
         """Returns how often this update has used the thing before."""

@@ -116,12 +116,14 @@ class Updater:
         result: Snapshot | BaseException
         self._context.progress.updating += 1
         try:
-            result = await self._learn(parent, experience, lab)
-        except (Exception, SystemExit) as error:
-            result = _unwrapped(error)
+            try:
+                result = await self._learn(parent, experience, lab)
+            except (Exception, SystemExit) as error:
+                result = _unwrapped(error)
+            await lab.close()
         finally:
             self._context.progress.updating -= 1
-        await lab.close()
+            await lab.abandon()
         return lab.failure or result
 
     def _experience(
