@@ -4,14 +4,29 @@ import random
 import sys
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from support.cli import selfgym
 from support.players import LESSON, clerk, code_questions, system_of
 from support.runs import games, run, stat, tasks
 from support.server import Server
 
-from selfgym import InputError, Reply, RunStopped, check_game, check_learner, load
+from selfgym import (
+    Experience,
+    InputError,
+    Reply,
+    RunStopped,
+    Snapshot,
+    Trajectory,
+    check_game,
+    check_learner,
+    load,
+)
+from selfgym.core.environment import Briefing
+from selfgym.core.rng import Rng
+from selfgym.learners.gepa import Gepa
 from selfgym.learners.history import History
 from selfgym.learners.summary import SummaryMemory
 
@@ -63,6 +78,22 @@ def test_the_published_gepa_package_fits_as_a_learner(tmp_path):
     assert found.snapshot("gepa").text == LESSON
     assert stat(found)["verdict"] == "improved"
     assert found.calls.height == len(server.requests)
+
+
+def test_gepa_does_not_count_an_ungraded_episode_against_a_prompt():
+    """The new prompt solves the task that the first failed, and its other two episodes get no grade."""
+    pytest.importorskip("gepa")
+    briefing = Briefing("Answer.", "answer", "v1")
+    first = [Trajectory(f"e{n}", "s", f"t{n}", briefing, (), score) for n, score in enumerate([1, 1, 0])]
+    lab = SimpleNamespace(
+        room=1_000,
+        prompt_room=10_000,
+        rng=Rng(0),
+        note=print,
+        ask=lambda prompt, **_: f"```\n{LESSON}\n```",
+        rollout=lambda like, shown: replace(like, score=None if like.score else 1) if shown.text else like,
+    )
+    assert Gepa(rollouts=6).update(Snapshot(), Experience(tuple(first), "reward", 0), lab).text == LESSON
 
 
 @pytest.mark.parametrize(

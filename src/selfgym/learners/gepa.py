@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from selfgym.core.errors import UnusableReply, missing_extra
@@ -40,6 +41,11 @@ class Gepa:
         """The package is not async, so this runs in a thread, with a lab whose methods block."""
         import gepa
 
+        graded = [trajectory for trajectory in experience.trajectories if trajectory.score is not None]
+        if not graded:
+            lab.note("No episode of the batch has a score.")
+            return snapshot
+        experience = replace(experience, trajectories=tuple(graded))
         search = _Search(snapshot, experience, lab, self)
         result: Any = gepa.optimize(
             seed_candidate={_PATH: snapshot.read(_PATH)},
@@ -78,7 +84,6 @@ class _Search:
             lab.room, snapshot.tokens - Snapshot({_PATH: snapshot.read(_PATH)}).tokens + settings.max_tokens
         )
         self._episode_room = (lab.prompt_room - settings.max_tokens) // (settings.minibatch + 1)
-        # The package cannot represent a missing score, so such an episode counts as the worst.
         self._worst = min([0.0, *(each.score for each in experience.trajectories if each.score is not None)])
         self._is_first = True
 
@@ -99,7 +104,7 @@ class _Search:
         if self._is_first:  # The first snapshot has just played the whole batch.
             played = list(batch)
         elif snapshot.tokens > self._room:
-            played = [None] * len(batch)
+            return EvaluationBatch([None] * len(batch), [self._worst] * len(batch), [None] * len(batch))
         else:
             # A task that is in a minibatch twice is played once.
             distinct = {trajectory.episode: trajectory for trajectory in batch}
@@ -110,8 +115,12 @@ class _Search:
                 by_episode = dict(zip(distinct, results, strict=True))
             played = [by_episode[trajectory.episode] for trajectory in batch]
         self._is_first = False
-        scores = [self._worst if each is None or each.score is None else each.score for each in played]
-        return EvaluationBatch(played, scores, played if capture_traces else None)
+        # The package has no missing score. An episode with no grade keeps the one that its task had at first.
+        scores = [
+            first.score if each is None or each.score is None else each.score
+            for first, each in zip(batch, played, strict=True)
+        ]
+        return EvaluationBatch(played, [score or 0.0 for score in scores], played if capture_traces else None)
 
     def make_reflective_dataset(
         self, candidate: Any, batch: Any, components: Any
