@@ -103,11 +103,18 @@ def test_one_long_message_that_is_cut_is_noticed_too(tmp_path):
         assert replies_until_stopped(server, requests, tmp_path, name="openai/m") == ["ok"]
 
 
-def test_a_count_that_is_far_too_low_and_cannot_be_tested_is_warned_of(caplog):
+@pytest.mark.parametrize("listed", [{}, {"context_length": 128_000}], ids=["no window", "a wrong window"])
+def test_behind_a_gateway_the_very_first_call_is_checked(tmp_path, listed):
+    last = conversation(listings(*[20] * 60))[-1]
+    routes = {"/v1/models": lambda _: Raw(200, {"data": [{"id": "m", **listed}]})}
+    with Server(like_ollama, routes=routes) as server:
+        assert replies_until_stopped(server, [last], tmp_path, name="openai/m") == []
+
+
+def test_a_server_that_gives_every_prompt_one_count_is_tested_once():
     with serving(completion({"content": "ok"}, usage={"prompt_tokens": 2048})) as server:
-        talk(server, Request((Message("user", LONG),)))
-    assert "cutting prompts short" in caplog.text
-    assert len(server.requests) == 1
+        talk(server, *[Request((Message("user", LONG),))] * 3)
+    assert len(server.requests) == 3 + 2
 
 
 def _without_cached_messages(body):

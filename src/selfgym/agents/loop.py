@@ -26,6 +26,10 @@ from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.text import count_tokens
 from selfgym.core.thinking import without_thinking
 
+_ONLY_A_TOOL_CALL = (
+    "Your reply was only a native tool call, which was not run. Reply in text, in the required form."
+)
+
 
 @dataclass(frozen=True)
 class LoopAgent(Agent):
@@ -81,7 +85,9 @@ class _EpisodeLoop:
         if self.format.runs_commands and parsed.action not in (None, END):
             self.tool_calls += 1
         feedback = f"{parsed.ignored} {outcome.feedback}".strip() if parsed.ignored else outcome.feedback
-        if parsed.action is None:
+        if reply.finish == "tool_call":
+            feedback = f"{_ONLY_A_TOOL_CALL} {feedback}".strip()
+        elif parsed.action is None:
             feedback = f"{self.format.no_answer_feedback} {feedback}".strip()
         self.conversation.add_action(parsed.action, parsed.score, feedback, parsed.reasoning)
         kind = classify(reply, parsed, outcome)
@@ -156,6 +162,6 @@ def classify(reply: Reply, parsed: ParsedReply, outcome: Outcome) -> StepOutcome
         return "inferred"
     if parsed.action is not None:
         return "legal" if outcome.legal else "illegal"
-    if reply.finish == "stop":
+    if reply.finish in ("stop", "tool_call"):
         return "unreadable"
     return "cut_off" if reply.finish == "length" else "refused"

@@ -72,7 +72,8 @@ class Reply(Struct, frozen=True):
 
     text: str  # The whole text as it was received, including any <think> block.
     # A model never returns "failed". That marks the stored usage of a call that failed after it was billed.
-    finish: Literal["stop", "length", "refusal", "failed"] = "stop"
+    # With "tool_call", the model only called a tool, although none was offered. The text then shows the call.
+    finish: Literal["stop", "length", "refusal", "tool_call", "failed"] = "stop"
     reasoning: str = ""  # The thinking that the provider sent apart from the text.
     input_tokens: int | None = None
     cached_tokens: int | None = None

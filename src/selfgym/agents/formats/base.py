@@ -41,7 +41,9 @@ class ReplyFormat(ABC):
         """
 
     def read(self, reply: Reply, follows_action: bool = False) -> ParsedReply:
-        """No answer is inferred from a reply that was cut off or refused."""
+        """No answer is inferred from a reply that was cut off or refused, or read from a tool call."""
+        if reply.finish == "tool_call":
+            return ParsedReply()
         parsed = self.parse(reply.text, cut_off=reply.finish == "length", follows_action=follows_action)
         return ParsedReply() if parsed.is_inferred and reply.finish != "stop" else parsed
 

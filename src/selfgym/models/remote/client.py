@@ -55,6 +55,7 @@ class RemoteModel(Model):
         self._is_ollama = False
         self._ollama_window: int | None = None
         self._has_asked_ollama = False
+        self._has_called_a_tool = False
         self._stream_fallback = StreamFallback(dialect)
         self._truncation = TruncationCheck(self.connection.address)
         self._failing: tuple[float, Failure] | None = None  # since when, and the latest
@@ -215,6 +216,13 @@ class RemoteModel(Model):
         reply = self.accept(call, reply, time.monotonic() - started)
         if self.config.api == "responses" and reply.finish == "stop" and self._fills_window(reply):
             reply = replace(reply, finish="length")  # llama.cpp reports such a reply as completed.
+        if reply.finish == "tool_call" and not self._has_called_a_tool:
+            self._has_called_a_tool = True
+            _log.warning(
+                "%s replied with only a native tool call, although it was offered no tools. Such a reply "
+                "holds no answer, and counts as unreadable.",
+                self.config.name,
+            )
         self._check_room(reply, answer.filled_window)
         self._stream_fallback.observe(streamed, has_usage=reply.input_tokens is not None)
         if answer.is_from_ollama:
@@ -268,10 +276,11 @@ class RemoteModel(Model):
         if self._is_ollama and not self._has_asked_ollama:
             self._ollama_window = await probe.ollama_window(self.connection, self.name, probe.SECONDS)
             self._has_asked_ollama = True
-        # The providers, and servers that state their window, reject a prompt that does not fit.
-        may_truncate = self.dialect.has_custom_address and self._window is None
-        count = partial(self._count_tokens, call) if may_truncate else None
-        await self._truncation.check(call.request.messages, counted, self._ollama_window, count)
+        if self.dialect.has_custom_address:  # The providers reject a prompt that does not fit.
+            count, states_window = partial(self._count_tokens, call), self._window is not None
+            await self._truncation.check(
+                call.request.messages, counted, self._ollama_window, states_window, count
+            )
 
     async def _count_tokens(self, call: Call, messages: tuple[Message, ...]) -> int | None:
         """The server's count of these messages' tokens. What the request costs is added to `call`."""

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import ipaddress
 import os
+import re
 import ssl
 from base64 import b64encode
 from collections.abc import AsyncIterator, Callable, Mapping
@@ -23,6 +24,7 @@ from selfgym.models.address import api_root, public_url, secrets_in
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.dialect import Answer, Dialect, encode
 from selfgym.models.remote.failures import MAX_ERROR_BYTES, Failure, from_json, from_response
+from selfgym.models.remote.tool_calls import ToolCalls
 from selfgym.models.remote.wire import Splitter, parse
 
 MAX_DOCUMENT_BYTES = 32_000_000
@@ -36,6 +38,7 @@ _KEEP_ALIVE_TIMEOUTS = 6  # how long mere signs of life may go on
 _PIECES_READ_AT_ONCE = 50
 _PAUSE_SHARE = 0.015
 _LONGEST_PAUSE = 0.25  # In seconds. What arrives meanwhile must fit into the socket's buffer.
+_TOOL_SIGN = re.compile(rb"_call|tool_use|partial_json")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 
 
@@ -182,6 +185,7 @@ class Connection:
     ) -> None:
         now = asyncio.get_running_loop().time
         began = last_event = now()
+        tools = ToolCalls()
         size = pieces = 0
         while piece := await response.content.readany():
             size += len(piece)
@@ -190,7 +194,7 @@ class Connection:
                 raise Failure("oversized", f"a response of more than {size:,} bytes, past the limit")
             for data in (events := splitter.feed(piece)):
                 if data.startswith((b"{", b"[")):  # anything else is a gateway's ping
-                    take_event(data, answer)
+                    _take(data, answer, tools)
             if events:
                 last_event = now()
                 if on_event is not None:
@@ -201,9 +205,11 @@ class Connection:
                     pause = min(_PAUSE_SHARE * (now() - began), _LONGEST_PAUSE, self._timeout / 20)
                     await _leave_unread(response, pause)
         for data in splitter.finish():
-            take_event(data, answer)
+            _take(data, answer, tools)
         if not splitter.is_stream:
             answer.end()
+        if answer.finish or not splitter.is_stream:
+            answer.add_tool_calls(tools.all())
 
     def _failure(self, error: Exception, seconds: float) -> Failure:
         # aiohttp's own wording can hold the whole address, and so a secret.
@@ -290,6 +296,12 @@ def take_event(data: bytes, answer: Answer) -> dict[str, Any]:
     answer.take(event)
     answer.has_begun = True
     return event
+
+
+def _take(data: bytes, answer: Answer, tools: ToolCalls) -> None:
+    event = take_event(data, answer)
+    if _TOOL_SIGN.search(data):  # Looking into every event of a long stream would be slow.
+        tools.take(event)
 
 
 async def _error(response: aiohttp.ClientResponse) -> Failure:

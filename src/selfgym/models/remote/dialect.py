@@ -10,6 +10,7 @@ import msgspec
 from selfgym.core.errors import InputError
 from selfgym.core.model import Message, Reply
 from selfgym.core.text import well_formed
+from selfgym.core.thinking import without_thinking
 from selfgym.models.address import effective_base_url
 from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
 from selfgym.models.remote.failures import Failure
@@ -39,7 +40,7 @@ class Answer(ABC):
     def __init__(self, max_output_tokens: int | None) -> None:
         self.max_output_tokens = max_output_tokens  # as the request gave it
         self.has_begun = False  # whether the server began to answer, and so probably bills the attempt
-        self.finish: Literal["stop", "length", "refusal"] | None = None
+        self.finish: Literal["stop", "length", "refusal", "tool_call"] | None = None
         self.filled_window = False
         self.is_from_ollama = False
         self.model = self.provider = ""
@@ -72,6 +73,12 @@ class Answer(ABC):
         reasoning = reasoning or "".join(self._reasoning)
         self._text, self._reasoning, self._size = [], [], 0
         self.add(text, reasoning)
+
+    def add_tool_calls(self, calls: Sequence[object]) -> None:
+        """Where a finished reply has no text, its tool calls are all that the model said."""
+        if calls and self.finish in (None, "stop") and not without_thinking("".join(self._text)).strip():
+            self.add("\n".join(map(str, calls)))
+            self.finish = "tool_call"
 
     def has_final_usage(self) -> bool:
         """Whether the usage that has arrived covers all that was generated."""

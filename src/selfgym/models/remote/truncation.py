@@ -6,7 +6,6 @@ more tokens, and one that dropped it counts exactly as many as before.
 """
 
 import asyncio
-import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
@@ -29,7 +28,7 @@ _ADVICE = (
 _PADDING = " This sentence only makes the message longer." * 8
 _SHORT_PROMPT = (Message("user", "Hi"),)
 _SHORTEST_CHECKED = 2_000  # characters; no context window is too small for less
-_SHORTEST_WARNED_OF = 8_000  # characters
+_SMALLEST_WINDOW = 1_024  # tokens
 _REMEMBERED_PROMPTS = 16_384
 _MOST_FALSE_ALARMS = 5  # A check may cost money, so a server that keeps passing it is believed.
 _SUSPECT_CHARACTERS_PER_TOKEN = 6.5
@@ -52,31 +51,29 @@ class TruncationCheck:
         self._largest_whole_estimate = 0
         self._suspect_ratio = _SUSPECT_CHARACTERS_PER_TOKEN
         self._false_alarms = 0
-        self._may_warn = True
+        self._constant_count: int | None = None  # A server that does not count gives this to any prompt.
         self._finding = ""
         self._one_at_a_time = asyncio.Lock()
 
     async def check(
-        self, messages: Messages, counted: int, ollama_window: int | None, count: CountTokens | None
+        self,
+        messages: Messages,
+        counted: int,
+        ollama_window: int | None,
+        states_window: bool,
+        count: CountTokens,
     ) -> None:
         """Raises RunStopped if the server, which counted so many tokens, did not read all the messages.
 
-        `ollama_window` is the context window that Ollama says it runs the model with. Without `count`, the
-        server is known to reject a prompt that is too long, and is never tested.
+        `ollama_window` is the context window that Ollama says it runs the model with. A server that states
+        its window should reject a longer prompt, but a gateway may state more than the server behind it has.
         """
         size = _Size(sum(len(message.content) for message in messages), counted)
-        if count is not None and self._can_test(size, ollama_window):
+        if self._can_test(size, ollama_window):
             is_near_window = ollama_window is not None and self._may_exceed(messages, ollama_window)
-            if (
-                is_near_window
-                or self._grew_too_little(messages, size)
-                or self._is_far_too_low(messages, size)
-            ):
+            may_be_cut = not states_window and self._grew_too_little(messages, size)
+            if is_near_window or may_be_cut or self._is_far_too_low(messages, size):
                 await self._test(messages, size, ollama_window, count)
-        elif (
-            self._may_warn and size.characters >= _SHORTEST_WARNED_OF and self._is_far_too_low(messages, size)
-        ):
-            self._warn(messages, counted)
         self._remember(messages, size)
 
     def _can_test(self, size: _Size, ollama_window: int | None) -> bool:
@@ -84,9 +81,9 @@ class TruncationCheck:
             return False
         if ollama_window is not None:  # The model runs on the user's own server, so a test is free.
             return True
-        # A server that has given every prompt the same count may not really count.
-        really_counts = bool(self._plausible_counts - {size.tokens})
-        return really_counts and self._false_alarms < _MOST_FALSE_ALARMS
+        # A server that has given every prompt the same count may not really count, or may have cut them all.
+        may_count = size.tokens >= _SMALLEST_WINDOW or bool(self._plausible_counts - {size.tokens})
+        return may_count and size.tokens != self._constant_count and self._false_alarms < _MOST_FALSE_ALARMS
 
     def _is_far_too_low(self, messages: Messages, size: _Size) -> bool:
         if size.characters <= self._longest_plausible:
@@ -134,16 +131,9 @@ class TruncationCheck:
                         f"not used. {_ADVICE}"
                     )
                     raise RunStopped(self._finding)
+                self._constant_count = short_count
             self._false_alarms += 1
-            self._may_warn = False
             self._largest_whole_estimate = max(self._largest_whole_estimate, _estimate(messages))
-
-    def _warn(self, messages: Messages, counted: int) -> None:
-        self._may_warn = False
-        logging.getLogger("selfgym").warning(
-            f"{self._address} counted {counted:,} tokens in a prompt of about {_estimate(messages):,}, "
-            f"so it is probably cutting prompts short. {_ADVICE}"
-        )
 
     def _remember(self, messages: Messages, size: _Size) -> None:
         if size.tokens <= size.characters <= size.tokens * _SUSPECT_CHARACTERS_PER_TOKEN:
