@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 from support.calls import HELLO, LONG, completion, error, serving, talk
+from support.players import wanderer
+from support.runs import games, run
 from support.server import Raw, Server, messages, sse
 from support.tiny import tiny_model
 
-from selfgym import Message, Reply, RunStopped
+from selfgym import InputError, Message, Reply, RunStopped
 from selfgym.agents.formats import FORMATS
 from selfgym.core.errors import Fault, Overflow, Rejected
 from selfgym.core.model import Request
@@ -461,3 +463,15 @@ def test_an_adapter_is_loaded_again_after_vllm_restarts(tmp_path):
         assert [reply.text for reply in talk(server, request, request, weights=str(tmp_path))] == [
             "adapted"
         ] * 2
+
+
+def test_a_run_does_not_move_to_the_provider_when_the_variable_of_its_address_is_unset(tmp_path, monkeypatch):
+    """No key is set, so nothing could reach the provider in any case."""
+    experiment = games(model={"name": "openai/m"})
+    with Server(wanderer) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        run(experiment, tmp_path)
+        monkeypatch.delenv("OPENAI_BASE_URL")
+        with pytest.raises(InputError, match="OPENAI_BASE_URL, which is not set now"):
+            run(experiment | {"runs": 2}, tmp_path)
+        assert run(games(model={"name": "openai/m", "base_url": server.url}, runs=2), tmp_path).complete

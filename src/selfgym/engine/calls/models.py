@@ -17,6 +17,7 @@ from selfgym.core.training import Trainable
 from selfgym.experiment.fingerprint import model_identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites import Suite
+from selfgym.models.address import address_variable, effective_base_url
 from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import listed_window, price_of
 from selfgym.models.registry import open_model
@@ -93,6 +94,15 @@ class OpenModels:
 
     async def close(self) -> None:
         await asyncio.gather(*(model.close() for model in self.all))
+
+
+def _require_own_address(role: ModelRole, variable: str | None) -> None:
+    """A run whose address came from a variable must not go on at the provider because that is now unset."""
+    if variable and effective_base_url(role.config) is None:
+        raise InputError(
+            f"{role.place}: this run called {role.config.name} at the address in {variable}, which is not "
+            'set now. Set it again, or give the model a "base_url".'
+        )
 
 
 def _outside_agent(plan: Plan, model_name: str) -> "OutsideAgent | None":
@@ -180,6 +190,7 @@ class Models:
             self.roles[key].model.restore_defaults(stored[key].get("defaults", {}))
         windows = {}
         for key in self._reached:
+            _require_own_address(self.roles[key], stored.get(key, {}).get("address variable"))
             model = self.roles[key].model
             windows[model] = await self._opened.check(model)
         for key, role in self.roles.items():
@@ -258,6 +269,7 @@ class Models:
                 "price": role.config.price and role.config.price.model_dump(),
                 "settings": model_identity(role.config),
                 "defaults": role.model.defaults(),
+                "address variable": address_variable(role.config),
             }
             for key, role in self.roles.items()
             if key in self._reached
