@@ -30,7 +30,8 @@ def plans_for(conditions: Iterable[LoadedExperiment], out: Path) -> list[Plan]:
     """All the conditions of a folder are split alike, so that they can be compared."""
     is_earlier = False
     if is_run_folder(out):
-        with read_conditions(out) as readers:
+        # A folder whose making was cut short cannot be read. Opening it for the run mends or refuses it.
+        with suppress(InputError), read_conditions(out) as readers:
             is_earlier = any(map(_has_earlier_splits, readers))
     return [Plan(replace(each, has_earlier_splits=is_earlier)) for each in conditions]
 

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from selfgym.core.model import OneOf, ReplyShape, Request
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
+from selfgym.core.thinking import think_tags
 from selfgym.models.config import ModelConfig
 from selfgym.models.local.chat import Chat, Tokens
 from selfgym.models.local.grammar import Grammars, check_matcher
@@ -78,8 +79,8 @@ class Decoder:
         method = "reasoned" if ended else "hurried"
         text = self._chat.decode(written)
         # The template may have opened a thought.
-        with_opening = self._chat.decode(prompt[-_OPENING_TOKENS:]) + text
-        closing = "\n</think>" if with_opening.rfind("<think>") > with_opening.rfind("</think>") else ""
+        tags = list(think_tags(self._chat.decode(prompt[-_OPENING_TOKENS:]) + text))
+        closing = "\n</think>" if tags and not tags[-1][1] else ""
         shape = request.ending(text + closing, not ended)
         if not shape:
             return self._decoded(written, ended, "reasoned")
