@@ -175,7 +175,7 @@ def sums(folder):
 @pytest.mark.parametrize(
     ("text", "is_added_to"),
     [
-        ("Twice 600.\nAnswer: $1,200, Score: 0.9", False),
+        ("Twice 600.\nAnswer: 1,200, Score: 0.9", False),
         ("No need for `<think>` here.\nAnswer: 1200, Score: 1.", False),
         ("Twice 600.\nAnswer: 1,200", True),
         ("Twice 600 is \\boxed{1200}.", True),
