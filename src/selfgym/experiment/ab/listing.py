@@ -116,7 +116,9 @@ class Listing:
         return next(filter(None, map(self._why_withheld, way)), None)
 
     def _why_withheld(self, place: Path) -> str | None:
-        if self._tree.kind(place) != "folder" and is_credential_file(place.relative_to(self._boundary)):
+        if self._tree.kind(place) != "folder" and is_credential_file(
+            str(place).removeprefix(str(self._boundary))
+        ):
             return CREDENTIALS
         if reason := self._keys.why_withheld(place, self._exists):
             return reason

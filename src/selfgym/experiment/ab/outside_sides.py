@@ -113,7 +113,7 @@ def _as_home(name: str, listed: ListedSide | None, sides: Sides) -> AbSide:
 
 def _as_instructions(name: str, sides: Sides, setup: AgentSetup) -> AbSide:
     """An agent that loads skills by itself gets them as files. Any other gets their text."""
-    is_stored = sides.list(name) is None  # A run's first snapshot is often empty.
+    is_stored = not sides.has_files(name)  # A run's first snapshot is often empty.
     side = sides.read(name, has_terminal=setup.skills is not None, may_be_empty=is_stored)
     snapshot = side.snapshot
     if setup.skills is not None and side.moment is None:

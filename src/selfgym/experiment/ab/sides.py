@@ -54,9 +54,12 @@ class Sides:
             )
         return side
 
+    def has_files(self, written: str) -> bool:
+        """Whether the side is a folder, a file or a git revision, and not `none` or a run's snapshot."""
+        return written != "none" and not _stored_name(written)
+
     def list(self, written: str) -> ListedSide | None:
-        """The files of a folder, a file or a git revision. It is None for `none` and for a run's snapshot."""
-        return None if written == "none" or _stored_name(written) else self._list(written)
+        return self._list(written) if self.has_files(written) else None
 
     def _list(self, written: str) -> ListedSide:
         if written.startswith("git:") and not os.path.exists(written):

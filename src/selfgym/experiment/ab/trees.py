@@ -3,8 +3,10 @@
 Both kinds name a file by its whole path in the working tree, so that one piece of code reads them alike.
 """
 
+import hashlib
 import os
 import unicodedata
+from functools import cache
 from pathlib import Path, PurePath
 from typing import Literal, NamedTuple, Protocol
 
@@ -51,14 +53,17 @@ class WorkingTree:
     """The files on disk. Git says which of them it ignores."""
 
     def __init__(self, side: Path) -> None:
-        self._listed: dict[tuple[Path, Path], set[str]] = {}  # By repository, and the place that was listed.
-        self._tracked_leaves: set[str] = set()
+        self._repository_of = cache(repository_of)
+        self._asked: set[tuple[Path, Path]] = set()  # Each is a repository, and a listed place in it.
+        self._listed: set[str] = set()  # This is what git tracks or would add.
+        self._kept: set[str] = set()  # This has the folders above those too.
         # A side that is ignored as a whole has no revision to be like. It was asked for, so it is read.
         repository = repository_of(side)
         is_ignored = repository and git(repository, "check-ignore", "--quiet", "--", str(side)) is not None
         self._exempt = (repository, side) if is_ignored or not side.is_dir() else None
         if repository and not self._exempt:
-            self._listed[repository, side] = self._not_ignored(side, ".")
+            self._asked.add((repository, side))
+            self._ask(side, ".")
 
     def kind(self, place: PurePath) -> Kind | None:
         if os.path.islink(place):
@@ -70,7 +75,7 @@ class WorkingTree:
             names = os.listdir(folder)
         except OSError as error:
             raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
-        if not names and _spelling(folder) in self._tracked_leaves:
+        if not names and _spelling(folder) in self._listed:
             raise _missing_submodule(folder)
         return names
 
@@ -84,25 +89,25 @@ class WorkingTree:
         return os.readlink(link)
 
     def is_ignored(self, place: Path) -> bool:
-        repository = repository_of(place.parent)
-        if repository is None:
+        repository = self._repository_of(place.parent)
+        if repository is None or _spelling(place) in self._kept:
             return False
         if self._exempt and self._exempt[0] == repository and place.is_relative_to(self._exempt[1]):
             return False
-        starts = (start for start in (place, *place.parents) if (repository, start) in self._listed)
-        start = next(starts, place)
-        if (repository, start) not in self._listed:
-            self._listed[repository, start] = self._not_ignored(start.parent, start.name)
+        if not any((repository, start) in self._asked for start in (place, *place.parents)):
+            self._asked.add((repository, place))
+            self._ask(place.parent, place.name)
         # Git does not list an empty folder either.
-        return _spelling(place) not in self._listed[repository, start] and not _is_empty_folder(place)
+        return _spelling(place) not in self._kept and not _is_empty_folder(place)
 
-    def _not_ignored(self, folder: Path, name: str) -> set[str]:
-        """What git tracks or would add, and the folders above that."""
+    def _ask(self, folder: Path, name: str) -> None:
         arguments = ("ls-files", "-z", "--cached", "--others", "--exclude-standard", "--", name)
-        output = require_git(folder, "--literal-pathspecs", *arguments)
-        leaves = [folder / os.fsdecode(path) for path in output.split(b"\0") if path]
-        self._tracked_leaves.update(map(_spelling, leaves))
-        return set(map(_spelling, {each for leaf in leaves for each in (leaf, *leaf.parents)}))
+        for line in require_git(folder, "--literal-pathspecs", *arguments).split(b"\0")[:-1]:
+            path = _spelling(folder / os.fsdecode(line))
+            self._listed.add(path)
+            while path not in self._kept:
+                self._kept.add(path)
+                path = os.path.dirname(path)
 
 
 class _Entry(NamedTuple):
@@ -125,7 +130,7 @@ class Revision:
         return entry.kind if entry else None
 
     def names(self, folder: Path) -> list[str]:
-        return list(self._children(folder))
+        return list(self._children(folder, is_walked=True))
 
     def size(self, file: Path) -> int:
         return self._entry(file).size
@@ -135,12 +140,10 @@ class Revision:
         path = file.relative_to(entry.repository).as_posix()
         # A filter may drop what it cannot restore, such as a notebook's output, or may need the network.
         # So a file that git finds unchanged is read where it lies.
-        is_there = os.path.isfile(file) and file.stat().st_size <= limit
-        if (
-            is_there
-            and (git(entry.repository, "hash-object", "--", path) or b"").strip() == entry.id.encode()
-        ):
-            return read_bytes(file, limit)
+        if os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= limit:
+            data = read_bytes(file, limit)
+            if _blob_id(data) == entry.id or _filtered_id(entry.repository, path) == entry.id:
+                return data
         data = require_git(entry.repository, "cat-file", "--filters", f"--path={path}", entry.id, limit=limit)
         if len(data) > limit:
             raise InputError(f"{file} is larger than the limit of {limit:,} bytes. Use a smaller file.")
@@ -154,35 +157,46 @@ class Revision:
         return False
 
     def _find(self, place: PurePath) -> _Entry | None:
-        if not place.parent.is_relative_to(self._root):
+        if place.parent not in self._folders and not place.parent.is_relative_to(self._root):
             return self._top if place == self._root else None
         return self._children(place.parent).get(place.name)
 
     def _entry(self, place: Path) -> _Entry:
         return self._children(place.parent)[place.name]
 
-    def _children(self, folder: PurePath) -> dict[str, _Entry]:
+    def _children(self, folder: PurePath, is_walked: bool = False) -> dict[str, _Entry]:
         if folder not in self._folders:
             entry = self._find(folder)
-            self._folders[folder] = self._list(folder, entry) if entry and entry.kind == "folder" else {}
+            self._folders[folder] = {}
+            if entry and entry.kind == "folder":
+                self._list(folder, entry, is_walked)
         return self._folders[folder]
 
-    def _list(self, folder: PurePath, entry: _Entry) -> dict[str, _Entry]:
+    def _list(self, folder: PurePath, entry: _Entry, is_walked: bool) -> None:
+        """One call lists all that lies below a folder that is being walked."""
         repository = entry.repository
         is_submodule = folder == repository != self._root
         if is_submodule and (
             repository_of(repository) != repository or git(repository, "cat-file", "-e", entry.id) is None
         ):
             raise _missing_submodule(repository, entry.id)
-        children = {}
-        for line in require_git(repository, "ls-tree", "-z", "--long", entry.id).split(b"\0")[:-1]:
+        options = ["-r", "-t"] if is_walked else []
+        for line in require_git(repository, "ls-tree", "-z", "--long", *options, entry.id).split(b"\0")[:-1]:
             details, _, name = os.fsdecode(line).partition("\t")
             mode, kind, object_id, size = details.split()
-            owner = Path(folder, name) if kind == "commit" else repository
-            children[name] = _Entry(
-                _KINDS.get(mode, "file"), object_id, int(size) if size.isdigit() else 0, owner
-            )
-        return children
+            place = Path(folder, name)
+            owner = place if kind == "commit" else repository
+            child = _Entry(_KINDS.get(mode, "file"), object_id, int(size) if size.isdigit() else 0, owner)
+            self._folders.setdefault(place.parent, {})[place.name] = child
+
+
+def _blob_id(data: bytes) -> str:
+    """Most files pass through no filter, and this spares them a call of git."""
+    return hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False).hexdigest()
+
+
+def _filtered_id(repository: Path, path: str) -> str:
+    return (git(repository, "hash-object", "--", path) or b"").decode().strip()
 
 
 def _missing_submodule(folder: Path, commit: str = "") -> InputError:
