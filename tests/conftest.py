@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+from support.containers import engine  # noqa: F401
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

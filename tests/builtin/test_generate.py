@@ -8,6 +8,7 @@ from selfgym.core.seeds import digest
 from selfgym.tasks.builtin import OOD_FAMILIES, generate
 from selfgym.tasks.builtin.house import OPTIONS, draw_house, handbook
 from selfgym.tasks.builtin.suite import drafts
+from selfgym.tasks.terminal.placement import refusal_by_sandbox
 from selfgym.tasks.terminal.task import find_tasks
 
 GOLDEN = "a2c1b19b005ced5e386e6ad510376cd1"
@@ -34,7 +35,7 @@ def test_there_is_room_for_the_preset_and_for_gates(tasks):
     held_out = sum(sizes[family] for family in OOD_FAMILIES)
     assert (len(sizes), len(OOD_FAMILIES), held_out) == (8, 2, 80)
     assert len(tasks) - held_out >= 80 + 35 + 55 + 40
-    assert not any(task.unsupported for task in tasks)
+    assert not any(map(refusal_by_sandbox, tasks))
 
 
 def test_tasks_differ_by_more_than_their_ticket(tasks):

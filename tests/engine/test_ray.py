@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.containers import HAS_ENGINE
 from support.tiny import tiny_model
 
 # Starting a cluster makes Ray query cloud metadata addresses, so it gets a network with no way out.
@@ -24,7 +25,9 @@ PRIVATE_NETWORK = [
     not (find_spec("ray") and shutil.which("bwrap")), reason="needs the extra ray, and bubblewrap"
 )
 @pytest.mark.timeout(500)
-def test_three_nodes_give_the_same_results_as_one_process_also_when_one_is_removed(tmp_path):
+def test_three_nodes_give_the_same_results_as_one_process_also_when_one_is_removed(tmp_path, request):
+    if HAS_ENGINE:
+        request.getfixturevalue("engine")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     if find_spec("torch"):
         tiny_model(tmp_path / "model")

@@ -10,11 +10,12 @@ from pathlib import Path
 from selfgym import load
 from support.agents import NOTE_KEEPER, with_agent
 from support.cli import selfgym
+from support.containers import BASE, IN_PODMAN
 from support.players import clerk, code_questions, wanderer
 from support.runs import games, results, run, started, until, written
 from support.server import Server
 from support.soaking import outcome
-from support.terminal import evaluation
+from support.terminal import evaluation, make_task
 
 
 def main(folder):
@@ -63,6 +64,14 @@ def compare(folder, address, remove_node):
     selfgym("run", file, "--out", folder / "ray-tasks", "--ray", address, "--no-report")
     assert run(file, folder / "here-tasks").episodes["score"].to_list() == [1] * 6
     assert results(folder / "ray-tasks") == results(folder / "here-tasks")
+
+    if "CONTAINERS_CONF" in os.environ:
+        task = make_task(folder / "task", base=BASE, dockerfile=f"WORKDIR /app\nENV PLACE={folder.name}")
+        experiment = evaluation(task, {"name": "scripted/reference"}, network="off", **IN_PODMAN)
+        flags = ["--out", folder / "ray-container", "--ray", address, "--no-report"]
+        # Only the nodes have an engine on their PATH.
+        selfgym("run", written(experiment, folder / "c.toml"), *flags, env={"PATH": ""})
+        assert load(folder / "ray-container").episodes["score"].to_list() == [1]
 
     if (folder / "model").is_dir():
         learner = {"name": "sft", "feedback": "none", "max_steps": 2}

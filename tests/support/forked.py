@@ -40,6 +40,10 @@ class Forked:
         self._folder.cleanup()
 
     @property
+    def pid(self):
+        return self._process.pid
+
+    @property
     def returncode(self):
         return self._process.exitcode
 

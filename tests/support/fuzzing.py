@@ -26,6 +26,7 @@ from selfgym.tasks.questions.question import Question
 from selfgym.tasks.seagym.index import read_index
 from selfgym.tasks.sources import read_sources
 from selfgym.tasks.split_files import read_split
+from selfgym.tasks.terminal.placement import refusal_by_sandbox
 from selfgym.tasks.terminal.task import TerminalTask
 
 PIECES = [
@@ -56,11 +57,12 @@ def _read_task(path):
     files = {
         "task.toml": b"",
         "instruction.md": b"Go.",
-        "tests/test.sh": b"",
-        "environment/Dockerfile": b"FROM x",
+        "tests/test.sh": b"true",
+        "environment/Dockerfile": b"FROM debian",
     }
     files["task.toml" if path.suffix else "environment/Dockerfile"] = path.read_bytes()
-    return TerminalTask.from_files("t", {name: File(data) for name, data in files.items()}).unsupported
+    task = TerminalTask.from_files("t", {name: File(data) for name, data in files.items()})
+    return refusal_by_sandbox(task), task.environment.has_image and task.environment.source
 
 
 _FILE_READERS = {

@@ -8,9 +8,12 @@ import pytest
 from support.cli import selfgym
 from support.runs import games, run
 from support.server import Server
-from support.terminal import attempt, evaluation, make_task, typing
+from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typing
 
 from selfgym import InputError, RunStopped, load
+from selfgym.tasks.config import TasksConfig
+from selfgym.tasks.terminal.placement import place
+from selfgym.tasks.terminal.task import TerminalTask
 
 pytestmark = [
     pytest.mark.sandbox,
@@ -232,18 +235,22 @@ def test_code_in_start_is_refused_if_harbors_agent_plays(tmp_path, code):
 
 
 @pytest.mark.parametrize("tasks", [{}, {"harbor": HARBOR}])
-def test_the_task_that_harbor_init_writes_runs_in_the_sandbox(tmp_path, tasks):
+def test_a_separate_verifier_runs_in_the_sandbox_with_or_without_harbor(tmp_path, tasks):
+    config = 'artifacts = ["/app/done"]\n[verifier]\nenvironment_mode = "separate"'
+    files = {"tests/Dockerfile": "FROM debian\nCOPY . /tests/"}
+    test = f"[ -f /app/other ] || {PASS_IF_DONE}"
+    assert (
+        attempt(tmp_path, ["touch done other"], tasks, test=test, config=config, files=files)[0]["score"] == 1
+    )
+
+
+def test_the_task_that_harbor_init_writes_is_sent_to_a_container(tmp_path):
     from harbor.cli.init import _init_task
 
     _init_task("someone/task", tmp_path)
-    task = tmp_path / "task"
-    (task / "instruction.md").write_text("Make the file done.")
-    (task / "tests/test_outputs.py").write_text("def test_done():\n    open('/app/done')\n")
-    config = (task / "task.toml").read_text()
-    (task / "task.toml").write_text(config.replace("artifacts = []", 'artifacts = ["/app/done"]'))
-    with Server(typing(["touch done"])) as server:
-        found = run(evaluation(task, {"name": "openai/x", "base_url": server.url}, **tasks), tmp_path / "run")
-    assert found.episodes["score"].to_list() == [1]
+    (tmp_path / "task/instruction.md").write_text("Make the file done.")
+    placement = place(TerminalTask.from_folder(tmp_path / "task"), TasksConfig(sources=["task"]))
+    assert (placement.engine, "tests/Dockerfile" in placement.reason) == ("auto", True)
 
 
 def test_harbors_models_accept_our_trajectories(tmp_path):

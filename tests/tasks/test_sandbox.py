@@ -11,7 +11,7 @@ import pytest
 from support.cli import selfgym
 from support.runs import run, started, until, written
 from support.server import Server
-from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typing
+from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, running, typing
 
 from selfgym import InputError
 from selfgym.tasks.config import TasksConfig
@@ -144,15 +144,6 @@ def test_a_separate_verifier_gets_the_artifacts_and_nothing_else(tmp_path, docke
     assert episode["score"] == 1
 
 
-def test_a_separate_verifier_is_refused_if_it_needs_a_package_that_is_not_here(tmp_path):
-    (tmp_path / "task/tests").mkdir(parents=True)
-    (tmp_path / "task/tests/Dockerfile").write_text(
-        "FROM python\nRUN pip install -q pytest absent-package==1"
-    )
-    with pytest.raises(InputError, match=r"pip install absent-package\. .*tasks\.harbor"):
-        attempt(tmp_path, [], config=SEPARATE)
-
-
 def test_a_background_server_does_not_stall_the_shell_and_is_alive_for_the_tests(tmp_path):
     reach = "for i in $(seq 200); do (exec 3<>/dev/tcp/127.0.0.1/8000) 2>/dev/null "
     reach += "&& touch /app/done && break; sleep 0.1; done"
@@ -213,16 +204,6 @@ def test_the_memory_limit_covers_the_whole_sandbox(tmp_path, program, fits):
     assert ("killed for using more than 64 MB" in episode["note"]) != fits
 
 
-def running(mark):
-    def holds(path):
-        try:
-            return mark.encode() in path.read_bytes()
-        except OSError:
-            return False
-
-    return any(map(holds, Path("/proc").glob("[0-9]*/cmdline")))
-
-
 def test_nothing_is_left_running_when_selfgym_is_killed(tmp_path):
     mark = f"9{os.getpid()}.123"
     with Server(typing([f"setsid sleep {mark} & sleep 500"])) as server:
@@ -270,8 +251,16 @@ def test_neither_the_agent_nor_a_snapshots_code_reaches_the_host(tmp_path, monke
     assert "MIDDLEWARE" in seen
 
 
-@pytest.mark.parametrize("task", [{"config": "[environment]\ngpus = 1"}, {"dockerfile": "USER agent"}])
-def test_a_task_that_needs_more_points_to_harbor(tmp_path, task):
+@pytest.mark.parametrize(
+    "task",
+    [
+        {"config": "[environment]\ngpus = 1"},
+        {"files": {"environment/compose.yaml": ""}},
+        {"config": '[environment]\nnetwork_mode = "allowlist"'},
+        {"config": '[agent]\nnetwork_mode = "no-network"', "dockerfile": "USER agent"},
+    ],
+)
+def test_a_task_that_needs_more_than_a_container_points_to_harbor(tmp_path, task):
     with pytest.raises(InputError, match=r"tasks\.harbor"):
         attempt(tmp_path, [], **task)
 
@@ -279,36 +268,85 @@ def test_a_task_that_needs_more_points_to_harbor(tmp_path, task):
 # The sandbox has no name server, so nothing is sent anywhere.
 DOWNLOAD = "curl -fsS https://downloads.invalid/install.sh | sh"
 NEEDS_RUNNER = f"the-runner && echo 1 > {REWARD}.txt || echo 0 > {REWARD}.txt"
+SANDBOX = {"machine": "sandbox"}
 
 
+@pytest.fixture
+def no_engine(tmp_path, monkeypatch):
+    """Docker's client finds no engine, and Podman fails."""
+    (folder := tmp_path / "bin").mkdir()
+    (folder / "podman").write_text("#!/bin/sh\necho 'no storage' >&2; exit 125")
+    (folder / "podman").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{folder}:{os.environ['PATH']}")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
+
+
+@pytest.mark.usefixtures("no_engine")
 @pytest.mark.parametrize(
-    "task",
-    [{"test": f"{DOWNLOAD}\n{NEEDS_RUNNER}"}, {"test": NEEDS_RUNNER, "dockerfile": f"RUN {DOWNLOAD}"}],
-)
-def test_tests_that_cannot_start_without_the_network_are_refused_before_any_call(tmp_path, task):
-    with Server(typing([])) as server:
-        experiment = evaluation(
-            make_task(tmp_path / "task", **task), {"name": "openai/x", "base_url": server.url}
-        )
-        with pytest.raises(InputError, match=r"no network.*the-runner: command not found.*tasks\.harbor"):
-            run(experiment, tmp_path / "run")
-    assert server.requests == []
-
-
-@pytest.mark.parametrize(
-    ("task", "named"),
+    ("task", "line"),
     [
-        ({"test": f"{DOWNLOAD}\n{PASS_IF_DONE}"}, "tests/test.sh"),
-        ({"config": "[environment]\nallow_internet = true"}, "task.toml"),
-        ({"config": '[verifier]\nnetwork_mode = "public"'}, "task.toml"),
-        ({"test": f"# {DOWNLOAD}\ncurl http://localhost:8000/\n{PASS_IF_DONE}"}, None),
+        ({"dockerfile": "USER agent"}, 'line 2 of environment/Dockerfile says "USER agent"'),
+        ({"base": "node:22"}, 'line 1 of environment/Dockerfile says "FROM node:22"'),
+        ({"base": "python:3-alpine"}, "FROM python:3-alpine"),
+        ({"dockerfile": "FROM ubuntu"}, 'line 2 of environment/Dockerfile says "FROM ubuntu"'),
+        ({"dockerfile": "RUN pip install x || true"}, "RUN pip install x"),
+        (
+            {"dockerfile": "\nRUN echo it broke; false"},
+            'line 3 of environment/Dockerfile fails .* "it broke"',
+        ),
+        (
+            {"dockerfile": "WORKDIR /usr/lib/own"},
+            "line 2 of environment/Dockerfile, /usr/lib/own is read-only",
+        ),
+        ({"test": f"{DOWNLOAD}\n{PASS_IF_DONE}"}, 'tests/test.sh says "curl'),
+        ({"config": "[environment]\nallow_internet = true"}, "allow_internet = true"),
+        (
+            {"config": SEPARATE, "files": {"tests/Dockerfile": "FROM python\nRUN pip install x"}},
+            "tests/Dockerfile",
+        ),
     ],
 )
-def test_a_task_that_mentions_the_network_but_works_without_it_is_only_warned_of(tmp_path, task, named):
-    experiment = evaluation(make_task(tmp_path / "task", **task), {"name": "scripted/reference"})
+def test_a_task_that_needs_an_engine_is_refused_with_its_line_where_none_answers(tmp_path, task, line):
+    said = rf"needs a container, since .*{line}.*docker (does|is) not.*no storage.*install podman"
+    with pytest.raises(InputError, match=said):
+        attempt(tmp_path, [], **task)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("task", [{"dockerfile": "RUN false"}, {"base": "node:22"}])
+def test_the_sandbox_passes_over_no_line_of_a_dockerfile(tmp_path, task):
+    with pytest.raises(InputError, match=r"sandbox cannot play the task task, since line \d"):
+        attempt(tmp_path, [], SANDBOX, **task)
+
+
+def test_the_sandbox_has_a_python_that_the_agent_cannot_replace_for_the_tests(tmp_path):
+    forge = "printf '#!/bin/sh\\necho 1' | install /dev/stdin /usr/local/bin/python"
+    test = f"python -c 'print(0.25)' > {REWARD}.txt"
+    episode, seen = attempt(tmp_path, ["python -c 'print(6 * 7)'", forge], test=test, base="python:3.11-slim")
+    assert (seen, episode["score"]) == (["42", "(no output)"], 0.25)
+
+
+def test_tests_that_cannot_start_without_the_network_are_refused_before_any_call(tmp_path):
+    with pytest.raises(InputError, match=r"no network.*the-runner: command not found.*tasks\.machine"):
+        attempt(tmp_path, [], SANDBOX, test=f"{DOWNLOAD}\n{NEEDS_RUNNER}")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("task", "tasks", "is_warned_of"),
+    [
+        ({"test": f"{DOWNLOAD}\n{PASS_IF_DONE}"}, SANDBOX, True),
+        ({"config": '[verifier]\nnetwork_mode = "public"'}, {"network": "off"}, False),
+        ({"test": f"# {DOWNLOAD}\ncurl http://localhost:8000/\n{PASS_IF_DONE}"}, {}, False),
+    ],
+)
+def test_a_task_that_mentions_the_network_but_works_without_it_can_play_in_the_sandbox(
+    tmp_path, task, tasks, is_warned_of
+):
+    experiment = evaluation(make_task(tmp_path / "task", **task), {"name": "scripted/reference"}, **tasks)
     assert run(experiment, tmp_path / "run").episodes["score"].to_list() == [1]
     notes = load_tasks(TasksConfig(**experiment["tasks"]), tmp_path, 0, "x.toml").notes
-    assert [f"{named} of" in note and "[tasks.harbor]" in note for note in notes] == ([True] if named else [])
+    assert ["tests/test.sh says" in note for note in notes] == [True] * is_warned_of
 
 
 def test_without_bubblewrap_nothing_runs(tmp_path):

@@ -14,6 +14,7 @@ from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.tasks.config import Source, TasksConfig
 from selfgym.tasks.questions.matching import matches
 from selfgym.tasks.sources import read_sources
+from selfgym.tasks.terminal.placement import refusal_by_sandbox
 from selfgym.tasks.terminal.task import TerminalTask
 
 
@@ -188,4 +189,4 @@ def test_an_empty_text_in_a_start_folder_is_pointed_out(tmp_path, caplog):
 
 def test_a_task_whose_tests_are_empty_is_refused_before_it_is_played(tmp_path):
     (make_task(tmp_path) / "tests/test.sh").write_text("")
-    assert "empty tests/test.sh" in TerminalTask.from_folder(tmp_path).unsupported
+    assert "empty tests/test.sh" in refusal_by_sandbox(TerminalTask.from_folder(tmp_path)).message

@@ -13,12 +13,13 @@ from selfgym.core.errors import InputError, install_command
 if TYPE_CHECKING:
     from selfgym.tasks.check import CheckResult
     from selfgym.tasks.config import TasksConfig
+    from selfgym.tasks.folders import FolderTask
     from selfgym.tasks.questions.question import Question
     from selfgym.tasks.task import Task
 
 _EXTRAS = {
     "local": ("local/… models, sft and the demo", ("torch", "transformers", "peft", "psutil", "llguidance")),
-    "harbor": ("Docker and clouds (Python 3.12+)", ("harbor",)),
+    "harbor": ("Compose and clouds (Python 3.12+)", ("harbor",)),
     "ray": ("--ray", ("ray",)),
     "gepa": ("the learner gepa", ("gepa",)),
     "embeddings": ("retrieval with an embedder", ("sentence_transformers",)),
@@ -28,6 +29,7 @@ _EXTRAS = {
     "textarena": ("textarena/… games", ("textarena",)),
 }
 _MOST_FAILURES_SHOWN = 200
+_MOST_NAMED = 3
 _BUILTIN_TOOLS = ("git", "make", "gzip")
 
 
@@ -40,12 +42,13 @@ def check(
         str | None, typer.Option(metavar="ENVIRONMENT", help="Prove them through Harbor, such as on docker.")
     ] = None,
     grader: Annotated[str | None, typer.Option(help="The grader of questions, such as math.")] = None,
+    sets: flags.Sets = None,
 ) -> None:
     """Say what this machine lacks, or prove tasks: a right answer must pass, and a wrong one must not."""
     if source is None:
         show_table(("needed for", "state"), _machine())
         return
-    failures = [_prove(task_set) for task_set in _task_sets(source, harbor, grader)]
+    failures = [_prove(task_set) for task_set in _task_sets(source, harbor, grader, sets)]
     if any(failures):
         raise typer.Exit(1)
 
@@ -56,14 +59,19 @@ def _machine() -> Iterator[tuple[str, str]]:
     from selfgym.agents.outside.installation import find_preset_program
     from selfgym.agents.outside.presets import PRESETS
     from selfgym.core.plugins import is_installed
+    from selfgym.machines.container import find_engine
     from selfgym.machines.sandbox import require_sandbox
-    from selfgym.machines.sandbox.layout import SYSTEM_PATH
+    from selfgym.machines.system import SYSTEM_PATH
 
     try:
         require_sandbox()
         yield "terminal tasks, ahe and your own agent", "ready"
     except InputError as error:
         yield "terminal tasks, ahe and your own agent", f"missing. {error}"
+    try:
+        yield "terminal tasks in their own images", f"ready: {find_engine('auto').name}"
+    except InputError as error:
+        yield "terminal tasks in their own images", f"missing. {error}"
     lacking = [tool for tool in _BUILTIN_TOOLS if not shutil.which(tool, path=SYSTEM_PATH)]
     yield "the built-in tasks", f"missing. Install: {' '.join(lacking)}" if lacking else "ready"
     for name, preset in PRESETS.items():
@@ -83,19 +91,27 @@ class _TaskSet(NamedTuple):
     has_judge: bool
 
 
-def _task_sets(source: str, environment: str | None, grader: str | None) -> list[_TaskSet]:
+def _task_sets(
+    source: str, environment: str | None, grader: str | None, sets: list[str] | None
+) -> list[_TaskSet]:
     """A sweep may have several different sets."""
     from selfgym.core.settings import validate
-    from selfgym.experiment.load import read_for_preview
+    from selfgym.experiment.load import merged, read_for_preview
     from selfgym.tasks.config import TasksConfig
     from selfgym.tasks.suite import load_tasks
 
-    changes = {"grader": flags.grader_from_here(grader)} if grader else {}
+    changes = flags.overrides(sets)
+    if grader:
+        changes = merged(changes, {"tasks": {"grader": flags.grader_from_here(grader)}})
     if not source.lower().endswith(".toml"):
-        config = validate(TasksConfig, {"sources": [source], **changes}, "TASKS")
+        if changes.keys() - {"tasks"} or not isinstance(changes.get("tasks", {}), dict):
+            raise InputError(
+                '--set: without an experiment file, only keys such as "tasks.machine" can be set.'
+            )
+        config = validate(TasksConfig, {"sources": [source], **changes.get("tasks", {})}, "TASKS")
         return [_read_for_proof(config, Path.cwd(), 0, source, environment, used=None)]
     task_sets: dict[object, _TaskSet] = {}
-    for loaded in read_for_preview(Path(source), {"tasks": changes} if changes else None):
+    for loaded in read_for_preview(Path(source), changes or None):
         experiment = loaded.experiment
         if experiment.tasks is None:
             raise InputError(f"{source} has no [tasks] table. `selfgym plan` checks an experiment on games.")
@@ -144,47 +160,55 @@ def _prove(task_set: _TaskSet) -> int:
 
     from selfgym.cli.check_questions import can_check, check_question
     from selfgym.tasks.check import check_tasks, check_terminal_task
+    from selfgym.tasks.folders import FolderTask
     from selfgym.tasks.questions.question import Question
 
-    terminal = [task for task in task_set.tasks if task.form == "command"]
+    terminal = [task for task in task_set.tasks if isinstance(task, FolderTask)]
     all_questions = [task for task in task_set.tasks if isinstance(task, Question)]
     questions = [question for question in all_questions if can_check(question, task_set.has_judge)]
     _require_means(terminal, questions, task_set.config)
     for note in task_set.notes:
         say(f"Note: {note}")
-    failed = []
+    failed: dict[str, list[str]] = {}
 
     def tell(proof: "CheckResult") -> None:
         if proof.problem:
-            failed.append(proof.task)
-            if len(failed) <= _MOST_FAILURES_SHOWN:
+            failed.setdefault(proof.cause, []).append(proof.task)
+            if sum(map(len, failed.values())) <= _MOST_FAILURES_SHOWN:
                 output = indent(proof.output[-600:].strip(), "    ")
                 say(f"FAILED {proof.task}: {proof.problem}\n{output}".strip())
         elif proof.remark:
             say(f"unsure {proof.task}: {proof.remark}")
+        elif proof.machine:
+            say(f"passed {proof.task} ({proof.machine})")
 
     at_once = task_set.config.concurrency or 2 * (os.cpu_count() or 1)
     asyncio.run(check_tasks(questions, check_question, at_once, tell))
+    if not task_set.config.concurrency and any(task.images() for task in terminal):
+        at_once = os.cpu_count() or 1  # Real builds and solutions keep a core busy, and have time limits.
     asyncio.run(check_tasks(terminal, check_terminal_task, at_once, tell))
     if judged := len(all_questions) - len(questions):
         say(f"Not checked: {judged:,} that a judge grades, since that costs money.")
     if unsure := sum(not question.reference for question in questions):
         say(f"Only a wrong answer was tried on {unsure:,} that have no reference.")
-    checked = len(terminal) + len(questions)
+    checked, failures = len(terminal) + len(questions), sum(map(len, failed.values()))
     if checked:
-        say(f"{checked - len(failed):,} of {checked:,} tasks passed.")
+        say(f"{checked - failures:,} of {checked:,} tasks passed.")
     else:
         say(f"All {len(task_set.tasks):,} were read without a fault.")
-    return len(failed)
+    for cause, names in sorted(failed.items(), key=lambda item: -len(item[1])):
+        more = ", …" if len(names) > _MOST_NAMED else ""
+        say(f"{len(names):5,} failed since {cause}: {', '.join(sorted(names)[:_MOST_NAMED])}{more}")
+    return failures
 
 
-def _require_means(terminal: list["Task"], questions: list["Question"], config: "TasksConfig") -> None:
+def _require_means(terminal: list["FolderTask"], questions: list["Question"], config: "TasksConfig") -> None:
     from selfgym.machines.sandbox import require_sandbox
     from selfgym.tasks.harbor import check_harbor
 
     if terminal and config.harbor:
         check_harbor(config.harbor, "selfgym check")
-    elif terminal:
+    elif any(task.is_in_sandbox for task in terminal):
         require_sandbox()
     for grader in filter(None, {question.grader for question in questions}):
         grader.require_working()

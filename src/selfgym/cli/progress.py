@@ -70,7 +70,7 @@ def _line(progress: Progress) -> str:
             return f"Stopping once the calls in flight ({progress.in_flight}) are stored. Ctrl-C drops them."
         return "Stopping."
     if progress.started is None:
-        return "Checking the tasks, and loading or reaching the model"
+        return progress.preparing or "Checking the tasks, and loading or reaching the model"
     if trouble := progress.trouble():
         return f"Retrying: {trouble}"
     return ", ".join(_figures(progress))

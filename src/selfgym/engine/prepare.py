@@ -5,9 +5,11 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from selfgym.core.errors import InputError
 from selfgym.engine.calls.models import Models
+from selfgym.engine.calls.progress import Progress
 from selfgym.engine.context import Prepared
 from selfgym.engine.executors.local import Executor
 from selfgym.engine.executors.outside import OutsideExecutor
@@ -18,9 +20,18 @@ from selfgym.machines.scratch import remove_leftovers
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT
 
+if TYPE_CHECKING:
+    from selfgym.tasks.terminal.images import NeededImage
+
 
 async def prepare(
-    stack: AsyncExitStack, plan: Plan, models: Models, store: Reader | None, out: Path, ray: str | None
+    stack: AsyncExitStack,
+    plan: Plan,
+    models: Models,
+    store: Reader | None,
+    out: Path,
+    progress: Progress,
+    ray: str | None = None,
 ) -> Prepared:
     """Raises InputError if anything is lacking. The store is None for a condition that is new."""
     plan.require_tasks()
@@ -30,6 +41,11 @@ async def prepare(
     learners_need_sandbox = any(learner.declares("needs_sandbox") for learner in plan.learners)
     if learners_need_sandbox or (plan.needs_sandbox and (ray is None or plan.outside_agent)):
         require_sandbox()
+    images = needed_images(plan)
+    if images and (ray is None or plan.outside_agent):
+        from selfgym.tasks.terminal.images import prepare_images
+
+        await prepare_images(images, progress.note_preparing)
     if store is None:  # A run that has been paid for can always be finished.
         for suite in plan.suites.values():
             await suite.require_working_tests()
@@ -49,7 +65,7 @@ async def prepare(
     if ray is not None:
         from selfgym.engine.executors.ray import join_cluster
 
-        cluster = await join_cluster(ray, plan, models)
+        cluster = await join_cluster(ray, plan, models, [] if plan.outside_agent else images)
         stack.push_async_callback(cluster.close)
         if plan.outside_agent:
             logging.getLogger("selfgym").warning(
@@ -62,11 +78,20 @@ async def prepare(
     return Prepared(plan, models, executor)
 
 
+def needed_images(plan: Plan) -> list["NeededImage"]:
+    has_gate = any(learner.config.gate for learner in plan.learners)
+    return [image for suite in plan.suites.values() for image in suite.images(with_spare=has_gate)]
+
+
 def obstacles(plan: Plan) -> Iterator[str]:
     """What this machine lacks for the plan, as far as that shows without reaching a model."""
     checks: list[Callable[[], object]] = [plan.require_tasks]
     if plan.needs_sandbox or (plan.outside_agent and plan.experiment.agent.isolation == "sandbox"):
         checks.append(require_sandbox)
+    if images := needed_images(plan):
+        from selfgym.tasks.terminal.images import require_engine
+
+        checks.append(lambda: require_engine(images[0]))
     for check in checks:
         try:
             check()

@@ -51,7 +51,9 @@ async def run_experiment(
         prepared = {}
         for index, plan in enumerate(plans):
             if not is_finished(matched[index], plan, family):
-                prepared[index] = await prepare(stack, plan, models[index], matched[index], out, ray)
+                prepared[index] = await prepare(
+                    stack, plan, models[index], matched[index], out, progress, ray
+                )
 
         folder = folder or create_folder(stack, out)
         stores = name_conditions(folder, plans, matched)

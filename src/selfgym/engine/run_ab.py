@@ -54,7 +54,7 @@ async def run_ab(ab: AbPlan, out: Path, progress: Progress) -> None:
 
         if code_of(ab.a.snapshot) or code_of(ab.b.snapshot):
             require_sandbox()
-        prepared = await prepare(stack, ab.plan, models, store, out, ray=None)
+        prepared = await prepare(stack, ab.plan, models, store, out, progress)
         for side in (ab.a, ab.b):
             models.check_room(side.snapshot, side.name)
 

@@ -122,7 +122,7 @@ class SnapshotEvaluator:
             opened = OpenModels()
             stack.push_async_callback(opened.close)
             models = Models(self.plan, opened, (self._model_key, self.model or self.plan.experiment.model))
-            prepared = await prepare(stack, self.plan, models, store, path, ray=None)
+            prepared = await prepare(stack, self.plan, models, store, path, progress)
             # A price given for these episodes does not correct the experiment's own calls.
             record_models(store, models, [self._model_key] if self.model else [])
             _expect(store, rounds)

@@ -1,11 +1,14 @@
-"""Files that go into or out of a sandbox. They travel as tar archives, so the host follows no link in it."""
+"""Files that go into or out of a machine. They travel through pipes, so the host follows no link in it."""
 
 import io
+import os
 import stat
 import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+
+from selfgym.core.seeds import digest
 
 MODIFIED = 1_700_000_000  # Every file gets this time, so that listings are the same on every run.
 
@@ -31,20 +34,27 @@ def files_under(files: Mapping[str, File], folder: str) -> dict[str, File]:
     return {path.removeprefix(folder): file for path, file in files.items() if path.startswith(folder)}
 
 
+def with_script(files: Mapping[str, File], name: str) -> dict[str, File]:
+    """Return the files, with the one of this name made executable."""
+    return {path: File(file.data, file.executable or path == name) for path, file in files.items()}
+
+
+def digest_of(files: Mapping[str, File]) -> str:
+    lines = (f"{path}\0{file.executable}\0{digest(file.data)}\n" for path, file in files.items())
+    return digest("".join(lines).encode(errors="surrogateescape"))
+
+
 def pack(files: Mapping[str, File]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as archive:
-        for path, file in files.items():
-            entry = tarfile.TarInfo(path.lstrip("/"))
-            entry.size = len(file.data)
-            entry.mode = file.mode
-            entry.mtime = MODIFIED
-            archive.addfile(entry, io.BytesIO(file.data))
-    return buffer.getvalue()
+    """Return the files as init.py reads them."""
+    parts = []
+    for name, file in files.items():
+        path = os.fsencode(name)
+        parts += [b"%d %d %d %d\n" % (file.mode, MODIFIED, len(path), len(file.data)), path, file.data]
+    return b"".join(parts)
 
 
 def unpack(data: bytes) -> dict[str, File]:
-    """Return only the regular files of an archive. It was made in the sandbox, so it is not trusted."""
+    """Return only the regular files of a tar archive. It was made in the sandbox, so it is not trusted."""
     files = {}
     with tarfile.open(fileobj=io.BytesIO(data), mode="r:") as archive:
         for entry in archive:

@@ -1,10 +1,10 @@
-"""Process 1 of a sandbox. It starts and stops commands as asked over the socket that is its standard input.
+"""Process 1 of a machine. It starts and stops commands as asked over the socket that is its standard input.
 
 When selfgym dies the socket closes, this process ends, and the kernel kills all the others. It runs on the
 system's Python, which may be old, and imports only built-in modules, so as to start in a few milliseconds.
 
 A request is a verb, a name and arguments, separated by NUL. It comes with a pipe, on which one number is sent
-back. The verbs are ping, start, stop, pause, resume, clear, listen, limit_memory and count_memory_kills.
+back. The verbs are ping, start, stop, pause, resume, clear, listen, limit_memory, and those in `questions`.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -12,6 +12,7 @@ import _socket
 import os
 import resource
 import select
+import stat
 import sys
 import time
 
@@ -108,6 +109,55 @@ class MemoryGuard:
 
 
 memory_guard = MemoryGuard()
+# Each of these verbs has a function that takes the request's arguments, and returns the answer.
+questions = {b"count_memory_kills": lambda _: memory_guard.kills}
+
+
+def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
+    """A container replaces this function. In the sandbox, each side has its own init.py, and all are root."""
+
+
+def write_files() -> None:
+    """Write the files on standard input. Each is a line of four numbers, its path and its content."""
+    with open(0, "rb") as stream:
+        while line := stream.readline():
+            mode, modified, path_size, size = map(int, line.split())
+            path = stream.read(path_size)
+            os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
+            if os.path.lexists(path):
+                remove(path)
+            with open(path, "xb") as file:
+                for left in range(size, 0, -(1 << 20)):
+                    file.write(stream.read(min(left, 1 << 20)))
+            os.chmod(path, mode)
+            os.utime(path, (modified, modified))
+
+
+def remove(path: bytes) -> None:
+    if stat.S_ISDIR(os.lstat(path).st_mode):
+        empty_folders(path)
+        os.rmdir(path)
+    else:
+        os.unlink(path)
+
+
+def empty_folders(*folders: bytes) -> None:
+    for folder in folders:
+        os.makedirs(folder, exist_ok=True)
+        for name in os.listdir(folder):
+            remove(os.path.join(folder, name))
+
+
+def read_first(size: bytes, *paths: bytes) -> None:
+    """Print the path and the start of the first of these files that exists."""
+    for path in filter(os.path.isfile, paths):
+        with open(path, "rb") as file, open(1, "wb") as output:
+            output.write(path + b"\n" + file.read(int(size)))
+        return
+
+
+# These commands need no program of the machine's, which the agent may have removed or replaced.
+OWN_COMMANDS = {b"write_files": write_files, b"empty_folders": empty_folders, b"read_first": read_first}
 
 
 def answer(descriptor: int, status: int) -> None:
@@ -122,7 +172,7 @@ def answer(descriptor: int, status: int) -> None:
 def exec_command(arguments: "list[bytes]", streams: "list[int]") -> None:
     """Replace this child process with a command.
 
-    The arguments are three limits, the number of variables, the variables, and then the command's words.
+    The arguments are the side, the user, three limits, the number of variables, those, and the command.
     """
     os.setsid()
     # The streams move in two steps, so that none is overwritten before it has been copied.
@@ -133,6 +183,7 @@ def exec_command(arguments: "list[bytes]", streams: "list[int]") -> None:
     for number in range(1, 32):
         if number not in (_signal.SIGKILL, _signal.SIGSTOP):
             _signal.signal(number, _signal.SIG_DFL)
+    side, user, *arguments = arguments
     memory, process_count, file_size, variable_count = map(int, arguments[:4])
     lower_limit(resource.RLIMIT_DATA, memory)
     lower_limit(resource.RLIMIT_NPROC, process_count)
@@ -143,6 +194,10 @@ def exec_command(arguments: "list[bytes]", streams: "list[int]") -> None:
         name, _, value = assignment.partition(b"=")
         variables[name] = value
     command = arguments[4 + variable_count :]
+    become(side, user, variables)
+    if command[0] in OWN_COMMANDS:
+        OWN_COMMANDS[command[0]](*command[1:])  # type: ignore[operator]
+        os._exit(0)
     os.execve(command[0], command, variables)
 
 
@@ -154,12 +209,16 @@ def lower_limit(kind: int, limit: int) -> None:
 
 
 def start(name: bytes, arguments: "list[bytes]", reply: int, streams: "list[int]") -> None:
-    child = os.fork()
+    try:
+        child = os.fork()
+    except OSError:  # The commands have used up a container's limit on processes.
+        answer(reply, 126)
+        return
     if not child:
         try:
             exec_command(arguments, streams)
         except Exception as error:
-            os.write(2, f"{error}\n".encode())
+            os.write(2, f"{error}\n".encode(errors="replace"))
         finally:
             os._exit(126)
     commands[name] = (child, reply)
@@ -202,6 +261,7 @@ def listen(port: int, channel: int) -> int:
     """Send a listening socket out over the channel. Return 0, or 1 if the port is taken."""
     sender, server = _socket.socket(fileno=channel), _socket.socket()
     try:
+        server.setsockopt(_socket.SOL_SOCKET, _socket.SO_REUSEADDR, 1)
         server.bind(("127.0.0.1", port))
         server.listen(128)
         descriptor = server.fileno().to_bytes(4, sys.byteorder)
@@ -225,8 +285,8 @@ def handle_request(request: bytes, descriptors: "list[int]") -> None:
     if verb == b"listen":
         answer(reply, listen(int(name), streams[0]))
         return
-    if verb == b"count_memory_kills":
-        answer(reply, memory_guard.kills)
+    if verb in questions:
+        answer(reply, questions[verb](arguments))
         return
     if verb == b"limit_memory":
         memory_guard.limit = int(arguments[0])
@@ -267,15 +327,12 @@ def try_to_write(path: str, value: str) -> None:
         return
 
 
-def main() -> None:
+def serve() -> None:
     control = _socket.socket(fileno=0)
     woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     _signal.signal(_signal.SIGCHLD, lambda *_: None)
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
-    # If the host runs out of memory, the sandbox goes first.
-    try_to_write("/proc/self/oom_score_adj", "1000")
-    try_to_write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")  # A server may listen on port 80.
     while True:
         readable, _, _ = select.select([0, woken], [], [], memory_guard.seconds_to_wait())
         memory_guard.check_if_due()
@@ -289,6 +346,13 @@ def main() -> None:
             return
         _, _, packed_descriptors = ancillary[0]
         handle_request(request, list(memoryview(packed_descriptors).cast("i")))
+
+
+def main() -> None:
+    # If the host runs out of memory, the sandbox goes first.
+    try_to_write("/proc/self/oom_score_adj", "1000")
+    try_to_write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")  # A server may listen on port 80.
+    serve()
 
 
 if __name__ == "__main__":

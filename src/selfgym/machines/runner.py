@@ -1,23 +1,24 @@
-"""The host's handle on one bubblewrap container. It sends requests to init.py, the container's process 1."""
+"""The host's handle on a machine's commands. It sends requests to init.py, which is process 1 there."""
 
 import asyncio
 import os
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from copy import copy
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 from selfgym.core.errors import Fault
 from selfgym.machines.files import File, pack
 from selfgym.machines.pipes import Completed, InputPipe, OutputPipe
-from selfgym.machines.sandbox.layout import BASH, SYSTEM_PATH, VARIABLES
+from selfgym.machines.system import BASH, PLAIN_VARIABLES, SYSTEM_PATH
 
 ANSWER_SECONDS = 60  # How long init.py may take to answer, on a machine under heavy load.
 TRANSFER_SECONDS = 600
 MAX_OUTPUT = 100_000
 KILLED = 137  # The exit status of a process that SIGKILL ended.
-_NO_LIMIT = -1
 # Commands start through bash, which finds them on the PATH and can run a script that has no #! line.
 _LAUNCH = 'cd -- "$1" 2>/dev/null; unset OLDPWD; shift; exec "$@"'
 
@@ -31,41 +32,57 @@ class Limits:
     memory: int = 2 << 30  # The bytes that all processes together may hold.
     processes: int = 512  # Threads count too.
     file_size: int = 1 << 30
-    storage: int = 2 << 30  # The bytes of all files together, which are held in memory.
+    storage: int = 2 << 30  # The bytes of all the sandbox's files together, which are held in memory.
+    cpus: float | None = None  # Only a container has this limit.
+
+
+class ProcessLimits(NamedTuple):
+    """The resource limits of each command. A negative number means no limit."""
+
+    memory: int = -1
+    processes: int = -1
+    file_size: int = -1
 
 
 @dataclass(frozen=True)
 class RunningCommand:
     name: str
-    status: "asyncio.Future[int | None]"  # The exit status, or None if the container ended first.
+    status: "asyncio.Future[int | None]"  # The exit status, or None if the machine ended first.
 
 
 class Runner:
     """Runs commands that all see the same files and each other's processes.
 
-    The caller starts bubblewrap with `child_socket` as its standard input, and then awaits `ready`.
+    `control` leads to init.py, and `errors` has what that and the program around it print.
     """
 
-    def __init__(self, limits: Limits | None) -> None:
-        self._control, self.child_socket = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    def __init__(self, control: socket.socket, errors: OutputPipe, limits: ProcessLimits) -> None:
+        self._control = control
         self._control.setblocking(False)
-        self._limits = (_NO_LIMIT, _NO_LIMIT, _NO_LIMIT)
-        if limits is not None:
-            self._limits = (limits.memory, limits.processes, limits.file_size)
+        self._errors = errors
+        self._limits = limits
+        self._side = "agent"
+        self._user = ""
         self._command_numbers = count()
         self._replies: dict[int, asyncio.Future[int | None]] = {}
         self._loop = asyncio.get_running_loop()
         self._open_pipes = ExitStack()
-        self.errors = self.keep_reading(OutputPipe(2_000))  # What bubblewrap and init.py print.
+
+    def as_user(self, user: str) -> "Runner":
+        """Return a runner for this user, who is named as in a Dockerfile. The sandbox has only root."""
+        other = copy(self)
+        other._user = user
+        return other
+
+    def as_verifier(self) -> "Runner":
+        """Return a runner whose commands have the tests' view of a container."""
+        other = copy(self)
+        other._side = "verifier"
+        return other
 
     def keep_reading(self, pipe: OutputPipe) -> OutputPipe:
-        """Keep a pipe open until the container closes."""
+        """Keep a pipe open until the runner closes."""
         return self._open_pipes.enter_context(closing(pipe))
-
-    async def ready(self) -> None:
-        """Wait until init.py answers."""
-        self.child_socket.close()
-        await self.request("ping")
 
     async def request(self, verb: str, name: str = "", *arguments: str) -> int:
         """Send one of the requests that init.py lists, and return its answer."""
@@ -74,25 +91,25 @@ class Runner:
         return self._answer_of(reply)
 
     async def listen(self, port: int) -> socket.socket:
-        """Return a socket that listens on the container's loopback. The host gains no other way in or out."""
+        """Return a socket that listens on the machine's loopback. The host gains no other way in or out."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
             reply = self._send(["listen", str(port)], [theirs.fileno()])
             await asyncio.wait([reply], timeout=ANSWER_SECONDS)
             if self._answer_of(reply):
-                raise Fault("sandbox", f"Port {port} of the sandbox is taken.")
+                raise Fault("sandbox", f"Port {port} of the machine is taken.")
             _, [descriptor], _, _ = socket.recv_fds(ours, 1, 1)
         os.set_inheritable(descriptor, False)
         return socket.socket(fileno=descriptor)
 
     def start(
-        self, command: Sequence[str], streams: Sequence[int], variables: Mapping[str, str] = VARIABLES
+        self, command: Sequence[str], streams: Sequence[int], variables: Mapping[str, str] = PLAIN_VARIABLES
     ) -> RunningCommand:
         """Start a program by its absolute path. The streams become its descriptors 0, 1, 2 and so on."""
         name = str(next(self._command_numbers))
-        limits = [str(limit) for limit in self._limits]
+        settings = [self._side, self._user, *map(str, self._limits)]
         assignments = [f"{key}={value}" for key, value in variables.items()]
-        request = ["start", name, *limits, str(len(assignments)), *assignments, *command]
+        request = ["start", name, *settings, str(len(assignments)), *assignments, *command]
         return RunningCommand(name, self._send(request, streams))
 
     async def stop(self, command: RunningCommand, last_spared_pid: int = 0) -> None:
@@ -106,14 +123,15 @@ class Runner:
         *,
         timeout: float | None,
         stdin: bytes = b"",
-        folder: str = "/",
-        variables: Mapping[str, str] = VARIABLES,
+        folder: str | None = "/",
+        variables: Mapping[str, str] = PLAIN_VARIABLES,
         max_output: int = MAX_OUTPUT,
         keep_reading: bool = False,
     ) -> Completed:
         """Run a command to its end, or stop it at the timeout.
 
         With `keep_reading` its output pipes stay open, so that what it leaves in the background can print.
+        With no folder it starts without a shell, so it must be an absolute path or one of init.py's own.
         """
         with ExitStack() as own_pipes:
             output_owner = self._open_pipes if keep_reading else own_pipes
@@ -121,7 +139,7 @@ class Runner:
             stdout = output_owner.enter_context(closing(OutputPipe(max_output)))
             stderr = output_owner.enter_context(closing(OutputPipe(max_output)))
             input_pipe.write(stdin, last=True)
-            launch = in_folder(folder, command)
+            launch = command if folder is None else in_folder(folder, command)
             running = self.start(launch, (input_pipe.read_end, stdout.write_end, stderr.write_end), variables)
             try:
                 await asyncio.wait([running.status], timeout=timeout)
@@ -134,35 +152,47 @@ class Runner:
                 await self.stop(running)
             return Completed(self._answer_of(running.status), stdout.take(), stderr.take(), timed_out)
 
-    async def run_checked(self, *command: str, stdin: bytes = b"", max_output: int = MAX_OUTPUT) -> bytes:
+    async def run_checked(
+        self, *command: str, stdin: bytes = b"", max_output: int = MAX_OUTPUT, folder: str | None = "/"
+    ) -> bytes:
         """Run one of selfgym's own commands and return its output. Raise Fault if it fails."""
         done = await self.run(
             command,
             timeout=TRANSFER_SECONDS,
             stdin=stdin,
+            folder=folder,
             variables={"PATH": SYSTEM_PATH},
             max_output=max_output,
         )
         if done.status != 0:
             reason = done.stderr.decode(errors="replace")[-500:].strip()
-            raise Fault("sandbox", f"{command[0]} failed: {reason}")
+            raise Fault("sandbox", f"{command[0]} failed: {reason or f'exit status {done.status}'}")
         return done.stdout
 
     async def write_files(self, files: Mapping[str, File]) -> None:
-        """Write files, given by their absolute paths."""
+        """Write files, given by their absolute paths. Each replaces whatever is there."""
         if files:
-            await self.run_checked("tar", "-xof", "-", stdin=pack(files))
+            await self.run_checked("write_files", stdin=pack(files), folder=None)
+
+    async def empty_folders(self, *folders: str) -> None:
+        """Remove all that is in these folders, and make those that are absent."""
+        await self.run_checked("empty_folders", *folders, folder=None)
+
+    async def read_first(self, paths: Sequence[str], size: int) -> tuple[str, str]:
+        """Return the path of the first of these files that exists, and its first bytes as text."""
+        found = await self.run_checked("read_first", str(size), *paths, max_output=2 * size, folder=None)
+        path, _, text = found.decode(errors="replace").partition("\n")
+        return path, text
 
     def failure(self) -> Fault:
-        """Return the error to raise when the container has ended or no longer answers."""
-        reason = self.errors.take().decode(errors="replace").strip()
-        return Fault("sandbox", reason or "The sandbox ended or stopped answering.")
+        """Return the error to raise when the machine has ended or no longer answers."""
+        reason = self._errors.take().decode(errors="replace").strip()
+        return Fault("sandbox", reason or "The machine ended or stopped answering.")
 
     def close(self) -> None:
         for descriptor in list(self._replies):
             self._finish_request(descriptor, None)
         self._control.close()
-        self.child_socket.close()
         self._open_pipes.close()
 
     def _send(self, words: Sequence[str], streams: Sequence[int]) -> "asyncio.Future[int | None]":

@@ -7,7 +7,7 @@ from typing import Any
 
 from selfgym.machines.pipes import Completed, InputPipe, OutputPipe
 from selfgym.machines.runner import KILLED, Runner, RunningCommand
-from selfgym.machines.sandbox.layout import BASH
+from selfgym.machines.system import BASH
 
 _MAX_STATE_BYTES = 1_000_000
 _EXIT_NOTICE = b"\n[The shell exited. A new one has the folder and the exports from before this block.]"
@@ -27,10 +27,10 @@ _REPORT_FIELDS = 3
 class Shell:
     """If bash exits or is stopped, the next command gets a new one with the same folder and exports."""
 
-    def __init__(self, container: Runner, folder: str, variables: Mapping[str, str], max_output: int) -> None:
-        self._container = container
+    def __init__(self, runner: Runner, folder: str, variables: Mapping[str, str], max_output: int) -> None:
+        self._runner = runner
         self._variables = variables
-        self._output = container.keep_reading(OutputPipe(max_output))
+        self._output = runner.keep_reading(OutputPipe(max_output))
         self._restore_script = f"cd -- {quote(folder)}".encode()
         self._last_background_pid = 0
         self._bash: RunningCommand | None = None
@@ -50,7 +50,7 @@ class Shell:
                 status = await self._wait_for_status(bash)
         except TimeoutError:
             # Servers that earlier commands started in the background stay alive.
-            await self._container.stop(bash, self._last_background_pid)
+            await self._runner.stop(bash, self._last_background_pid)
             return Completed(KILLED, self._output.take(), b"", timed_out=True)
         output = self._output.take()
         if bash.status.done():
@@ -71,7 +71,7 @@ class Shell:
             discard = devnull.fileno()
             streams = (commands.read_end, discard, discard, self._output.write_end, report.write_end)
             try:
-                bash = self._container.start([BASH, "--noprofile", "--norc"], streams, self._variables)
+                bash = self._runner.start([BASH, "--noprofile", "--norc"], streams, self._variables)
             except BaseException:
                 commands.close()
                 report.close()
@@ -86,7 +86,7 @@ class Shell:
             if bash.status.done():
                 status = bash.status.result()
                 if status is None:
-                    raise self._container.failure()
+                    raise self._runner.failure()
                 return status
             more_report = asyncio.ensure_future(self._report.has_output.wait())
             either: list[asyncio.Future[Any]] = [more_report, bash.status]

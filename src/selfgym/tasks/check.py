@@ -3,13 +3,18 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeVar
 
 from selfgym.core.environment import END, Grade, StepEnvironment
-from selfgym.core.errors import SelfgymError
+from selfgym.core.errors import Fault, InputError, SelfgymError
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
+from selfgym.machines.container import Engine, MissingImage, find_engine
+from selfgym.tasks.folders import FolderTask
 from selfgym.tasks.task import Task
+from selfgym.tasks.terminal.images import prepare_image, without_engine
+from selfgym.tasks.terminal.placement import Unplayable
 
 T = TypeVar("T", bound=Task)
 
@@ -20,6 +25,8 @@ class CheckResult:
     problem: str = ""  # This says why the task failed the check, and is empty if it passed.
     remark: str = ""  # This says what makes a pass less sure.
     output: str = ""  # This is the end of what the tests printed.
+    cause: str = "its grader fails the check"  # Failures are counted by this.
+    machine: str = ""  # This says where a terminal task has passed.
 
 
 async def check_tasks(
@@ -38,48 +45,78 @@ async def check_tasks(
     await asyncio.gather(*(work() for _ in range(at_once)))
 
 
-async def grade_solution(task: Task) -> Grade | None:
-    """Run the task's solution and grade it. Return None if the task has no solution."""
+async def grade_player(task: Task, player: str | None) -> Grade:
+    """Let a scripted player play the task, or with None end it at once, and grade that."""
     environment = task.environment()
     assert isinstance(environment, StepEnvironment)
-    action = environment.scripted("reference", Rng(0))
-    if action == END:
-        return None
-    return await _grade_action(environment, action)
-
-
-async def check_terminal_task(task: Task) -> CheckResult:
-    if problem := task.problem():
-        return CheckResult(task.id, problem)
     try:
-        environment = task.environment()
-        assert isinstance(environment, StepEnvironment)
-        idle = await _grade_action(environment, END)
-        solved = await grade_solution(task)
+        await environment.start(Snapshot())
+        while True:
+            outcome = await environment.step(environment.scripted(player, Rng(0)) if player else END)
+            if outcome.terminated or outcome.truncated:
+                return await environment.grade(None)
+    finally:
+        await environment.close()
+
+
+async def check_terminal_task(task: FolderTask) -> CheckResult:
+    machine = await _prepare_machine(task)
+    if isinstance(machine, Unplayable):
+        return CheckResult(task.id, machine.message, cause=machine.cause)
+    try:
+        idle = await grade_player(task, None)
+        solved = await grade_player(task, "reference") if task.contents().has_solution else None
     except SelfgymError as error:
-        return CheckResult(task.id, str(error))
+        cause = "its tests cannot run" if getattr(error, "party", "") == "verifier" else "its machine fails"
+        return CheckResult(task.id, str(error), cause=cause)
 
     if solved is not None and (solved.score is None or solved.score < task.threshold):
         problem = f"Its solution {_outcome(solved)}, so the tests may not work here. {solved.note}"
-        return CheckResult(task.id, problem.strip(), output=solved.output)
+        cause = "its solution runs out of time" if solved.timed_out else "its solution does not pass"
+        return CheckResult(task.id, problem.strip(), output=solved.output, cause=cause)
     if idle.score is None or idle.score >= task.threshold:
         problem = f"Doing nothing {_outcome(idle)}. {idle.note}"
-        return CheckResult(task.id, problem.strip(), output=idle.output)
+        cause = "doing nothing gets no reward" if idle.score is None else "doing nothing passes"
+        return CheckResult(task.id, problem.strip(), output=idle.output, cause=cause)
     remarks = []
     if solved is None:
         remarks.append("It has no solution, so its tests may never pass.")
     if idle.score != 0:
         remarks.append(f"Doing nothing scores {idle.score:g}.")
-    return CheckResult(task.id, remark=" ".join(remarks))
+    return CheckResult(task.id, remark=" ".join(remarks), machine=machine)
 
 
-async def _grade_action(environment: StepEnvironment, action: str) -> Grade:
+async def _prepare_machine(task: FolderTask) -> str | Unplayable:
+    """Get the task's images, and return the name of its machine."""
+    placement = await asyncio.to_thread(lambda: task.placement)
+    if isinstance(placement, Unplayable):
+        return placement
+    if task.config.harbor or placement is None:
+        return "Harbor"
+    if placement.engine is None:
+        return "sandbox"
+    engine = _engine_or_error(placement.engine)
+    for needed in task.images():
+        if isinstance(engine, InputError):
+            return Unplayable("it needs Docker or Podman", without_engine(needed, engine))
+        try:
+            await prepare_image(engine, needed)
+        except MissingImage as error:
+            return Unplayable("an image is missing", str(error))
+        except InputError as error:
+            return Unplayable("its image does not build", str(error))
+        except Fault as fault:
+            return Unplayable("its machine fails", fault.message)
+    assert isinstance(engine, Engine)
+    return engine.name
+
+
+@cache
+def _engine_or_error(choice: str) -> Engine | InputError:
     try:
-        await environment.start(Snapshot())
-        await environment.step(action)
-        return await environment.grade(None)
-    finally:
-        await environment.close()
+        return find_engine(choice)
+    except InputError as error:
+        return error
 
 
 def _outcome(grade: Grade) -> str:

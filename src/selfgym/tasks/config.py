@@ -156,8 +156,14 @@ class TasksConfig(Settings):
     """Which entry of a task folder's reward.json is the score. A task index names its own."""
     concurrency: int | None = Field(None, ge=1)
     """The most terminal tasks that run at once."""
+    machine: Literal["auto", "sandbox", "docker", "podman"] = "auto"
+    """Where terminal tasks run. "auto" takes the built-in sandbox where that will do, and else an engine."""
+    pull: bool = True
+    """Whether an image that the engine lacks is pulled. With false, no registry is contacted."""
+    network: Literal["task", "off"] = "task"
+    """Whether a container has the network that its task asks for, or none. Builds always have it."""
     harbor: HarborConfig | None = None
-    """Runs terminal tasks through Harbor, in place of the built-in sandbox."""
+    """Runs terminal tasks through Harbor, in place of selfgym's own machines."""
 
     @field_validator("sources", mode="before")
     @classmethod
@@ -170,4 +176,9 @@ class TasksConfig(Settings):
             raise ValueError('name the tasks, as in sources = ["questions.csv"] or sources = ["builtin"]')
         if self.batches and not self.split:
             raise ValueError('"batches" lists train tasks by id, so it needs a "split" file too')
+        for key in ("machine", "pull", "network") if self.harbor else ():
+            if getattr(self, key) != TasksConfig.model_fields[key].default:
+                raise ValueError(
+                    f'"{key}" has no effect on the machines of [tasks.harbor]. Remove one of them'
+                )
         return self

@@ -1,7 +1,7 @@
 """Gives a terminal task the `Task` interface that a suite needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from selfgym.core.environment import Environment, Form
@@ -13,8 +13,11 @@ from selfgym.tasks.harbor.environment import HarborEnvironment
 from selfgym.tasks.harbor.trial_environment import TrialEnvironment
 from selfgym.tasks.task import Attributes
 from selfgym.tasks.terminal.environment import TerminalEnvironment
+from selfgym.tasks.terminal.images import NeededImage, images_of
+from selfgym.tasks.terminal.placement import Unplayable, place, refusal_by_sandbox
 from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask
+from selfgym.tasks.terminal.workspace import Placement
 
 UNKNOWN_TOKENS = 400  # The size assumed for a task whose folder is not on this machine.
 
@@ -26,6 +29,8 @@ class FolderTask:
     load: Callable[[], TerminalTask]  # Called on first use, since an index may name far more than is played.
     config: TasksConfig
     scoring: Scoring
+    is_built_in: bool = False  # Such a task is known to work in the sandbox.
+    _placement: list[Placement | Unplayable | None] = field(default_factory=list, init=False, repr=False)
 
     @property
     def form(self) -> Form:
@@ -49,13 +54,51 @@ class FolderTask:
             raise InputError(self._contents)
         return self._contents
 
-    def in_sandbox(self) -> "FolderTask":
-        """Return this task as selfgym's own agent would play it in the built-in sandbox."""
-        return replace(self, config=self.config.model_copy(update={"harbor": None}))
+    @property
+    def placement(self) -> Placement | Unplayable | None:
+        """Where the task is played, or None for one of Harbor's machines. This may take a trial build."""
+        if not self._placement:  # In Python 3.11, cached_property would let only one thread work at a time.
+            self._placement.append(self._place())
+        return self._placement[0]
+
+    def _place(self) -> Placement | Unplayable | None:
+        contents, harbor = self._contents, self.config.harbor
+        if isinstance(contents, str):
+            return Unplayable("it cannot be read", contents)
+        if harbor is None:
+            return place(contents, self.config, self.is_built_in)
+        problem = ""
+        if not contents.stages:
+            problem = "is not for Linux. Leave it out"
+        elif contents.config.steps:
+            problem = "has several steps, which only selfgym's own machines play. Remove [tasks.harbor]"
+        elif harbor.environment == "sandbox":
+            return refusal_by_sandbox(contents) or Placement()
+        elif contents.config.environment.mcp_servers and not harbor.agent:
+            problem = "needs MCP servers. Leave it out, or set tasks.harbor.agent"
+        return Unplayable("the bridge cannot play it", f"The task {self.id} {problem}.") if problem else None
+
+    @property
+    def is_in_sandbox(self) -> bool:
+        return self.config.harbor is None and self.placement == Placement()
+
+    def images(self) -> list[NeededImage]:
+        """The images that an engine must have for this task."""
+        return images_of(self.contents(), self.placement) if isinstance(self.placement, Placement) else []
+
+    def without_harbor(self) -> "FolderTask":
+        """Return this task as selfgym's own agent would play it, if Harbor is to play it in the sandbox."""
+        if self.config.harbor is None:
+            return self
+        return replace(self, config=self.config.model_copy(update={"harbor": None, "machine": "sandbox"}))
 
     def digest(self) -> str:
         contents = self.id if isinstance(self._contents, str) else self._contents.digest
         parts = (contents, self.config.max_steps, self.scoring.main_reward_key, self.scoring.binary_threshold)
+        placement = self.placement
+        if isinstance(placement, Placement) and placement.engine:
+            # Scores from the sandbox and from the real image must never meet in one comparison.
+            return digest(repr((parts, "container", placement.allows_network)).encode())
         return digest(repr(parts).encode())
 
     def fingerprint(self) -> str:
@@ -70,28 +113,23 @@ class FolderTask:
         return UNKNOWN_TOKENS if isinstance(self._contents, str) else count_tokens(self._contents.instruction)
 
     def problem(self) -> str | None:
-        if isinstance(self._contents, str):
-            return self._contents
-        if self.config.harbor is None or self.config.harbor.environment == "sandbox":
-            return self._contents.unsupported
-        if self._contents.config.steps or not self._contents.instruction:
-            return f"The task {self.id} has several steps or is not for Linux. Leave it out."
-        if self._contents.config.environment.mcp_servers and not self.config.harbor.agent:
-            return f"The task {self.id} needs MCP servers. Leave it out, or set tasks.harbor.agent."
-        return None
+        return self.placement.message if isinstance(self.placement, Unplayable) else None
 
     def environment(self) -> Environment:
-        if isinstance(self._contents, str):
-            raise InputError(self._contents)
+        if isinstance(self.placement, Unplayable):
+            raise InputError(self.placement.message)
         scoring, harbor = self.scoring, self.config.harbor
         if harbor is None:
-            return TerminalEnvironment(self._contents, self.config.max_steps, scoring)
+            assert self.placement is not None
+            return TerminalEnvironment(self.contents(), self.config.max_steps, scoring, self.placement)
         if harbor.agent:
-            return TrialEnvironment(self._contents, scoring, harbor)
-        return HarborEnvironment(self._contents, self.config.max_steps, scoring, harbor)
+            return TrialEnvironment(self.contents(), scoring, harbor)
+        return HarborEnvironment(self.contents(), self.config.max_steps, scoring, harbor)
 
 
-def folder_task(task: TerminalTask, source: str, config: TasksConfig) -> FolderTask:
+def folder_task(task: TerminalTask, source: str, config: TasksConfig, is_built_in: bool) -> FolderTask:
     own = {name: (value,) if isinstance(value, str) else value for name, value in task.attributes.items()}
     attributes = own | {"source": tuple(dict.fromkeys((source, *own.get("source", ()))))}
-    return FolderTask(task.id, attributes, lambda: task, config, Scoring(main_reward_key=config.reward))
+    return FolderTask(
+        task.id, attributes, lambda: task, config, Scoring(main_reward_key=config.reward), is_built_in
+    )

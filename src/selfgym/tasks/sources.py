@@ -181,12 +181,12 @@ def _unwritten_tasks(loaded: LoadedTasks, name: str, config: TasksConfig, seed: 
     suite = UnwrittenSuite(seed)
 
     def in_run(task_id: str, run: int) -> Task:
-        return folder_task(suite.task(task_id, run), name, config)
+        return folder_task(suite.task(task_id, run), name, config, is_built_in=True)
 
     tasks = suite.first_run()
     loaded.default_ood += [task.id for task in tasks if task.attributes["family"] in OOD_FAMILIES]
     loaded.in_run |= {task.id: partial(in_run, task.id) for task in tasks}
-    return [folder_task(task, name, config) for task in tasks]
+    return [folder_task(task, name, config, is_built_in=True) for task in tasks]
 
 
 def _terminal_tasks(
@@ -205,4 +205,4 @@ def _terminal_tasks(
         tasks = find_tasks(path)
     for task in tasks:
         checked_id(task.id, f"{path or BUILTIN}/{task.name}")
-    return [folder_task(task, name, config) for task in tasks]
+    return [folder_task(task, name, config, is_built_in=path is None) for task in tasks]

@@ -1,10 +1,12 @@
 """A task suite: the tasks that a `[tasks]` table names, split and ready to play."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
@@ -21,7 +23,9 @@ from selfgym.tasks.splits import TaskSplitter
 from selfgym.tasks.task import Task, TaskInfo
 
 if TYPE_CHECKING:
+    from selfgym.tasks.folders import FolderTask
     from selfgym.tasks.generated.supply import FreshTasks
+    from selfgym.tasks.terminal.images import NeededImage
 
 DOMAIN_ATTRIBUTES = ("domain", "family", "category", "source")
 NO_DOMAIN = "unknown"
@@ -47,6 +51,10 @@ def load_tasks(
     if config.batches:
         batches = read_batches(find_path(folder, config.batches), set(splits["train"]), loaded.left_out)
     return TaskSuite(loaded, config, splits, batches, clusters, place)
+
+
+def _terminal_tasks(tasks: Iterable[Task]) -> Iterator["FolderTask"]:
+    return (cast("FolderTask", task) for task in tasks if task.form == "command")
 
 
 class TaskSuite:
@@ -78,6 +86,7 @@ class TaskSuite:
         self.clusters = clusters
         self.splits = {name: tuple(splits[name]) for name in SPLITS}
         played = [self._tasks[task_id] for name in SPLITS for task_id in self.splits[name]]
+        self._place_terminal_tasks([*played, *map(self._tasks.__getitem__, splits["spare"])])
         self._unplayable = [task.id for task in played if task.problem()]
         self.splits["spare"] = self._usable_spare(splits["spare"], has_split_file=bool(config.split))
         spare = [self._tasks[task_id] for task_id in self.splits["spare"]]
@@ -88,16 +97,29 @@ class TaskSuite:
         # None stands for the default grader.
         self.graders = {task.grader for task in played + spare if isinstance(task, Question)}
         self.grades_in_sandbox = any(grader and grader.needs_sandbox for grader in self.graders)
-        self.needs_sandbox = (has_terminal and not config.harbor) or self.grades_in_sandbox
+        in_sandbox = (task.is_in_sandbox for task in _terminal_tasks(played + spare))
+        self.needs_sandbox = (has_terminal and any(in_sandbox)) or self.grades_in_sandbox
         self.fresh = self._fresh_tasks(loaded, config)
         if config.harbor and not has_terminal:
             raise InputError(f"{place}: [tasks.harbor] runs terminal tasks, and there are none. Remove it.")
         self._network_check = None
-        if has_terminal and (config.harbor is None or config.harbor.environment == "sandbox"):
+        if has_terminal:
             from selfgym.tasks.network_check import NetworkCheck
 
             self._network_check = NetworkCheck(played)
             self.notes += tuple(self._network_check.warnings())
+
+    def _place_terminal_tasks(self, tasks: Sequence[Task]) -> None:
+        """Each may take a trial build, so several are placed at once."""
+        if terminal := [task for task in tasks if task.form == "command"]:
+            with ThreadPoolExecutor(os.cpu_count()) as threads:
+                list(threads.map(lambda task: task.problem(), terminal))
+
+    def images(self, with_spare: bool) -> list["NeededImage"]:
+        """The images that an engine must have before these tasks are played."""
+        splits = [ids for name, ids in self.splits.items() if with_spare or name != "spare"]
+        tasks = [self._tasks[task_id] for ids in splits for task_id in ids] if self.has_terminal else []
+        return [image for task in _terminal_tasks(tasks) for image in task.images()]
 
     def _fresh_tasks(self, loaded: LoadedTasks, config: TasksConfig) -> "FreshTasks | None":
         """If all the test tasks come from generators, each run draws as many as it needs."""
@@ -155,7 +177,7 @@ class TaskSuite:
             grader.require_working()
 
     async def require_working_tests(self) -> None:
-        """Raise InputError if tasks need the network and are to run in the built-in sandbox."""
+        """Raise InputError if tests need the network and are to run without it."""
         if self._network_check:
             await self._network_check.require_working_tests(self._place)
 

@@ -1,6 +1,7 @@
 """Plays an episode by starting the user's own program."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 
@@ -11,12 +12,17 @@ from selfgym.agents.outside.launch import Launch, Place
 from selfgym.agents.outside.link import OutsideCalls
 from selfgym.agents.outside.places import Places
 from selfgym.agents.outside.program import ProgramResult
+from selfgym.agents.outside.proxy.calls import AnsweredCall
 from selfgym.agents.outside.setup import AgentSetup
 from selfgym.core.environment import Environment, StepEnvironment
 from selfgym.core.episode import Status
 from selfgym.core.errors import Fault, UnusableReply
 from selfgym.core.snapshot import Snapshot
 from selfgym.tasks.terminal.environment import TerminalEnvironment
+
+# With these words or statuses, the loader or the shell says that a program cannot start.
+_CANNOT_LOAD = re.compile(r"version `\w+_[\d.]+' not found|error while loading shared libraries")
+_CANNOT_START = (126, 127)
 
 
 class OutsideAgent(Agent):
@@ -46,11 +52,12 @@ class OutsideAgent(Agent):
         assert isinstance(environment, StepEnvironment)
         assert isinstance(calls, OutsideCalls)
         if isinstance(environment, TerminalEnvironment):
-            job = TerminalJob(environment, environment.instruction)
-            return await self._play(job, await self.places.in_task(environment, snapshot), snapshot, calls)
+            return await self._play_task(environment, snapshot, calls)
         job_class = GameJob if format_of(environment.briefing).scores_each_step else QuestionJob
         async with self.places.new(snapshot) as place:
-            return await self._play(job_class(environment), place, snapshot, calls)
+            launch = self._launch(place, snapshot, calls)
+            attempt = await self._play(job_class(environment), launch, place, calls)
+            return await _with_home_kept([attempt], launch, calls)
 
     async def reflect(
         self, snapshot: Snapshot, trajectories: str, calls: OutsideCalls
@@ -70,29 +77,44 @@ class OutsideAgent(Agent):
             await place.machine.kill_all()
             return await launch.snapshot_left(), ended.output.decode(errors="replace").strip()
 
-    async def _play(self, job: AgentJob, place: Place, snapshot: Snapshot, calls: OutsideCalls) -> Attempt:
-        launch = Launch(self._setup, self._model_name, place, snapshot, calls, self._setup.config.max_calls)
-        ended = await launch.play(job)
+    def _launch(self, place: Place, snapshot: Snapshot, calls: OutsideCalls) -> Launch:
+        return Launch(self._setup, self._model_name, place, snapshot, calls, self._setup.config.max_calls)
+
+    async def _play_task(
+        self, environment: TerminalEnvironment, snapshot: Snapshot, calls: OutsideCalls
+    ) -> Attempt:
+        """The program starts once for each stage, with the home that the last one left."""
+        place = await self.places.in_task(environment, snapshot)
+        launch = self._launch(place, snapshot, calls)
+        attempts = []
+        while True:
+            attempts.append(
+                await self._play(TerminalJob(environment, environment.instruction), launch, place, calls)
+            )
+            await environment.workspace.machine.require_room(attempts[-1].note.encode())
+            if not await environment.next_stage():
+                return await _with_home_kept(attempts, launch, calls)
+            place = await self.places.in_task(environment, snapshot)
+
+    async def _play(self, job: AgentJob, launch: Launch, place: Place, calls: OutsideCalls) -> Attempt:
+        earlier_calls = len(launch.calls.answered)
+        ended = await launch.play(job, place)
         self._retry_if_overlay_failed(place, ended)
+        cannot_start = ended.status in _CANNOT_START or _CANNOT_LOAD.search(ended.errors)
+        if place.is_in_container and cannot_start and not launch.calls.answered:
+            raise Fault("sandbox", f"The agent's program cannot run in the task's image. {ended.describe()}")
         if place.task_home:  # Its processes stay, since a terminal task's tests may need a server of its own.
             await place.task_home.copy_back()
         else:
             await place.machine.kill_all()
         _check_setup(launch, ended, calls)
         await launch.calls.require_working_server()
-        answered = launch.calls.answered
-        steps = await job.finish(self._reply(job, launch, ended), answered)
-
+        answered = launch.calls.answered[earlier_calls:]
+        steps = await job.finish(self._reply(job, answered, ended), answered)
         notes = [
             ended.describe(),
             launch.calls.declined and f"A request was turned away. {launch.calls.declined}",
         ]
-        if calls.keeps_home:
-            try:
-                calls.left = await launch.snapshot_left()
-            except UnusableReply as error:
-                notes.append(f"Its home was not kept. {error}")
-                calls.warn(f"After some train episodes, the agent's home was not kept. {error}")
         status: Status | None = "timeout" if ended.limit else "crashed" if ended.has_crashed else None
         tool_calls = sum(len(call.tool_calls) for call in answered)
         return Attempt(tuple(steps), tool_calls, " ".join(filter(None, notes)), status=status)
@@ -103,15 +125,32 @@ class OutsideAgent(Agent):
             self.places.has_overlays = False
             raise Fault("sandbox", "The agent could not rename a folder of its home, which is now copied.")
 
-    def _reply(self, job: AgentJob, launch: Launch, ended: ProgramResult) -> str:
+    def _reply(self, job: AgentJob, answered: Sequence[AnsweredCall], ended: ProgramResult) -> str:
         if self._setup.preset is None or self._setup.preset.prints_reply:
             return ended.output.decode(errors="replace")
-        texts = [call.reply.text.partition("[tool call]")[0] for call in launch.calls.answered]
+        texts = [call.reply.text.partition("[tool call]")[0] for call in answered]
         reply_format = format_of(job.environment.briefing)
         answers = [
             text for text in texts if (parsed := reply_format.parse(text)).action and not parsed.is_inferred
         ]
         return (answers or texts or [""])[-1]
+
+
+async def _with_home_kept(attempts: Sequence[Attempt], launch: Launch, calls: OutsideCalls) -> Attempt:
+    """Join the attempts at a task's stages into one, and give the engine the home if it wants that."""
+    notes = [attempt.note for attempt in attempts]
+    if calls.keeps_home:
+        try:
+            calls.left = await launch.snapshot_left()
+        except UnusableReply as error:
+            notes.append(f"Its home was not kept. {error}")
+            calls.warn(f"After some train episodes, the agent's home was not kept. {error}")
+    return Attempt(
+        tuple(step for attempt in attempts for step in attempt.steps),
+        sum(attempt.tool_calls for attempt in attempts),
+        " ".join(filter(None, dict.fromkeys(notes))),
+        status=next((attempt.status for attempt in attempts if attempt.status), None),
+    )
 
 
 def _check_setup(launch: Launch, ended: ProgramResult, calls: OutsideCalls) -> None:

@@ -13,7 +13,8 @@ from selfgym.agents.outside.private import LIBRARIES, survey
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.seeds import digest
-from selfgym.machines.sandbox.layout import SYSTEM_PATH, is_system_path
+from selfgym.machines.sandbox.layout import is_system_path
+from selfgym.machines.system import SYSTEM_PATH
 from selfgym.store.schema import DATABASE
 
 _NOT_CODE = {".git", "__pycache__"}

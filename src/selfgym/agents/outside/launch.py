@@ -8,6 +8,7 @@ from importlib import resources
 
 from selfgym.agents.outside.home import Home, parse_listing
 from selfgym.agents.outside.jobs import AgentJob, GameJob
+from selfgym.agents.outside.lending import with_lent_interpreter
 from selfgym.agents.outside.link import OutsideCalls
 from selfgym.agents.outside.machines import AgentMachine
 from selfgym.agents.outside.program import Program, ProgramResult
@@ -21,6 +22,7 @@ from selfgym.core.snapshot import MAX_FILES, Snapshot, adapter_of, titled
 from selfgym.core.text import as_displayed, clip, well_formed
 from selfgym.machines.files import File
 from selfgym.machines.sandbox import layout
+from selfgym.machines.system import SYSTEM_PATH
 
 DEFAULT_SECONDS = 600
 _DUMMY_KEY = "selfgym-dummy-key"
@@ -40,6 +42,7 @@ class Place:
     seconds: float = DEFAULT_SECONDS
     variables: Mapping[str, str] = field(default_factory=dict)
     task_home: TaskHome | None = None
+    is_in_container: bool = False
     moved: tuple[str, str] | None = None  # A mount, and where other files lie in its stead.
 
 
@@ -62,7 +65,9 @@ class Launch:
         self.calls = ProxiedCalls(engine, max_calls, setup.config.keep_model, adapter_of(snapshot))
         self.proxy = Proxy(self.calls, model_name, setup.censor)
 
-    async def play(self, job: AgentJob) -> ProgramResult:
+    async def play(self, job: AgentJob, place: Place) -> ProgramResult:
+        """Each stage of a terminal task has a place of its own, on the same machine."""
+        self._place, self.calls.limit = place, ""
         task = job.text(self._folder)
         if self._snapshot.text and not self._setup.instructions:
             task = f"{titled(self._snapshot.text)}\n\n# The task\n\n{task}"
@@ -95,6 +100,8 @@ class Launch:
             }
             values |= {"task": clip(text, _LONGEST_ARGUMENT // 4), "task_file": path} if job else {name: path}
             command = [self._filled(word, values) for word in setup.installation.resolved(words)]
+            if place.is_in_container:
+                command = [*with_lent_interpreter(command, setup.installation.search_path)]
             variables = self._variables(address) | {
                 key: self._filled(value, values) for key, value in setup.variables.items()
             }
@@ -116,7 +123,7 @@ class Launch:
             f"{self._folder}/bin",
             self._setup.installation.search_path,
             own["PATH"],
-            layout.SYSTEM_PATH,
+            SYSTEM_PATH,
         ]
         return own | {
             "PATH": ":".join(filter(None, folders)),

@@ -1,4 +1,4 @@
-"""Where an outside agent runs: in a sandbox, or on the host itself."""
+"""Where an outside agent runs: in a sandbox, in a container, or on the host itself."""
 
 import asyncio
 import os
@@ -12,10 +12,9 @@ from pathlib import Path
 from selfgym.machines import supervisor
 from selfgym.machines.extras import AGENT_FOLDER
 from selfgym.machines.files import File, write_file
-from selfgym.machines.runner import in_folder
-from selfgym.machines.sandbox import Sandbox, layout
+from selfgym.machines.runner import Runner, in_folder
 
-# A sandbox has a loopback of its own, so every episode can have the same address.
+# Such a machine has a loopback of its own, so every episode can have the same address.
 _PRIVATE_PORT = 8471
 
 
@@ -46,27 +45,29 @@ class AgentMachine(ABC):
     async def kill_all(self) -> None: ...
 
 
-class SandboxMachine(AgentMachine):
-    folder = AGENT_FOLDER
-    python = layout.PYTHON
+class IsolatedMachine(AgentMachine):
+    """The sandbox, or a task's container."""
 
-    def __init__(self, sandbox: Sandbox, shares_network: bool) -> None:
+    folder = AGENT_FOLDER
+
+    def __init__(self, runner: Runner, python: str, shares_network: bool) -> None:
+        self.python = python
         self.shares_network = shares_network
-        self._container = sandbox.container
+        self._runner = runner
 
     async def listen(self) -> socket.socket:
-        return await self._container.listen(0 if self.shares_network else _PRIVATE_PORT)
+        return await self._runner.listen(0 if self.shares_network else _PRIVATE_PORT)
 
     async def write(self, files: Mapping[str, File]) -> None:
-        await self._container.write_files(files)
+        await self._runner.as_user("").write_files(files)
 
     def start(
         self, command: Sequence[str], streams: Sequence[int], folder: str, variables: Mapping[str, str]
     ) -> "asyncio.Future[int | None]":
-        return self._container.start(in_folder(folder, command), streams, variables).status
+        return self._runner.start(in_folder(folder, command), streams, variables).status
 
     async def kill_all(self) -> None:
-        await self._container.request("clear")
+        await self._runner.request("clear")
 
 
 class HostMachine(AgentMachine):

@@ -10,16 +10,19 @@ from pathlib import Path
 from selfgym.agents.outside.home import Home
 from selfgym.agents.outside.home_folders import HomeFolders, write_home
 from selfgym.agents.outside.launch import Place
-from selfgym.agents.outside.machines import HostMachine, SandboxMachine
+from selfgym.agents.outside.lending import hidden_in_lent_folders, lent_mounts
+from selfgym.agents.outside.machines import HostMachine, IsolatedMachine
 from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.outside.task_home import TaskHome
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.snapshot import MOUNT, MOUNT_NAME, Snapshot, blobs_of
+from selfgym.machines.container.runtime import PYTHON_SCRIPT
 from selfgym.machines.extras import AGENT_FOLDER, Extras
 from selfgym.machines.files import File
-from selfgym.machines.sandbox import Sandbox, require_sandbox
+from selfgym.machines.sandbox import Sandbox, layout, require_sandbox
 from selfgym.machines.sandbox.sharing import reachable
 from selfgym.machines.scratch import scratch_folder
+from selfgym.tasks.terminal.config import is_root
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 
 # An overlay starts at once, but its folders cannot be renamed. So a home that is quick to copy is copied.
@@ -54,6 +57,7 @@ class Places:
                 # A virtual environment uses neither the packages nor the tests of the Python behind it.
                 needless = ("site-packages", "test") if path in installation.pythons else ()
                 self._mounts[str(path)] = await asyncio.to_thread(reachable, path, scratch, needless)
+            self._lent = lent_mounts(installation.mounts, scratch)
         except OSError as error:
             raise InputError(f"{self._setup.place}: mounts: {error}") from None
         # selfgym may be installed in a mounted environment, and its code has the built-in tasks' solutions.
@@ -95,28 +99,52 @@ class Places:
         with self._extras(snapshot, home) as extras:
             uses_overlay = extras.uses_overlay and not copies_home
             async with Sandbox(extras=replace(extras, folder=folder, uses_overlay=uses_overlay)) as sandbox:
-                machine = SandboxMachine(sandbox, extras.network)
+                machine = IsolatedMachine(sandbox.runner, layout.PYTHON, extras.network)
                 await machine.write(self._instructions_in(folder, home))
                 yield Place(machine, home, folder, uses_overlay)
 
     @contextmanager
     def around(self, environment: TerminalEnvironment, snapshot: Snapshot) -> Iterator[None]:
-        """Adds what the agent needs to a terminal task's own sandbox, which must start within this block."""
-        with self._extras(snapshot, self._setup.home_to_play_in(snapshot)) as environment.extras:
+        """Adds what the agent needs to a terminal task's own machine, which must start within this block."""
+        with self._extras(snapshot, self._setup.home_to_play_in(snapshot)) as extras:
+            environment.extras = extras
+            if environment.placement.engine:
+                environment.extras = replace(
+                    extras,
+                    uses_overlay=False,
+                    mounts={**extras.mounts, **self._lent},
+                    hidden_folders=[*extras.hidden_folders, *hidden_in_lent_folders()],
+                )
             yield
 
     async def in_task(self, environment: TerminalEnvironment, snapshot: Snapshot) -> Place:
-        await environment.sandbox.resume()
-        machine, image = (
-            SandboxMachine(environment.sandbox, self._setup.config.network),
-            environment.task.image,
+        """The place for the task's present stage."""
+        workspace, extras, is_in_container = (
+            environment.workspace,
+            environment.extras,
+            bool(environment.placement.engine),
         )
-        home = self._setup.home_to_play_in(snapshot)
-        task_home = TaskHome(environment.sandbox.container, image.variables.get("HOME"))
+        assert extras is not None
+        await workspace.machine.resume()
+        user = environment.stage.agent.user or workspace.user
+        runner = workspace.runner(user)
+        if not is_root(user or None):
+            await workspace.machine.runner.run_checked("chown", "-hR", "--", user, AGENT_FOLDER)
+        home_in_task = await workspace.run('printf %s "$HOME"', None, user)
+        task_home = TaskHome(runner, os.fsdecode(home_in_task.stdout))
         await task_home.link(self._setup.installation.mounts)
-        uses_overlay = environment.extras is not None and environment.extras.uses_overlay
+        machine = IsolatedMachine(runner, layout.PYTHON, extras.network)
+        if is_in_container:
+            machine = IsolatedMachine(runner, PYTHON_SCRIPT, shares_network=False)
         return Place(
-            machine, home, image.folder, uses_overlay, environment.seconds, image.variables, task_home
+            machine,
+            self._setup.home_to_play_in(snapshot),
+            workspace.folder,
+            extras.uses_overlay,
+            environment.seconds,
+            workspace.variables,
+            task_home,
+            is_in_container,
         )
 
     @contextmanager

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from selfgym.machines.extras import AGENT_FOLDER, HOME
 from selfgym.machines.runner import Runner
-from selfgym.machines.sandbox import layout
 
 # The arguments are the task's home, and the names in it that only lead to the agent's mounts.
 _LINK = f"""shopt -s dotglob nullglob; from=$1; shift
@@ -26,15 +25,15 @@ cd {HOME} && mkdir -p "$1" && find . -mindepth 1 -newercc {AGENT_FOLDER}/began -
 
 
 class TaskHome:
-    def __init__(self, container: Runner, folder: str | None) -> None:
-        self._container = container
-        self._folder = folder or layout.VARIABLES["HOME"]
+    def __init__(self, runner: Runner, folder: str) -> None:
+        self._runner = runner
+        self._folder = folder
 
     async def link(self, mounts: Sequence[Path]) -> None:
         within = [mount.relative_to(self._folder) for mount in mounts if Path(self._folder) in mount.parents]
-        await self._container.run_checked(
+        await self._runner.run_checked(
             "bash", "-c", _LINK, "bash", self._folder, *(path.parts[0] for path in within)
         )
 
     async def copy_back(self) -> None:
-        await self._container.run_checked("bash", "-c", _UNLINK, "bash", self._folder)
+        await self._runner.run_checked("bash", "-c", _UNLINK, "bash", self._folder)

@@ -23,6 +23,7 @@ class Progress:
     def __init__(self) -> None:
         self.budget = BudgetTracker(Budget())
         self.command = ""  # The shell command that started the run, if one did.
+        self.preparing = ""  # What takes the time before the run starts, if that is known.
         self.started: float | None = None
         # These count episodes.
         self.planned = 0
@@ -73,6 +74,9 @@ class Progress:
             return None
         seconds_each = (time.monotonic() - self.started) / finished_now
         return seconds_each * max(0, self.planned - self.finished)
+
+    def note_preparing(self, line: str) -> None:
+        self.preparing = line
 
     def note_test(self, key: Hashable, is_open: bool, progress: float) -> None:
         self.tests = {**self.tests, key: (is_open, progress)}  # Another thread may be reading the old one.

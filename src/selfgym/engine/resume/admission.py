@@ -165,6 +165,10 @@ def _another_experiment(store: Store, changes: Sequence[str]) -> InputError:
     ]
     if any(change.startswith(("judge", "tasks.graders")) or " changed, " in change for change in changes):
         lines.append("To grade the stored replies by another grader, judge or answer, use `selfgym regrade`.")
+    if any("changed, or in another split" in change for change in changes):
+        lines.append(
+            "A terminal task also changes if tasks.machine or tasks.network gives it another machine."
+        )
     if store.get("decide"):
         lines.append("Under [decide], raise decide.max_runs and not runs.")
     return InputError("\n".join(lines))

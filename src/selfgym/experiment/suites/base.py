@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from selfgym.agents.formats import format_of
 from selfgym.core.environment import Briefing, Environment
@@ -12,6 +12,9 @@ from selfgym.core.text import count_tokens
 from selfgym.experiment.suites.ideal_player import IdealPlayer
 from selfgym.experiment.suites.moment import Moment
 from selfgym.models.config import ModelConfig
+
+if TYPE_CHECKING:
+    from selfgym.tasks.terminal.images import NeededImage
 
 # A game plays these views in its forgiving mode, and all others in its strict mode.
 EXPLORE_VIEWS = ("train", "rollout", "lenient")
@@ -126,6 +129,10 @@ class Suite(ABC):
 
     def require_graders(self) -> None:
         """Checks that this machine has the libraries that grading needs."""
+
+    def images(self, with_spare: bool) -> Sequence["NeededImage"]:
+        """The images that its containers need. Only a gate plays the spare tasks."""
+        return ()
 
     async def require_working_tests(self) -> None:
         """Checks that the tasks can be graded here, which may take a while."""

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 from itertools import zip_longest
+from typing import TYPE_CHECKING
 
 from selfgym.agents.formats import FORMATS
 from selfgym.agents.harbor_config import check_agent
@@ -21,6 +22,9 @@ from selfgym.tasks.questions.question import Question
 from selfgym.tasks.splits import TaskSplitter
 from selfgym.tasks.suite import load_tasks
 from selfgym.tasks.terminal.base import BaseTerminalEnvironment
+
+if TYPE_CHECKING:
+    from selfgym.tasks.terminal.images import NeededImage
 
 # An estimate without a pilot assumes these lengths.
 _TERMINAL_STEPS = 8
@@ -47,7 +51,9 @@ class TaskSetSuite(Suite):
             config, loaded.folder, self._seed, loaded.place, loaded.default_sizes, splitter
         )
         self.name = self.tasks.name
-        self.is_benchmark = self.tasks.has_terminal and bool(config.index or config.harbor)
+        self.is_benchmark = self.tasks.has_terminal and bool(
+            config.index or config.harbor or self.images(False)
+        )
         has_whole_replies = any(grader and grader.briefing.form == "whole" for grader in self.tasks.graders)
         self.has_short_answers = not (self.tasks.has_terminal or has_whole_replies)
         self.notes = self.tasks.notes
@@ -133,6 +139,9 @@ class TaskSetSuite(Suite):
 
     def require_graders(self) -> None:
         self.tasks.require_graders()
+
+    def images(self, with_spare: bool) -> Sequence["NeededImage"]:
+        return self.tasks.images(with_spare)
 
     async def require_working_tests(self) -> None:
         await self.tasks.require_working_tests()

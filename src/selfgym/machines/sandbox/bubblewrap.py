@@ -3,16 +3,19 @@
 import asyncio
 import os
 import shutil
+import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager, closing
 from functools import cache
 from pathlib import Path
 
 from selfgym.core.errors import Fault, InputError
-from selfgym.machines.runner import Limits, Runner
+from selfgym.machines.pipes import OutputPipe
+from selfgym.machines.runner import Limits, ProcessLimits, Runner
 from selfgym.machines.sandbox import layout
+from selfgym.machines.system import BASH, SYSTEM_PATH
 
 NOBODY = 65534
 START_INIT = ("--chdir", "/", layout.PYTHON, "-I", "-S", layout.INIT)
@@ -25,10 +28,10 @@ def program() -> str:
     found = shutil.which("bwrap")
     needed = {
         "bubblewrap": found,
-        "bash": layout.BASH,
+        "bash": BASH,
         "python3": layout.PYTHON,
-        "tar": shutil.which("tar", path=layout.SYSTEM_PATH),
-        "findutils": shutil.which("find", path=layout.SYSTEM_PATH),
+        "tar": shutil.which("tar", path=SYSTEM_PATH),
+        "findutils": shutil.which("find", path=SYSTEM_PATH),
     }
     absent = " ".join(package for package, path in needed.items() if not (path and os.path.exists(path)))
     if absent or not found:
@@ -53,31 +56,43 @@ def no_namespaces_option() -> list[str]:
 
 
 @asynccontextmanager
+async def open_runner(launch: Callable[[int, int], object], limits: Limits | None) -> AsyncIterator[Runner]:
+    """Wait until init.py answers. `launch` starts it, with descriptors for its standard input and error."""
+    ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    each = ProcessLimits(limits.memory, limits.processes, limits.file_size) if limits else ProcessLimits()
+    with closing(OutputPipe(2_000)) as errors, closing(Runner(ours, errors, each)) as runner:
+        with theirs:
+            launch(theirs.fileno(), errors.write_end)
+        await runner.request("ping")
+        yield runner
+
+
+@asynccontextmanager
 async def open_container(arguments: Sequence[str], limits: Limits | None) -> AsyncIterator[Runner]:
     """Start a container directly on the host. Once it has closed, none of its processes is left."""
-    process = None
+    started: list[subprocess.Popen[bytes]] = []
     try:
-        with closing(Runner(limits)) as container:
-            process = _spawn(container, arguments)
-            await container.ready()
-            yield container
+        async with open_runner(
+            lambda *streams: started.append(_spawn(arguments, *streams)), limits
+        ) as runner:
+            yield runner
     except OSError as error:
         raise Fault("sandbox", str(error)) from error
     finally:
-        if process:
+        for process in started:
             await _wait_or_kill(process)
 
 
-def _spawn(container: Runner, arguments: Sequence[str]) -> "subprocess.Popen[bytes]":
+def _spawn(arguments: Sequence[str], control: int, errors: int) -> "subprocess.Popen[bytes]":
     # Never run as root, who is exempt from the limit on processes and owns the devices and system files.
     user = NOBODY if os.geteuid() == 0 else None
     with (Path(__file__).parents[1] / "init.py").open("rb") as init:
         run_init = ["--file", str(init.fileno()), layout.INIT, "--remount-ro", "/dev", *START_INIT]
         return subprocess.Popen(
             [program(), *arguments, *run_init],
-            stdin=container.child_socket.fileno(),
+            stdin=control,
             stdout=subprocess.DEVNULL,
-            stderr=container.errors.write_end,
+            stderr=errors,
             pass_fds=[init.fileno()],
             env={},
             cwd="/",

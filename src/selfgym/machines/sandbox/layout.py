@@ -11,14 +11,14 @@ from functools import cache
 from pathlib import Path
 
 from selfgym.machines.files import File
+from selfgym.machines.system import USUAL_PATH
 
-BASH = "/bin/bash"
 PYTHON = "/usr/bin/python3"
 INIT = "/dev/.init"
 BWRAP = "/dev/.bwrap"
-SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
+STAND_INS = "/usr/local/lib/stand-ins"  # It is read-only, and has the command `python`.
 VARIABLES: Mapping[str, str] = {
-    "PATH": f"/usr/local/sbin:/usr/local/bin:{SYSTEM_PATH}",
+    "PATH": f"{USUAL_PATH}:{STAND_INS}",
     "HOME": "/root",
     "LANG": "C.UTF-8",
     "TAR_OPTIONS": "--no-same-owner",  # Root is the only user.
@@ -70,7 +70,7 @@ def outer_container(size_option: list[str]) -> list[str]:
     for path in system:
         arguments += _mirror(path, follow_link=path.startswith("/etc"))
     arguments += _system_in_root()
-    for folder in _private_folders_within([*system, *(f"/{name}" for name in _SYSTEM_IN_ROOT)]):
+    for folder in private_system_folders([*system, *(f"/{name}" for name in _SYSTEM_IN_ROOT)]):
         arguments += ["--tmpfs", folder, "--remount-ro", folder]
     return [*arguments, "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/root"]
 
@@ -79,7 +79,6 @@ def support_for_inner_containers(size_option: list[str]) -> list[str]:
     """Return the further arguments that the outer container needs to hold the agent's and the verifier's."""
     folders = [f"{AGENT_ROOT}/{name}" for name in (*_EMPTY_FOLDERS, *AGENT_LOGS, "logs/verifier")]
     folders += [f"/store{path}" for path in (*_WRITABLE_SYSTEM, "/usr/local/bin", "/usr/local/sbin")]
-    folders += [f"{VERIFIER_ROOT}/{name}" for name in ("logs/verifier", ".tmp")]
     folders += _WRITABLE_MOUNT_POINTS
     folders += [f"/fixed{path}" for path in FIXED_FOLDERS]
     arguments = [*size_option, "--tmpfs", VERIFIER_ROOT, *_capabilities("SETFCAP", "NET_ADMIN")]
@@ -151,7 +150,7 @@ def _mounted_from_etc() -> tuple[str, ...]:
     return tuple(sorted(str(path) for path in found if path.exists()))
 
 
-def _private_folders_within(system: Iterable[str]) -> list[str]:
+def private_system_folders(system: Iterable[str]) -> list[str]:
     """Return those of the home, working and hidden folders that the system's mounts would expose."""
     mounted = [path for path in system if not os.path.islink(path)]
     private = _hidden | {Path(os.path.realpath(os.path.expanduser("~")))}

@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, closing
 from functools import cache
-from typing import Self
 
 from selfgym.core.errors import Fault, InputError
-from selfgym.machines.extras import FIRST_HOME, HOME_CHANGES, Extras
+from selfgym.machines.extras import Extras
 from selfgym.machines.files import File
+from selfgym.machines.machine import Machine
 from selfgym.machines.pipes import Completed
 from selfgym.machines.runner import Limits, Runner
-from selfgym.machines.sandbox import bubblewrap, layout
+from selfgym.machines.sandbox import bubblewrap, extra_layout, layout
+from selfgym.machines.sandbox.extra_layout import FIRST_HOME, HOME_CHANGES
+from selfgym.machines.system import SYSTEM_PATH
 
+_PYTHON = File(f'#!/bin/sh\nexec {layout.PYTHON} "$@"\n'.encode(), executable=True)
 MAX_SHARED_ENTRIES = 100  # Each is a mount in the verifier's container.
 # This lists the oldest entries in the agent's root folder, and then its log folders. For each it prints two
 # fields that end in NUL: the name, and the target if it is a link.
@@ -23,81 +25,61 @@ find . -mindepth 1 -maxdepth 1 ! -lname '{"?" * 500}*' -printf '%T@ %f/%l\0' |
 for name in {" ".join(layout.AGENT_LOGS)}; do [ ! -d "$name" ] || printf '%s\0\0' "$name"; done"""
 
 
-class Sandbox:
-    """A small machine with no network, whose files live in memory and end with it.
-
-    The agent works in `container`. The verifier gets a container of its own, from which it sees the agent's
-    files, processes and servers. Nothing in the agent's container can reach into the verifier's.
-    """
-
-    container: Runner
+class Sandbox(Machine):
+    """It has no network, and its files live in memory. The agent and the tests each get a container."""
 
     def __init__(self, limits: Limits | None = None, extras: Extras | None = None) -> None:
-        self.limits = limits or Limits()
+        super().__init__(limits or Limits())
         self._extras = extras
-        self._stack = AsyncExitStack()
-
-    async def __aenter__(self) -> Self:
-        try:
-            await self.start()
-        except BaseException:
-            await self.close()
-            raise
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
 
     async def start(self) -> None:
         size, extras = bubblewrap.size_option(self.limits.storage), self._extras
         arguments = [*layout.outer_container(size), *layout.support_for_inner_containers(size)]
         arguments += ["--ro-bind", bubblewrap.program(), layout.BWRAP]
         files = layout.etc_files("/store/etc") | layout.etc_files("/fixed/etc")
+        files[f"/fixed{layout.STAND_INS}/python"] = _PYTHON
         inner_arguments = layout.agent_container()
         if extras:
-            arguments += extras.outer_arguments(bubblewrap.size_option(extras.home_bytes))
-            inner_arguments += extras.inner_arguments()
-            files |= extras.outer_files()
+            arguments += extra_layout.outer_arguments(extras, bubblewrap.size_option(extras.home_bytes))
+            inner_arguments += extra_layout.inner_arguments(extras)
+            files |= extra_layout.outer_files(extras)
         self._outer = await self._stack.enter_async_context(bubblewrap.open_container(arguments, None))
         await self._outer.write_files(files)
         if extras and not extras.uses_overlay:
             await self._outer.run_checked("cp", "-a", "--no-preserve=links", f"{FIRST_HOME}/.", HOME_CHANGES)
-        self.container = await self._open_inner(inner_arguments)
+        self.runner = await self._open_inner(inner_arguments)
         await self._outer.request("limit_memory", "containers", str(self.limits.memory))
 
-    async def memory_kills(self) -> int:
-        """Return how many processes have been killed to keep within the memory limit."""
-        return await self._outer.request("count_memory_kills")
-
-    async def pause(self) -> None:
-        """Stop every process, once those that are busy have had a moment to go idle."""
-        await self._outer.request("pause")
-
-    async def resume(self) -> None:
-        await self._outer.request("resume")
-
-    async def verifier_container(self, files: Mapping[str, File]) -> Runner:
-        """Open the verifier's container. The `files`, /logs/verifier and /.tmp exist only there."""
+    async def verifier(self, files: Mapping[str, File]) -> Runner:
+        """The `files`, /logs/verifier and /.tmp exist only in the tests' container."""
         await self.pause()  # Nothing may move while the container is built.
         listing = await self._outer.run_checked("bash", "-c", _LIST_AGENT_ROOT)
         fields = listing.decode(errors="surrogateescape").split("\0")[:-1]
         entries = zip(fields[0::2], fields[1::2], strict=True)
         shared = {name: target for name, target in entries if name not in layout.NOT_SHARED}
-        await self._outer.write_files({layout.VERIFIER_ROOT + path: file for path, file in files.items()})
-        container = await self._open_inner(layout.verifier_container(shared))
+        root = layout.VERIFIER_ROOT
+        await self._outer.empty_folders(root, f"{root}/logs/verifier", f"{root}/.tmp")
+        await self._outer.write_files({root + path: file for path, file in files.items()})
+        runner = await self._open_inner(layout.verifier_container(shared))
         await self.resume()
-        return container
+        return runner
 
-    async def close(self) -> None:
-        await self._stack.aclose()
+    def verifier_variables(self, variables: Mapping[str, str]) -> Mapping[str, str]:
+        """The system's tools come first, whatever the agent has put on the PATH or in its home."""
+        path = f"{SYSTEM_PATH}:{layout.STAND_INS}:{variables['PATH']}"
+        return {**variables, "PYTHONNOUSERSITE": "1", "TMPDIR": "/.tmp", "PATH": path}
+
+    @property
+    def _first_process(self) -> Runner:
+        return self._outer
 
     async def _open_inner(self, arguments: Sequence[str]) -> Runner:
-        container = self._stack.enter_context(closing(Runner(self.limits)))
         command = [layout.BWRAP, *arguments, *bubblewrap.no_namespaces_option(), *bubblewrap.START_INIT]
-        errors = container.errors.write_end
-        self._outer.start(command, (container.child_socket.fileno(), errors, errors), {})
-        await container.ready()
-        return container
+
+        def launch(control: int, errors: int) -> None:
+            self._outer.start(command, (control, errors, errors), {})
+
+        return await self._stack.enter_async_context(bubblewrap.open_runner(launch, self.limits))
 
 
 async def run_once(
@@ -116,7 +98,7 @@ async def run_once(
     size = bubblewrap.size_option(limits.storage)
     arguments = [*layout.outer_container(size), *size, "--tmpfs", "/dev/shm", *mounts]
     arguments += bubblewrap.no_namespaces_option()
-    variables = {**layout.VARIABLES, "PATH": f"{layout.SYSTEM_PATH}:/harness/tools"}
+    variables = {**layout.VARIABLES, "PATH": f"{SYSTEM_PATH}:/harness/tools"}
     async with bubblewrap.open_container(arguments, limits) as container:
         await container.request("limit_memory", "commands", str(limits.memory))
         harness = {f"/harness/{path}": File(data, executable=True) for path, data in files.items()}
@@ -135,7 +117,7 @@ def require_sandbox() -> None:
 def _try_sandbox(program: str) -> None:
     async def attempt() -> None:
         async with Sandbox() as sandbox:
-            await sandbox.container.run_checked("true")
+            await sandbox.runner.run_checked("true")
 
     try:
         with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.

@@ -17,7 +17,7 @@ from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.config import HarborConfig
 from selfgym.tasks.harbor import MIN_SECRET_LENGTH, environment_fields, require_harbor
 from selfgym.tasks.terminal.base import MAX_VERIFIER_OUTPUT
-from selfgym.tasks.terminal.reward import Scoring
+from selfgym.tasks.terminal.reward import Scoring, Verdict, read_verdict
 from selfgym.tasks.terminal.task import TerminalTask
 
 _MAX_TRAJECTORY_BYTES = 200_000_000
@@ -120,5 +120,7 @@ def grade_of(result: dict[str, Any], scoring: Scoring, *, may_retry: bool) -> Gr
     if kind and kind not in _AGENTS_OWN:
         raise Fault("sandbox" if may_retry else "provider", said)
     rewards = (result.get("verifier_result") or {}).get("rewards")
-    grade = scoring.of_file("reward.json", json.dumps(rewards)) if rewards else Grade(None, note="No reward.")
+    grade = scoring.grade(
+        read_verdict("reward.json", json.dumps(rewards)) if rewards else Verdict(None, "No reward.")
+    )
     return replace(grade, note=grade.note or (said if kind else ""), timed_out=kind == "AgentTimeoutError")

@@ -1,4 +1,4 @@
-"""The rules, steps and time limit of a terminal task, which the built-in sandbox and Harbor share."""
+"""The rules, steps and time limit of a terminal task, which selfgym's own machines and Harbor share."""
 
 import time
 from abc import abstractmethod
@@ -32,6 +32,7 @@ MAX_VERIFIER_OUTPUT = 4_000
 DEFAULT_SECONDS = 3_600  # This applies if a task sets no time limit.
 LEAST_COMMAND_SECONDS = 120
 TOOLS = "/harness/tools"
+_NEXT_STAGE = "That part is over. Here is the next, on the same machine and in a new shell.\n\n"
 _RANDOM_COMMANDS = ("ls", "pwd", "true", END)
 
 
@@ -44,17 +45,27 @@ class BaseTerminalEnvironment(StepEnvironment):
         self.task = task
         self.max_steps = max_steps
         self.scoring = scoring or Scoring()
-        self.seconds = task.config.agent.timeout_sec or DEFAULT_SECONDS
         self.notes: list[str] = []
+        self._has_timed_out = False
+        self.begin_stage(0)
+
+    def begin_stage(self, number: int) -> None:
+        """Each stage has its own instruction, and its own limits on steps and time."""
+        self.stage_number, self.stage = number, self.task.stages[number]
+        self.seconds = self.stage.agent.timeout_sec or DEFAULT_SECONDS
         self._seconds_used = 0.0
         self._steps = 0
-        skills = task.config.environment.skills_dir
+        skills = self.task.config.environment.skills_dir
         hint = f"Each folder in {skills} has a SKILL.md that may help. " if skills else ""
-        self.instruction = f"{task.instruction}\n\n{hint}".strip()
+        self.instruction = f"{self.stage.instruction}\n\n{hint}".strip()
         self._observation = (
-            f"{task.instruction}\n\n{hint}"
-            f"You may send up to {max_steps} blocks of commands, which may run for {self.seconds:g} s in all."
+            f"{_NEXT_STAGE if number else ''}{self.stage.instruction}\n\n{hint}You may send up to "
+            f"{self.max_steps} blocks of commands, which may run for {self.seconds:g} s in all."
         )
+
+    async def next_stage(self) -> bool:
+        """Tests this stage and begins the next. Returns False if the episode is over instead."""
+        return False
 
     async def start(self, snapshot: Snapshot) -> None:
         # The kernel stamps files with a coarse clock that can lag behind this one.
@@ -82,35 +93,42 @@ class BaseTerminalEnvironment(StepEnvironment):
     def scripted(self, player: str, rng: Rng) -> str:
         if player != "reference":
             return rng.choice(_RANDOM_COMMANDS)
-        return self._solution_command() if self.task.has_solution and not self._steps else END
+        return self._solution_command() if "solve.sh" in self.stage.solution and not self._steps else END
 
     async def step(self, action: str | None) -> Outcome:
         if action == END:
-            return Outcome(None, terminated=True)
+            return Outcome(None, terminated=not await self.next_stage())
         self._steps += 1
         legal = action is not None and len(action) <= MAX_COMMAND
         if action is None or not legal:
             self._observation = "Nothing was run. The block was too long." if action else "Nothing was run."
         elif not await self._run(action):
             self.notes.append("The agent's machine stopped taking commands.")
-            return Outcome(None, terminated=True)
-        is_last = self._steps >= self.max_steps or self._seconds_used >= self.seconds
+            return Outcome(None, terminated=not await self.next_stage())
+        is_out_of_time = self._seconds_used >= self.seconds
+        self._has_timed_out |= is_out_of_time
+        if self._steps < self.max_steps and not is_out_of_time:
+            return Outcome(None, "", legal)
         # No observation follows the last step, so its output is given as feedback instead.
-        return Outcome(None, self._observation if is_last else "", legal, truncated=is_last)
+        output = self._observation
+        return Outcome(None, output, legal, truncated=not await self.next_stage())
 
     def graded(self, grade: Grade, output: str) -> Grade:
         """The grade with the tests' output, the episode's notes, and whether the agent's time ran out."""
-        note = " ".join(filter(None, [grade.note, *self.notes]))
-        timed_out = self._seconds_used >= self.seconds
+        note = " ".join(filter(None, [grade.note, *dict.fromkeys(self.notes)]))
         return replace(
-            grade, output=output[-MAX_VERIFIER_OUTPUT:], note=clip(note, 4_000), timed_out=timed_out
+            grade, output=output[-MAX_VERIFIER_OUTPUT:], note=clip(note, 4_000), timed_out=self._has_timed_out
         )
 
     async def _run(self, command: str) -> bool:
         """Runs a block and makes its output the next observation. Returns False if the machine is broken."""
         left = self.seconds - self._seconds_used
         began = time.monotonic()
-        if command.startswith("solve ") and self.task.has_solution and command == self._solution_command():
+        if (
+            command.startswith("solve ")
+            and "solve.sh" in self.stage.solution
+            and command == self._solution_command()
+        ):
             limit = left
             done = await self.solve(limit)
         else:

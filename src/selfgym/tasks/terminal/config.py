@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
@@ -21,6 +21,7 @@ def _check_variables(variables: dict[str, str]) -> dict[str, str]:
 
 
 Seconds = Annotated[float, Field(gt=0)]
+Megabytes = Annotated[int, Field(gt=0, lt=10**9)]
 Variables = Annotated[dict[str, str], AfterValidator(_check_variables)]
 
 
@@ -28,13 +29,21 @@ class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True, defer_build=True)
 
 
+Table = TypeVar("Table", bound=_Table)
+
+
+def overlaid(table: Table, over: Table, **others: object) -> Table:
+    """Return the table with the keys that `over` sets, and with the `others`."""
+    return table.model_copy(update={key: getattr(over, key) for key in over.model_fields_set} | others)
+
+
 class TaskTable(_Table):
     name: str = ""
 
 
 class _NetworkTable(_Table):
-    # It only prompts a warning, so any value is let through, and it does not tell two tasks apart.
-    network_mode: Any = Field(default=None, repr=False)
+    # It does not tell two tasks apart.
+    network_mode: Literal["public", "no-network", "allowlist"] | None = Field(default=None, repr=False)
 
 
 class AgentTable(_NetworkTable):
@@ -47,7 +56,7 @@ class VerifierTable(_NetworkTable):
     env: Variables = {}
     user: str | None = None
     environment_mode: str | None = None
-    # These are checked only if the built-in sandbox is to run them. Otherwise they are Harbor's concern.
+    # These are checked only if the tests run on a machine of their own.
     environment: dict[str, Any] | None = None
     collect: list[Any] = []
 
@@ -80,37 +89,45 @@ class Healthcheck(_Table):
     retries: int = 3
 
 
-class Machine(_NetworkTable):
-    allow_internet: Any = Field(default=None, repr=False)  # Older files have this, not network_mode.
+class MachineTable(_NetworkTable):
+    allow_internet: bool | None = Field(default=None, repr=False)  # Older files have this, not network_mode.
     build_timeout_sec: Seconds = 600
     docker_image: str | None = None
     os: str = "linux"
     workdir: str | None = None
     skills_dir: str | None = None
     env: Variables = {}
-    memory_mb: Annotated[int, Field(gt=0, lt=10**9)] | None = None
-    memory: int | None = None  # Older files give a size such as "2G" here. It is converted to MB.
+    cpus: Annotated[float, Field(gt=0)] | None = None
+    memory_mb: Megabytes | None = None
+    storage_mb: Megabytes | None = None
+    # Older files give sizes such as "2G" in these two. They are converted to MB.
+    memory: int | None = None
+    storage: int | None = None
     gpus: int | None = None
     tpu: dict[str, Any] | None = None
     mcp_servers: list[Any] = []
     healthcheck: Healthcheck | None = None
 
-    @field_validator("memory", mode="before")
+    @field_validator("memory", "storage", mode="before")
     @classmethod
     def _megabytes(cls, size: object) -> int:
         if not (match := _SIZE.fullmatch(str(size).strip().upper())):
             raise ValueError('write a size such as "2G" or "512M"')
         return int(float(match[1]) * {"K": 1 / 1024, "M": 1, "G": 1024}[match[2]])
 
-    def needs(self) -> Iterator[str]:
-        """Name what this table asks for that the built-in sandbox lacks."""
-        if self.gpus or self.tpu:
-            yield "a GPU or TPU"
-        if self.os.lower() != "linux":
-            yield f"the operating system {self.os}"
-        if self.mcp_servers:
-            yield "MCP servers"
-        yield from _required_host_variables(self.env)
+    @property
+    def network(self) -> str:
+        """As in Harbor, a machine has the network unless its table says otherwise."""
+        return self.network_mode or ("no-network" if self.allow_internet is False else "public")
+
+
+class StepTable(_Table):
+    name: str
+    agent: AgentTable = Field(default_factory=AgentTable)
+    verifier: VerifierTable = Field(default_factory=VerifierTable)
+    min_reward: float | dict[str, float] = {}
+    healthcheck: Healthcheck | None = None
+    artifacts: list[Any] = []
 
 
 class TaskConfig(_Table):
@@ -119,21 +136,13 @@ class TaskConfig(_Table):
     agent: AgentTable = Field(default_factory=AgentTable)
     verifier: VerifierTable = Field(default_factory=VerifierTable)
     solution: SolutionTable = Field(default_factory=SolutionTable)
-    environment: Machine = Field(default_factory=Machine)
-    steps: list[Any] = []
+    environment: MachineTable = Field(default_factory=MachineTable)
+    steps: list[StepTable] = []
+    multi_step_reward_strategy: Literal["mean", "final"] = "mean"
     artifacts: list[Any] = []
 
-    def needs(self) -> Iterator[str]:
-        """What the file asks for that the built-in sandbox lacks."""
-        yield from self.environment.needs()
-        if self.steps:
-            yield "several steps"
-        if not (is_root(self.agent.user) and is_root(self.verifier.user)):
-            yield "a user other than root"
-        yield from _required_host_variables(self.verifier.env)
 
-
-def _required_host_variables(variables: Mapping[str, str]) -> Iterator[str]:
+def required_host_variables(variables: Mapping[str, str]) -> Iterator[str]:
     for value in variables.values():
         match = _HOST_VARIABLE.fullmatch(value)
         if match and match[2] is None:
@@ -145,7 +154,7 @@ def is_root(user: str | None) -> bool:
 
 
 def with_defaults(variables: Mapping[str, str]) -> dict[str, str]:
-    """Replaces `${NAME:-default}` with its default, since the sandbox takes no variable from the host."""
+    """Replaces `${NAME:-default}` with its default, since a machine takes no variable from the host."""
     return {
         name: (match[2] or "") if (match := _HOST_VARIABLE.fullmatch(value)) else value
         for name, value in variables.items()

@@ -72,10 +72,10 @@ def parse(text: str, place: str) -> list[Instruction]:
                 f"{place}, line {number}: {line.strip()[:60]!r} is not a whole Dockerfile instruction. "
                 "If it continues the line above, end that line with a backslash."
             )
-        flags = {}
+        flags: dict[str, str] = {}
         start = 0
         while flag := _FLAG.match(rest, start):
-            flags[flag[1]] = flag[2] or ""
+            flags[flag[1]] = ",".join(filter(None, [flags.get(flag[1]), flag[2]]))  # --mount may be repeated.
             start = flag.end()
         rest = rest[start:].strip()
         markers = _QUOTED_OR_HEREDOC.finditer(rest) if keyword in ("RUN", "COPY", "ADD") else ()
@@ -122,6 +122,12 @@ def _heredoc(marker: re.Match[str], lines: Iterator[tuple[int, str]], place: str
 def split(text: str) -> list[str]:
     """The words, still with their quotes."""
     return _WORD.findall(text)
+
+
+def assignments(text: str, variables: Mapping[str, str]) -> dict[str, str]:
+    """Reads words of the form NAME=value."""
+    words = (word.partition("=") for word in split(text))
+    return {name: expand(value, variables) for name, equals, value in words if equals and name}
 
 
 def expand(word: str, variables: Mapping[str, str]) -> str:

@@ -2,13 +2,58 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from selfgym.core.environment import MAX_REWARD, Grade, is_usable_reward
 from selfgym.core.settings import Settings
+
+_BEYOND_LIMIT = f"The tests gave a reward beyond the limit of ±{MAX_REWARD:g}."
+
+
+class Verdict(Struct, frozen=True):
+    """What one run of the tests has come to."""
+
+    rewards: Mapping[str, float] | None
+    note: str = ""  # This says why there are no rewards.
+    output: str = ""
+
+    def reaches(self, least: Mapping[str, float]) -> bool:
+        rewards = self.rewards
+        return rewards is not None and all(
+            rewards.get(key, -math.inf) >= value for key, value in least.items()
+        )
+
+
+def read_verdict(name: str, text: str) -> Verdict:
+    """Read the text of the file `name`, which is reward.json or reward.txt, or "" if there is neither."""
+    if not name:
+        return Verdict(None, "The tests wrote no reward file.")
+    if not text.strip():
+        return Verdict(None, f"The tests left {name} empty.")
+    try:
+        rewards = json.loads(text) if name.endswith(".json") else {"reward": float(text)}
+    except (ValueError, RecursionError):
+        rewards = None
+    if not isinstance(rewards, dict) or not all(map(_is_number, rewards.values())):
+        return Verdict(None, f"The tests wrote no usable reward to {name}: {text.strip()[:80]!r}.")
+    return Verdict(rewards)
+
+
+def combined(verdicts: Sequence[Verdict], strategy: str) -> Verdict:
+    """The verdict of a task, from those of its stages. Only the last of them can lack rewards."""
+    last = verdicts[-1]
+    if len(verdicts) == 1 or strategy == "final" or last.rewards is None:
+        return last
+    rewards = [verdict.rewards or {} for verdict in verdicts]
+    if not all(is_usable_reward(value) for each in rewards for value in each.values()):
+        return replace(last, rewards=None, note=_BEYOND_LIMIT)
+    keys = dict.fromkeys(key for each in rewards for key in each)
+    return replace(last, rewards={key: fmean(each.get(key, 0) for each in rewards) for key in keys})
 
 
 class Scoring(Settings):
@@ -22,16 +67,9 @@ class Scoring(Settings):
     def binary_threshold(self) -> float | None:
         return self.success_threshold if self.score_transform == "binary_threshold" else None
 
-    def of_file(self, name: str, text: str) -> Grade:
-        """The grade for the text of the file `name`, which is reward.json or reward.txt."""
-        if not text.strip():
-            return Grade(None, note=f"The tests left {name} empty.")
-        try:
-            rewards = json.loads(text) if name.endswith(".json") else {"reward": float(text)}
-        except (ValueError, RecursionError):
-            rewards = None
-        if not isinstance(rewards, dict) or not all(map(_is_number, rewards.values())):
-            return Grade(None, note=f"The tests wrote no usable reward to {name}: {text.strip()[:80]!r}.")
+    def grade(self, verdict: Verdict) -> Grade:
+        if (rewards := verdict.rewards) is None:
+            return Grade(None, note=verdict.note)
         grade, share = self._of_rewards(rewards), rewards.get("checks_passed", -1)
         return replace(grade, checks_passed=float(share)) if 0 <= share <= 1 else grade
 
@@ -50,7 +88,7 @@ class Scoring(Settings):
         if self.binary_threshold is not None:
             return Grade(float(reward >= self.binary_threshold))
         if not is_usable_reward(reward):
-            return Grade(None, note=f"The tests gave a reward beyond the limit of ±{MAX_REWARD:g}.")
+            return Grade(None, note=_BEYOND_LIMIT)
         return Grade(float(reward))
 
 

@@ -7,59 +7,57 @@ import io
 import posixpath
 import tarfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from selfgym.core.errors import InputError
 from selfgym.core.settings import validate
-from selfgym.machines.files import File, files_under, is_plain_path
+from selfgym.machines.files import File, is_plain_path
 from selfgym.machines.runner import TRANSFER_SECONDS, Runner
-from selfgym.tasks.terminal import dockerfile
-from selfgym.tasks.terminal.config import Artifact, CollectCommand, Machine, TaskConfig, is_root
-from selfgym.tasks.terminal.image import Image, image_for, needs_of_build
-from selfgym.tasks.terminal.packages import lend_packages
+from selfgym.tasks.terminal.blueprint import Blueprint
+from selfgym.tasks.terminal.config import Artifact, CollectCommand, MachineTable, StepTable, TaskConfig
 
-TESTS_DOCKERFILE = "tests/Dockerfile"
 MAX_ARTIFACT_BYTES = 200_000_000
 _ALWAYS_COPIED = "/logs/artifacts"
 
 
 @dataclass(frozen=True)
 class SeparateVerifier:
-    machine: Machine
-    image: Image
+    blueprint: Blueprint
     image_has_tests: bool  # If not, /tests must be copied in, as for an ordinary task.
     # These run on the agent's machine before its artifacts are copied.
     collect_commands: Sequence[CollectCommand]
     artifacts: Sequence[Artifact]
 
 
-def plan_verifier(config: TaskConfig, files: Mapping[str, File]) -> SeparateVerifier:
-    """Work out the tests' machine from a task's files. Raise InputError if the sandbox cannot build it."""
-    machine = config.environment
-    if config.verifier.environment is not None:
-        machine = validate(Machine, config.verifier.environment, "task.toml, [verifier.environment]")
-    commands = [validate(CollectCommand, item, "task.toml, collect") for item in config.verifier.collect]
-    artifacts = [Artifact(source=_ALWAYS_COPIED)]
-    for item in config.artifacts:
-        table = {"source": item} if isinstance(item, str) else item
-        artifacts.append(validate(Artifact, table, "task.toml, artifacts"))
-
-    has_dockerfile = TESTS_DOCKERFILE in files
-    folder = "tests/" if has_dockerfile else "environment/"
-    context = files_under(files, folder)
-    text = context.get("Dockerfile", File(b"")).data.decode("utf-8-sig", errors="replace")
-    build = dockerfile.parse(text.replace("\r\n", "\n"), f"{folder}Dockerfile")
-
-    needs = [*machine.needs(), *needs_of_build(build, context)]
-    if not all(is_root(command.user) for command in commands):
-        needs.append("a user other than root")
-    if not has_dockerfile and "tests/test.sh" not in files:
-        needs.append("an image that holds them")
-    if needs:
-        raise InputError(f"Its tests need {' and '.join(needs)}, which the built-in sandbox does not offer.")
-    image = image_for(machine, build, context, folder)
-    lend_packages(image)
-    return SeparateVerifier(machine, image, has_dockerfile, commands, artifacts)
+def plan_verifier(
+    config: TaskConfig, step: StepTable, files: Mapping[str, File], own: Blueprint, place: str
+) -> SeparateVerifier:
+    """Work out the tests' machine from a task's files, as Harbor does. `own` is the agent's machine."""
+    toml = f"{place}/task.toml"
+    commands = [
+        validate(CollectCommand, item, f"{toml}, collect")
+        for item in (*config.verifier.collect, *step.verifier.collect)
+    ]
+    artifacts = [
+        validate(Artifact, {"source": item} if isinstance(item, str) else item, f"{toml}, artifacts")
+        for item in (_ALWAYS_COPIED, *config.artifacts, *step.artifacts)
+    ]
+    tables = {
+        folder: None if found is None else validate(MachineTable, found, f"{toml}, [verifier.environment]")
+        for folder, found in (
+            (f"steps/{step.name}/tests/", step.verifier.environment),
+            ("tests/", config.verifier.environment),
+        )
+    }
+    table = next(filter(None, tables.values()), own.table)
+    for folder, given in tables.items():
+        published = given.docker_image if given else None
+        if published or f"{folder}Dockerfile" in files:
+            with_image = table.model_copy(update={"docker_image": published})
+            return SeparateVerifier(
+                Blueprint.read(with_image, files, folder, place), True, commands, artifacts
+            )
+    with_image = table.model_copy(update={"docker_image": own.table.docker_image})
+    return SeparateVerifier(replace(own, table=with_image), False, commands, artifacts)
 
 
 async def copy_artifact(artifact: Artifact, folder: str, source: Runner, target: Runner) -> str:

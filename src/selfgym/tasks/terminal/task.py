@@ -11,12 +11,10 @@ from typing import Any
 
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
-from selfgym.core.seeds import digest
-from selfgym.machines.files import File, files_under, is_plain_path, read_file, write_file
-from selfgym.tasks.terminal import dockerfile
+from selfgym.machines.files import File, digest_of, files_under, is_plain_path, read_file, write_file
+from selfgym.tasks.terminal.blueprint import Blueprint
 from selfgym.tasks.terminal.config import TaskConfig, read_config
-from selfgym.tasks.terminal.image import Image, image_for, needs_of_build
-from selfgym.tasks.terminal.separate_verifier import TESTS_DOCKERFILE, SeparateVerifier, plan_verifier
+from selfgym.tasks.terminal.stages import Stage, read_stages
 
 MAX_FILES = 20_000
 MAX_BYTES = 1_000_000_000
@@ -24,6 +22,7 @@ MAX_TEXT_BYTES = 2_000_000  # This limits each of task.toml, instruction.md and 
 DOCKERFILE = "environment/Dockerfile"
 # These would make a task's hash differ between machines.
 _IGNORED_NAMES = (".DS_Store", "__pycache__", "Thumbs.db")
+_IN_STEP = re.compile(r"^steps/[^/]+/")
 _MAX_DEPTH = 3  # Task folders are looked for, and nested metadata is read, this many levels down.
 
 
@@ -33,8 +32,8 @@ class TerminalTask:
     name: str  # This is the name of its folder.
     files: Mapping[str, File] = field(repr=False, hash=False)
     config: TaskConfig = field(repr=False, compare=False)
-    instruction: str = field(repr=False, compare=False)
-    build: Sequence[dockerfile.Instruction] = field(repr=False, compare=False)
+    environment: Blueprint = field(repr=False, compare=False)  # This describes the agent's machine.
+    stages: Sequence[Stage] = field(repr=False, compare=False)  # A task that is not for Linux has none.
 
     @classmethod
     def from_files(cls, name: str, files: Mapping[str, File], place: str = "") -> "TerminalTask":
@@ -43,18 +42,13 @@ class TerminalTask:
         _check_paths(files, place)
         _check_size(len(files), sum(len(file.data) for file in files.values()), place)
         files = _cleaned(files, place)
-        config = read_config(_required(files, "task.toml", place), f"{place}/task.toml")
-        instruction = ""
-        if not config.steps and config.environment.os.lower() == "linux":
-            instruction = _without_canary(_required(files, "instruction.md", place))
-            if not instruction:
-                raise InputError(f"{place}/instruction.md is empty. Say there what the agent should do.")
-            has_tests_dockerfile = config.verifier.is_separate and TESTS_DOCKERFILE in files
-            if config.verifier.environment is None and not has_tests_dockerfile:
-                _required(files, "tests/test.sh", place)
-        dockerfile_text = files[DOCKERFILE].data.decode() if DOCKERFILE in files else ""
-        build = dockerfile.parse(dockerfile_text, f"{place}/{DOCKERFILE}")
-        return cls(config.task.name.strip() or name, name, files, config, instruction, build)
+        if "task.toml" not in files:
+            raise InputError(f"{place} has no task.toml. Every task folder needs one.")
+        config = read_config(files["task.toml"].data.decode(), f"{place}/task.toml")
+        environment = Blueprint.read(config.environment, files, "environment/", place)
+        is_for_linux = config.environment.os.lower() == "linux"
+        stages = read_stages(config, files, environment, place) if is_for_linux else []
+        return cls(config.task.name.strip() or name, name, files, config, environment, stages)
 
     @classmethod
     def from_folder(cls, path: str | os.PathLike[str]) -> "TerminalTask":
@@ -87,39 +81,36 @@ class TerminalTask:
 
     @cached_property
     def digest(self) -> str:
-        lines = (f"{path}\0{file.executable}\0{digest(file.data)}\n" for path, file in self.files.items())
-        return digest("".join(lines).encode(errors="surrogateescape"))
+        return digest_of(self.files)
+
+    @property
+    def instruction(self) -> str:
+        """What the agent is told first."""
+        return self.stages[0].instruction if self.stages else ""
+
+    @property
+    def blueprints(self) -> list[Blueprint]:
+        """The agent's machine, and those of any tests that have their own."""
+        verifiers = filter(None, (stage.separate_verifier for stage in self.stages))
+        return [self.environment, *(verifier.blueprint for verifier in verifiers)]
 
     @property
     def has_solution(self) -> bool:
-        return "solution/solve.sh" in self.files
+        return all("solve.sh" in stage.solution for stage in self.stages)
 
-    @cached_property
-    def image(self) -> Image:
-        """How the built-in sandbox sets the machine up."""
-        return image_for(self.config.environment, self.build, self.under("environment/"), "environment/")
+    def tested_on(self, stage: Stage) -> Blueprint:
+        return stage.separate_verifier.blueprint if stage.separate_verifier else self.environment
 
-    @cached_property
-    def separate_verifier(self) -> SeparateVerifier | None:
-        """How the built-in sandbox sets up the tests' own machine, if they have one."""
-        return plan_verifier(self.config, self.files) if self.config.verifier.is_separate else None
+    def network_modes(self, blueprint: Blueprint) -> Iterator[str]:
+        """Yield the network that each phase on this machine asks for."""
+        for stage in self.stages:
+            if blueprint is self.environment:
+                yield stage.agent.network_mode or blueprint.table.network
+            if blueprint is self.tested_on(stage):
+                yield stage.verifier.network_mode or blueprint.table.network
 
-    @cached_property
-    def unsupported(self) -> str | None:
-        """Why the built-in sandbox cannot run the task, or None if it can."""
-        test_script = self.files.get("tests/test.sh")
-        if test_script and not test_script.data.strip() and not self.config.verifier.is_separate:
-            return f"The task {self.id} has an empty tests/test.sh, which gives no reward. Write its tests."
-        needs = [*self.config.needs(), *needs_of_build(self.build, self.under("environment/"))]
-        fix = "Run it through Harbor, with a [tasks.harbor] table, or leave it out."
-        if needs:
-            lacking = " and ".join(dict.fromkeys(needs))
-            return f"The task {self.id} needs {lacking}, which the built-in sandbox does not offer. {fix}"
-        try:
-            _ = self.image, self.separate_verifier  # Planning them raises if they cannot be built.
-        except InputError as error:
-            return f"The task {self.id} cannot be built. {error} {fix}"
-        return None
+    def has_network(self, blueprint: Blueprint) -> bool:
+        return set(self.network_modes(blueprint)) == {"public"}
 
 
 def find_tasks(path: str | os.PathLike[str]) -> list[TerminalTask]:
@@ -179,26 +170,21 @@ def _check_paths(files: Mapping[str, File], place: str) -> None:
             raise InputError(f"{place}: {path[:80]!r} is not a plain relative path, such as tests/test.sh.")
 
 
-def _required(files: Mapping[str, File], path: str, place: str) -> str:
-    if path not in files:
-        raise InputError(f"{place} has no {path}. Every task folder needs one.")
-    return files[path].data.decode(errors="replace")
-
-
 def _cleaned(files: Mapping[str, File], place: str) -> dict[str, File]:
     """The files in order, with the text and scripts among them as Linux tools expect them."""
     # A task may be about repairing Windows line ends, so scripts in environment/ are converted only if the
     # Dockerfile has such line ends too, which suggests that the whole task was saved on Windows.
     from_windows = DOCKERFILE in files and b"\r\n" in files[DOCKERFILE].data
-    folders = ("tests/", "solution/", "environment/") if from_windows else ("tests/", "solution/")
+    folders = ("tests/", "solution/", *(["environment/"] if from_windows else []))
     cleaned = {}
     for path, file in sorted(files.items()):
         data = file.data
-        if path in ("task.toml", "instruction.md", DOCKERFILE):
+        inner = _IN_STEP.sub("", path)
+        if inner in ("task.toml", "instruction.md", DOCKERFILE):
             if len(data) > MAX_TEXT_BYTES:
                 raise InputError(f"{place}/{path} is over {MAX_TEXT_BYTES:,} bytes. Make it smaller.")
             data = decode_text(data, f"{place}/{path}").encode()
-        elif path.startswith(folders):
+        elif inner.startswith(folders) or (inner != path and inner == "workdir/setup.sh"):
             data = _as_script(data, f"{place}/{path}")
         cleaned[path] = File(data, file.executable)
     return cleaned
@@ -214,16 +200,6 @@ def _as_script(data: bytes, name: str) -> bytes:
     # Only the first line's kind of ending is replaced, since a script may hold a carriage return on purpose.
     ending = re.search(rb"\r\n?|\n", script)
     return script.replace(ending[0], b"\n") if ending else script
-
-
-def _without_canary(text: str) -> str:
-    """Removes, as Harbor does, the opening comment by which a benchmark can be spotted in training data."""
-    lines = text.split("\n")
-    for index, line in enumerate(map(str.strip, lines)):
-        is_comment = line.startswith("#") or (line.startswith("<!--") and line.endswith("-->"))
-        if not (is_comment and "canary" in line.lower()):
-            return "\n".join(lines[index:]).strip()
-    return ""
 
 
 def _attributes(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str | tuple[str, ...]]]:

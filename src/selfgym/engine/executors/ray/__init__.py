@@ -3,6 +3,8 @@
 import asyncio
 import os
 import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from selfgym.core.errors import InputError, missing_extra
 from selfgym.core.plugins import is_installed
@@ -11,11 +13,14 @@ from selfgym.engine.executors.local import Executor
 from selfgym.experiment.plan import Plan
 from selfgym.store.records import AGENT
 
+if TYPE_CHECKING:
+    from selfgym.tasks.terminal.images import NeededImage
+
 _ADDRESS = re.compile(r"(?:ray://)?\[?([\w.:-]+?)\]?:(\d{1,5})")
 _CONNECT_SECONDS = 10
 
 
-async def join_cluster(address: str, plan: Plan, models: Models) -> Executor:
+async def join_cluster(address: str, plan: Plan, models: Models, images: Sequence["NeededImage"]) -> Executor:
     """Never starts a cluster: Ray would then contact cloud metadata addresses."""
     if not (parts := _ADDRESS.fullmatch(address)):
         raise InputError(f'--ray "{address:.80}": give the HOST:PORT that `ray start --head` printed.')
@@ -32,6 +37,7 @@ async def join_cluster(address: str, plan: Plan, models: Models) -> Executor:
     cluster = Cluster(plan, models)
     try:
         await cluster.join(address)
+        await cluster.prepare_images(images)
     except BaseException:
         await cluster.close()
         raise

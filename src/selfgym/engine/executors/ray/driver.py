@@ -31,6 +31,7 @@ from selfgym.engine.executors.ray.worker import BeginsDirectCalls, Ended, Event,
 from selfgym.experiment.plan import Plan
 from selfgym.models.address import effective_base_url
 from selfgym.store.records import AGENT
+from selfgym.tasks.terminal.images import NeededImage
 
 T = TypeVar("T")
 _ATTEMPTS = 5
@@ -75,6 +76,20 @@ class Cluster(Executor):
             raise InputError(f"--ray: {problems[0]}")
         if not self._workers:
             raise InputError("--ray: the cluster has no node with a CPU.")
+
+    async def prepare_images(self, images: Sequence[NeededImage]) -> None:
+        """Each node builds its own. One that joins later builds an image when it first needs it."""
+        if not images:
+            return
+        nodes = {worker.place[0]: worker for worker in self._workers}
+        shared = ray.put(list(images))
+        try:
+            for built in asyncio.as_completed(
+                [each.actor.prepare_images.remote(shared) for each in nodes.values()]
+            ):
+                _value(await built)
+        except (SelfgymError, RayError) as error:
+            raise InputError(f"--ray: on one of the nodes: {error}") from None
 
     async def play(self, job: Job, recorder: Recorder) -> Episode:
         return await self._on_any_worker(lambda worker: self._play_on(worker, job, recorder))

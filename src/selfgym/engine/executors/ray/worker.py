@@ -20,6 +20,7 @@ from selfgym.engine.executors.job import Job, play_job
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
+from selfgym.tasks.terminal.images import NeededImage, prepare_images
 
 T = TypeVar("T")
 _KEPT_SNAPSHOTS = 32
@@ -102,6 +103,9 @@ class NodeWorker:
             return None
 
         return await _caught(check())
+
+    async def prepare_images(self, images: Sequence[NeededImage]) -> SelfgymError | None:
+        return await _caught(prepare_images(images))
 
     async def start(self, ticket: int, job: bytes, name: str, snapshot: Snapshot | None) -> Event | None:
         """None if the snapshot has to be sent."""

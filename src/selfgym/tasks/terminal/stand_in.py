@@ -2,19 +2,24 @@
 
 import io
 import posixpath
-import re
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from selfgym.core.errors import InputError
 from selfgym.machines.files import File
 from selfgym.machines.sandbox.layout import VARIABLES
-from selfgym.tasks.terminal.config import Machine, is_root, with_defaults
-from selfgym.tasks.terminal.dockerfile import Instruction, expand, expand_heredoc, split, split_first_word
+from selfgym.tasks.terminal.config import MachineTable, with_defaults
+from selfgym.tasks.terminal.dockerfile import (
+    Instruction,
+    assignments,
+    expand,
+    expand_heredoc,
+    split,
+    split_first_word,
+)
 
-_COMPOSE = re.compile(r"(docker-)?compose\.ya?ml")
 # The host's folders are read-only in the sandbox. Each list after the first has exceptions to the one before.
 _READ_ONLY = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/proc/", "/dev/", "/etc/ssl/")
 _WRITABLE = ("/usr/src/", "/usr/local/")
@@ -39,28 +44,19 @@ class RunStep:
 
 
 @dataclass
-class Image:
+class StandIn:
+    """The host's system stands in for the base image, and these steps make the rest."""
+
     base: str = ""
     folder: str = "/"
     variables: dict[str, str] = field(default_factory=lambda: dict(VARIABLES))
     steps: list[CopyStep | RunStep] = field(default_factory=list)
     entrypoint: Sequence[str] = ()
-    notes: list[str] = field(default_factory=list)  # They say how it differs from the real image.
 
 
-def needs_of_build(instructions: Sequence[Instruction], context: Mapping[str, File]) -> Iterator[str]:
-    """Name what a Dockerfile and the files beside it ask for that the built-in sandbox lacks."""
-    if any(_COMPOSE.fullmatch(path) for path in context):
-        yield "Docker Compose"
-    if any(step.keyword == "USER" and not is_root(step.text) for step in instructions):
-        yield "a user other than root"
-    if sum(step.keyword == "FROM" for step in instructions) > 1:
-        yield "a build in several stages"
-
-
-def image_for(
-    machine: Machine, instructions: Sequence[Instruction], context: Mapping[str, File], folder: str
-) -> Image:
+def plan_stand_in(
+    machine: MachineTable, instructions: Sequence[Instruction], context: Mapping[str, File], folder: str
+) -> StandIn:
     """Plan a machine's set-up. Raise InputError for an instruction that the sandbox cannot follow.
 
     `context` holds the files of `folder`, which is the one with the Dockerfile, such as "environment/".
@@ -70,15 +66,13 @@ def image_for(
         try:
             planner.follow(instruction)
         except InputError as error:
-            raise InputError(f"{folder}Dockerfile, line {instruction.line}: {error}") from None
+            raise InputError(f"in line {instruction.line} of {folder}Dockerfile, {error}") from None
     image = planner.image
     image.base = machine.docker_image or image.base
     image.variables |= with_defaults(machine.env)
     if machine.workdir and machine.workdir != image.folder:
-        image.folder = machine.workdir
+        image.folder = _writable(machine.workdir)
         image.steps.append(RunStep(0, ["mkdir", "-p", image.folder], "/", image.variables))
-    if "Dockerfile" not in context and machine.docker_image:
-        image.steps.append(CopyStep(0, image.folder, context))
     return image
 
 
@@ -86,7 +80,7 @@ class _Planner:
     def __init__(self, context: Mapping[str, File], context_folder: str) -> None:
         self.context = context
         self.context_folder = context_folder
-        self.image = Image()
+        self.image = StandIn()
         self.arguments: dict[str, str] = {}
         self.shell = ["/bin/sh", "-c"]
 
@@ -100,13 +94,17 @@ class _Planner:
             case "FROM":
                 self.image.base = expand(split(step.text)[0], self.variables)
             case "ARG":
-                self.arguments |= self.pairs(step.text)
+                self.arguments |= assignments(step.text, self.variables)
             case "ENV":
                 name, value = split_first_word(step.text)
-                pairs = self.pairs(step.text) if "=" in name else {name: expand(value, self.variables)}
+                pairs = (
+                    assignments(step.text, self.variables)
+                    if "=" in name
+                    else {name: expand(value, self.variables)}
+                )
                 self.image.variables |= pairs
             case "WORKDIR":
-                self.image.folder = self.absolute(expand(step.text, self.variables))
+                self.image.folder = _writable(self.absolute(expand(step.text, self.variables)))
                 self.run(step, ["mkdir", "-p", self.image.folder])
             case "SHELL":
                 self.shell = step.exec_form or self.shell
@@ -116,11 +114,6 @@ class _Planner:
                 self.run(step, step.exec_form or self.script(step))
             case "COPY" | "ADD":
                 self.copy(step)
-
-    def pairs(self, text: str) -> dict[str, str]:
-        """Reads words of the form NAME=value."""
-        words = (word.partition("=") for word in split(text))
-        return {name: expand(value, self.variables) for name, equals, value in words if equals and name}
 
     def absolute(self, path: str) -> str:
         return "/" + posixpath.normpath(posixpath.join(self.image.folder, path)).lstrip("/")
@@ -142,14 +135,11 @@ class _Planner:
     def copy(self, step: Instruction) -> None:
         *sources, written = step.exec_form or split(step.text)
         written = expand(written, self.variables)
-        target = self.absolute(written)
+        target = _writable(self.absolute(written))
         if not sources:
             raise InputError(f"{step.keyword} needs a source and a target.")
         if "from" in step.flags or any("://" in source for source in sources):
-            self.run(step, ["/bin/sh", "-c", "echo 'It needs the network.' >&2; exit 1"])
-            return
-        if _is_read_only(target):
-            raise InputError(f"{target[:200]} is read-only in the built-in sandbox.")
+            raise InputError(f"{step.keyword} takes files from outside the task.")
         for source in sources:
             files, is_file = self.select(step, source)
             if mode := step.flags.get("chmod"):
@@ -187,11 +177,13 @@ class _Planner:
         return files, len(files) == 1 and not in_folder
 
 
-def _is_read_only(path: str) -> bool:
+def _writable(path: str) -> str:
     folder = f"{path}/"
-    if folder.startswith(_READ_ONLY_AGAIN):
-        return True
-    return folder.startswith(_READ_ONLY) and not folder.startswith(_WRITABLE)
+    if folder.startswith(_READ_ONLY_AGAIN) or (
+        folder.startswith(_READ_ONLY) and not folder.startswith(_WRITABLE)
+    ):
+        raise InputError(f"{path[:200]} is read-only in the built-in sandbox.")
+    return path
 
 
 def _parts(path: str) -> list[str]:

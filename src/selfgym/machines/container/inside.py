@@ -1,0 +1,160 @@
+"""Process 1 of a container: init.py, with users, and with the agent kept apart from the tests.
+
+It alone holds CAP_SYS_ADMIN, with which it makes two views of the files. In the agent's view, /tests and
+/logs/verifier are covered. The tests hold one harmless capability that the agent lacks, and so the kernel
+lets none of the agent's processes trace them or look through their entries in /proc.
+"""
+
+import _socket
+import ctypes
+import os
+
+import init  # type: ignore[import-not-found]
+
+RUNTIME = "/dev/.selfgym"
+SOCKET = "/dev/.selfgym-socket"
+PRELOAD = "/etc/ld.so.preload"
+PRIVATE_FOLDERS = ("/tests", "/logs/verifier")
+OPEN_FOLDERS = ("/logs/verifier", "/logs/agent", "/logs/artifacts")
+MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
+CAP_SYS_ADMIN, CAP_LEASE = 21, 28
+CAPABILITY_VERSION = 0x20080522
+CLONE_NEWNS = 0x20000
+MS_RDONLY, MS_BIND, MS_REC, MS_PRIVATE = 1, 1 << 12, 1 << 14, 1 << 18
+MNT_DETACH = 2
+PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_CAP_AMBIENT = 4, 8, 22, 24, 47
+SECCOMP_MODE_FILTER, PR_CAP_AMBIENT_RAISE = 2, 2
+
+libc = ctypes.CDLL(None, use_errno=True)
+views: "dict[bytes, int]" = {}  # The tests' mount namespace is kept here, as a descriptor.
+
+
+def call(name: str, *arguments: object) -> None:
+    converted = [ctypes.c_ulong(value) if isinstance(value, int) else value for value in arguments]
+    if getattr(libc, name)(*converted):
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}")
+
+
+def set_capabilities(kept: int, inherited: int = 0) -> None:
+    """Drop every capability that is not in the mask `kept`."""
+    header, sets = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    call("capget", header, sets)
+    permitted = sets[1] & kept
+    call("capset", header, (ctypes.c_uint32 * 6)(permitted, permitted, inherited))
+
+
+def cover(path: bytes) -> None:
+    if os.path.isdir(path):
+        call("mount", b"tmpfs", path, b"tmpfs", MS_RDONLY, None)
+    else:
+        call("mount", f"{RUNTIME}/empty".encode(), path, None, MS_BIND, None)
+
+
+def isolate(hidden: "list[bytes]") -> int:
+    """Cover the hidden paths for everyone, and then move into the agent's view."""
+    for path in hidden:
+        cover(path)
+    for folder in (*PRIVATE_FOLDERS, *OPEN_FOLDERS):
+        os.makedirs(folder, exist_ok=True)
+    for folder in OPEN_FOLDERS:
+        os.chmod(folder, 0o777)
+    views[b"verifier"] = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+    call("unshare", CLONE_NEWNS)
+    call("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)
+    call("mount", b"/logs", b"/logs", None, MS_BIND | MS_REC, None)  # A mount point cannot be renamed.
+    for folder in PRIVATE_FOLDERS:
+        call("mount", b"tmpfs", folder.encode(), b"tmpfs", 0, b"size=64m,mode=777")
+    return 0
+
+
+def table(path: str) -> "list[list[bytes]]":
+    """Read /etc/passwd or /etc/group. The C library would load the image's code to do that."""
+    if not os.path.isfile(path):
+        return []
+    with open(path, "rb") as file:
+        rows = [line.split(b":") for line in file.read(10_000_000).splitlines()]
+    return [row + [b""] * 4 for row in rows if len(row) >= 3 and row[2].isdigit()]
+
+
+def account(user: bytes) -> "tuple[int, int, list[int], bytes]":
+    """Return the ids, the other groups and the home for a name or number, with an optional ":GROUP"."""
+    name, _, group = (user or b"0").partition(b":")
+    name = b"0" if name == b"root" else name
+    row = next((row for row in table("/etc/passwd") if name in (row[0], row[2])), None)
+    if row is None and not name.isdigit():
+        raise LookupError(f"The image has no user {name.decode()}.")
+    row = row or [b"", b"", name, b"0", b"", b"/"]
+    groups = table("/etc/group")
+    group_id = next((found[2] for found in groups if found[0] == group), group or row[3])
+    if not group_id.isdigit():
+        raise LookupError(f"The image has no group {group_id.decode()}.")
+    others = [int(found[2]) for found in groups if row[0] and not group and row[0] in found[3].split(b",")]
+    return int(row[2]), int(group_id), others, row[5] or b"/"
+
+
+def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
+    """Give a new command its view of the files, its user and its capabilities."""
+    init.try_to_write(
+        "/proc/self/oom_score_adj", "1000"
+    )  # If memory runs out, this process must not go last.
+    user_id, group_id, other_groups, home = account(user)
+    variables.setdefault(b"HOME", home)
+    marker = 1 << CAP_LEASE if side in views else 0
+    if marker:
+        call("setns", views[side], CLONE_NEWNS)
+    else:
+        call("prctl", PR_CAPBSET_DROP, CAP_LEASE, 0, 0, 0)
+    call("prctl", PR_SET_KEEPCAPS, 1, 0, 0, 0)
+    os.setgroups([group_id, *other_groups])
+    os.setgid(group_id)
+    os.setuid(user_id)
+    set_capabilities(marker if user_id else marker | ~(1 << CAP_SYS_ADMIN | 1 << CAP_LEASE), marker)
+    if marker:  # An ambient capability passes on to the programs of a user who is not root.
+        call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_LEASE, 0, 0)
+
+
+def count_memory_kills(_: "list[bytes]") -> int:
+    kills: int = init.memory_guard.kills
+    for path in filter(os.path.exists, MEMORY_EVENTS):
+        with open(path) as file:
+            kills += sum(int(line.split()[1]) for line in file if line.startswith("oom_kill "))
+    return kills
+
+
+def free_megabytes(_: "list[bytes]") -> int:
+    space = os.statvfs("/")
+    return space.f_bavail * space.f_frsize >> 20 if space.f_favail or not space.f_files else 0
+
+
+def filter_system_calls() -> None:
+    with open(f"{RUNTIME}/system-call-filter", "rb") as file:
+        program = file.read()
+
+    class Filter(ctypes.Structure):
+        _fields_ = (("length", ctypes.c_ushort), ("program", ctypes.c_char_p))
+
+    call("prctl", PR_SET_SECCOMP, SECCOMP_MODE_FILTER, ctypes.byref(Filter(len(program) // 8, program)), 0, 0)
+
+
+def main() -> None:
+    control = _socket.socket(_socket.AF_UNIX, _socket.SOCK_SEQPACKET)
+    control.connect(SOCKET)
+    os.dup2(control.fileno(), 0)
+    control.close()
+    call("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0)
+    # The list of libraries to preload was covered, so that the image's code is not in this process.
+    for path in (SOCKET, PRELOAD):
+        call("umount2", path.encode(), MNT_DETACH)
+        if not os.path.getsize(path):
+            os.unlink(path)
+    filter_system_calls()
+    call("prctl", PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0)
+    set_capabilities(-1)
+    os.umask(0o022)
+    init.become = become
+    init.questions.update(
+        {b"isolate": isolate, b"count_memory_kills": count_memory_kills, b"free_megabytes": free_megabytes}
+    )
+    init.serve()

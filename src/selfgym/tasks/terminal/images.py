@@ -1,0 +1,88 @@
+"""Getting the images of terminal tasks ready, and proving that they start, before anything is paid for."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from selfgym.core.errors import Fault, InputError
+from selfgym.core.text import printable
+from selfgym.machines.container import Engine, find_engine, provide_image
+from selfgym.tasks.terminal.blueprint import Blueprint
+from selfgym.tasks.terminal.config import is_root
+from selfgym.tasks.terminal.task import TerminalTask
+from selfgym.tasks.terminal.workspace import Placement, open_workspace
+
+_BAR_WIDTH = 20
+
+
+class NeededImage(NamedTuple):
+    task: str
+    placement: Placement
+    blueprint: Blueprint
+    users: frozenset[str]  # The task names these, beside the image's own.
+
+
+def images_of(task: TerminalTask, placement: Placement) -> list[NeededImage]:
+    users: dict[int, set[str | None]] = {id(blueprint): set() for blueprint in task.blueprints}
+    for stage in task.stages:
+        users[id(task.environment)].add(stage.agent.user)
+        users[id(task.tested_on(stage))].add(stage.verifier.user)
+    return [
+        NeededImage(task.id, placement, blueprint, frozenset(filter(None, users[id(blueprint)])))
+        for blueprint in task.blueprints
+        if placement.engine
+    ]
+
+
+def require_engine(needed: NeededImage) -> Engine:
+    assert needed.placement.engine is not None
+    try:
+        return find_engine(needed.placement.engine)
+    except InputError as error:
+        raise InputError(without_engine(needed, error)) from None
+
+
+def without_engine(needed: NeededImage, error: InputError) -> str:
+    return f"The task {printable(needed.task)} needs a container, since {needed.placement.reason}. {error}"
+
+
+async def prepare_images(needed: Sequence[NeededImage], show: Callable[[str], None] = lambda _: None) -> None:
+    """Raise InputError at the first image that fails. `show` is given a line on the progress."""
+    distinct = list({(each.blueprint.source.name, each.users): each for each in reversed(needed)}.values())
+    if not distinct:
+        return
+    engine = await asyncio.to_thread(require_engine, needed[0])
+    total, done = len(distinct), 0
+
+    async def work() -> None:
+        nonlocal done
+        while distinct:
+            each = distinct.pop()
+            bar = "#" * (_BAR_WIDTH * done // total)
+            show(f"Images [{bar:{_BAR_WIDTH}}] {done:,}/{total:,} ready, preparing {printable(each.task)}")
+            try:
+                await prepare_image(engine, each)
+            except (Fault, InputError) as error:
+                message = error.message if isinstance(error, Fault) else str(error)
+                raise InputError(f"The task {printable(each.task)} cannot be played. {message}") from None
+            done += 1
+
+    try:
+        async with asyncio.TaskGroup() as workers:
+            for _ in range(min(max((os.cpu_count() or 1) // 4, 2), 8)):  # One build may use several cores.
+                workers.create_task(work())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    show("")
+
+
+async def prepare_image(engine: Engine, needed: NeededImage) -> None:
+    """Raise InputError if the image cannot be had, and Fault if no command runs in it."""
+    await provide_image(engine, needed.blueprint.source, pull=needed.placement.pull, look_again=True)
+    async with open_workspace(needed.blueprint, needed.placement, starts_services=False) as workspace:
+        for user in {workspace.user, *needed.users}:
+            if (done := await workspace.run("true", None, user)).status:
+                who = "" if is_root(user or None) else f" as {user}"
+                said = printable(done.text.strip()[-300:])
+                raise Fault("sandbox", f"Its image cannot run a command{who}: {said}")

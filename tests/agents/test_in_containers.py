@@ -1,0 +1,77 @@
+"""Outside agents inside a task's container. Its image has neither Python nor Node.js, and no network."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.agents import with_agent
+from support.containers import BASE, IN_PODMAN
+from support.runs import run
+from support.server import Server
+from support.terminal import STEPS, evaluation, make_task, step_files
+from support.tool_use import reply, shell_tool, tool_results
+
+from selfgym import RunStopped, load
+
+pytestmark = [pytest.mark.sandbox, pytest.mark.usefixtures("engine")]
+TASKS = IN_PODMAN | {"network": "off", "sources": ["tasks"], "val": 0}
+WORKER = """
+    import own_package, ssl, subprocess
+    known = (HOME / "notes").read_text() if (HOME / "notes").exists() else ""
+    seen = subprocess.getoutput(f"id -un; ls /sys/class/net; which python3; cat {Path(__file__).parent}/.env")
+    name = ask(task)
+    if known or name == "one":
+        Path(name).touch()
+    (HOME / "notes").write_text(known + name)
+    print(seen.split(), known)
+"""
+
+
+def test_an_agent_on_the_hosts_python_plays_each_step_as_the_tasks_user_and_keeps_its_home(tmp_path):
+    subprocess.run(["/usr/bin/python3", "-m", "venv", "--without-pip", "venv"], check=True)
+    next(tmp_path.glob("venv/lib/*/site-packages")).joinpath("own_package.py").touch()
+    dockerfile = "RUN useradd -m worker && install -d -o worker /app\nWORKDIR /app\nUSER worker"
+    for name in "ab":
+        make_task(
+            tmp_path / "tasks" / name,
+            base=BASE,
+            dockerfile=dockerfile,
+            config=STEPS,
+            files=step_files() | {"steps/one/instruction.md": f"For {name}: Make one."},
+        )
+    agent = {"command": ["python", "agent/main.py"], "mounts": ["agent", "venv"]}
+    with Server(lambda body: body["messages"][-1]["content"].split()[-1].rstrip(".")) as server:
+        experiment = with_agent(tmp_path, WORKER, server, agent=agent, tasks=TASKS | {"train": 1, "test": 1})
+        (tmp_path / "agent/.env").write_text("KEY=made-up-0123456789")
+        found = run(experiment, tmp_path / "out")
+    assert found.episodes["score", "calls"].rows() == [(1, 3)] * 3
+    assert [text.strip() for text in found.steps.filter(action="END")["reply"][-3:]] == [
+        f"['worker', 'lo'] onetwothree{new}" for new in ("", "one", "onetwo")
+    ]
+
+
+def test_an_agent_on_a_python_outside_the_system_works_and_one_that_cannot_start_scores_nothing(tmp_path):
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", "venv"], check=True)
+    make_task(tmp_path / "tasks/a", base=BASE)
+    tasks = TASKS | {"train": 0, "test": 1}
+    agent = {"command": ["python", "agent/main.py"], "mounts": ["agent", "venv"]}
+    experiment = with_agent(tmp_path, "import ssl; Path('done').touch()", None, 0, agent=agent, tasks=tasks)
+    assert run(experiment, tmp_path / "out").episodes["score"].to_list() == [1]
+    experiment["agent"]["command"] = ["git", "init", "done"]
+    with pytest.raises(RunStopped, match="cannot run in the task's image"):
+        run(experiment, tmp_path / "other")
+    assert load(tmp_path / "other").episodes["score", "status"].rows() == [(None, "missing")]
+
+
+@pytest.mark.skipif(not shutil.which("codex"), reason="needs codex")
+def test_a_preset_plays_through_the_proxy(tmp_path):
+    def respond(body):
+        is_first = shell_tool(body) is not None and tool_results(body) == 0
+        return reply(body, "Done.", "command -v node || touch done" if is_first else None)
+
+    with Server(respond) as server:
+        model = {"name": "openai/mock", "base_url": server.url}
+        experiment = evaluation(make_task(tmp_path / "tasks", base=BASE), model, **TASKS)
+        found = run(experiment | {"agent": {"preset": "codex", "timeout": 120}}, tmp_path / "out")
+    assert found.episodes["status", "score", "calls"].rows() == [("ok", 1, 2)]
