@@ -98,7 +98,7 @@ def test_a_request_arrives_as_it_was_sent_but_for_the_stated_changes(keep_model,
             tmp_path,
             f"print(post('/chat/completions', {sent!r})[1])",
             server,
-            {"keep_model": keep_model},
+            {"keep_model": keep_model, "network": True},
             temperature=0.5,
         )
     changes = {
@@ -113,6 +113,17 @@ def test_a_request_arrives_as_it_was_sent_but_for_the_stated_changes(keep_model,
     assert '"web_search_options", which works on the provider' in " ".join(
         selfgym("stats", "out").stdout.split()
     )
+
+
+@pytest.mark.parametrize(
+    "fields", [{"tools": [{"type": "web_search"}]}, {"web_search_options": {}}, {"conversation": "conv_1"}]
+)
+def test_an_agent_without_a_network_does_not_get_one_from_its_provider(fields, tmp_path):
+    code = f"ask(task); post('/chat/completions', {{'messages': [], **{fields!r}}})"
+    with Server(clerk) as server, pytest.raises(RunStopped, match="set network = true"):
+        one_episode(tmp_path, code, server)
+    assert len(server.requests) == 1
+    assert library.load("out").episodes["score"].to_list() == [None]
 
 
 def test_a_busy_server_is_retried_unseen_and_its_waits_are_not_the_agents_time(tmp_path):
@@ -227,3 +238,22 @@ def test_a_plug_in_model_is_served_as_chat_completions(tmp_path):
     assert printed.startswith("PLAIN data: ")
     assert '"delta":{"role":"assistant","content":"PIECE"}' in printed
     assert found.calls["reply"].to_list() == ["PLAIN", "PIECE"]
+
+
+def test_a_compressed_request_is_read_and_a_damaged_one_is_turned_away(tmp_path, caplog):
+    code = """
+        import gzip, http.client
+
+        body = json.dumps({"messages": [{"role": "user", "content": "Hi"}]}).encode()
+        # This is a frame of zstd with one raw block.
+        frame = bytes.fromhex("28b52ffda0") + len(body).to_bytes(4, "little")
+        frame += (len(body) << 3 | 1).to_bytes(3, "little") + body
+        for encoding, data in [("zstd", frame), ("gzip", gzip.compress(body)), ("zstd", body)]:
+            proxy = http.client.HTTPConnection(os.environ["OPENAI_BASE_URL"].split("/")[2])
+            proxy.request("POST", "/v1/chat/completions", data, {"Content-Encoding": encoding})
+            print(proxy.getresponse().status)
+    """
+    with Server(lambda _: "Hello.") as server:
+        found = run(with_agent(tmp_path, code, server, 0, 1), tmp_path / "out")
+    assert found.steps["reply"][0].split() == ["200", "200", "400"]
+    assert "Traceback" not in caplog.text

@@ -43,10 +43,28 @@ def test_an_edit_to_the_game_is_not_passed_off_as_a_gain_and_a_copy_keeps_its_ow
     assert set(load(tmp_path / "copy" / "run").episodes["score"]) == {1}
 
 
+def test_an_edit_to_a_plugins_import_or_a_learners_script_is_noticed(tmp_path):
+    file = project(tmp_path)
+    (tmp_path / "word.py").write_text(f"import prizes\n{GAME}")
+    for name in ("prizes.py", "learn.py"):
+        (tmp_path / name).write_text("")
+    learners = 'learners=[{name="command", command="python3 learn.py"}]'
+    selfgym("run", file, "--set", learners, "--out", tmp_path / "run", "--no-report")
+    selfgym("snapshot", "eval", tmp_path / "run", "command")
+    for name in ("prizes.py", "learn.py"):
+        (tmp_path / name).write_text("PRIZE = 2")
+    refusal = selfgym("snapshot", "eval", tmp_path / "run", "command", status=2).stderr
+    assert "the imports of word.py:Word has changed" in refusal
+    said = selfgym("run", file, "--set", learners, "--out", tmp_path / "run", "--no-report").stderr
+    assert "the command of command has changed" in said
+
+
 def test_a_games_secret_is_not_stored_and_cannot_change(tmp_path):
     out = run(project(tmp_path, secret="rosebud"), tmp_path / "run").folder
     assert all(b"rosebud" not in file.read_bytes() for file in out.iterdir())
-    assert "secret was" in selfgym("snapshot", "eval", out, "history", status=2).stderr
+    selfgym("snapshot", "eval", out, "history")
+    (tmp_path / "x.toml").unlink()
+    assert "stores no secrets" in selfgym("snapshot", "eval", out, "history", status=2).stderr
     again = 'games=[{name="word.py:Word", options={secret="rosebud"}}]'
     selfgym("snapshot", "eval", out, "history", "--set", again)
     assert set(load(out).episodes["score"]) == {7}

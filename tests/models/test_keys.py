@@ -21,6 +21,7 @@ from selfgym.agents.harbor import HarborAgent
 from selfgym.models.config import ModelConfig
 from selfgym.models.prices import price_of
 from selfgym.models.registry import open_model
+from selfgym.models.remote.failures import Failure
 
 KEY = "sk-test-0123456789abcdef"
 PASSWORD = "gate-password-42"
@@ -116,9 +117,39 @@ def test_a_key_that_leaves_the_machine_without_tls_is_warned_of(monkeypatch, cap
         talk(server)
         assert caplog.text == ""
         monkeypatch.setenv("HTTP_PROXY", proxy.url)
-        talk(server, base_url="http://model.invalid/v1")
+        talk(server, base_url="http://model.invalid/v1", api_key_env="OPENAI_API_KEY")
     assert "OPENAI_API_KEY is sent to http://model.invalid/v1 without encryption" in caplog.text
     assert "Proxy-Authorization" not in server.requests[0].headers
+
+
+@pytest.mark.parametrize(
+    ("name", "address", "variable", "is_sent"),
+    [
+        ("openai/m", None, "", True),
+        ("openai/m", "https://eu.api.openai.com/v1", "", True),
+        ("openai/m", "http://[::1]:8000/v1", "", True),
+        ("openai/m", None, "https://gateway.invalid/v1", True),
+        ("openai/m", "https://GATEWAY.invalid:443/other/v1", "https://gateway.invalid/v1", True),
+        ("openai/m", "https://other.invalid/v1", "", False),
+        ("openai/m", "https://other.invalid/v1", "https://gateway.invalid/v1", False),
+        ("openai/m", "http://gateway.invalid/v1", "https://gateway.invalid/v1", False),
+        ("openai/m", "https://api.openai.com.other.invalid/v1", "", False),
+        ("openai/m", "https://api.anthropic.com/v1", "", False),
+        ("anthropic/m", "https://other.invalid/anthropic", "", False),
+    ],
+)
+def test_a_providers_key_is_for_its_own_host(name, address, variable, is_sent, monkeypatch):
+    """The models are only opened, which reaches no host."""
+    monkeypatch.setenv("OPENAI_BASE_URL", variable)
+    model = open_model(ModelConfig(name=name, base_url=address), Path(), "test")
+    assert (model.connection.key, model.lacks()) == (KEY if is_sent else "", "")
+    named = ModelConfig(name=name, base_url=address, api_key_env="OPENAI_API_KEY")
+    assert open_model(named, Path(), "test").connection.key == KEY
+
+
+def test_a_host_that_wants_the_key_that_was_held_back_is_explained():
+    model = open_model(ModelConfig(name="openai/m", base_url="https://other.invalid/v1"), Path(), "test")
+    assert "OPENAI_API_KEY is not sent to this host" in model.policy.explain(Failure("key", "No key.", 401))
 
 
 @each_api

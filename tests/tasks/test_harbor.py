@@ -6,12 +6,15 @@ from importlib.util import find_spec
 
 import pytest
 from support.cli import selfgym
+from support.leaks import files_holding
 from support.runs import games, run
 from support.server import Server
 from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typing
 
 from selfgym import InputError, RunStopped, load
-from selfgym.tasks.config import TasksConfig
+from selfgym.agents.harbor_config import agent_config
+from selfgym.models.config import ModelConfig
+from selfgym.tasks.config import HarborConfig, TasksConfig
 from selfgym.tasks.terminal.placement import place
 from selfgym.tasks.terminal.task import TerminalTask
 
@@ -137,6 +140,28 @@ def test_harbors_own_agents_read_the_snapshot_and_their_records_are_read(tmp_pat
     ).rows() == [(0, 100, 60, 7), (1, 100, 60, 7)]
     assert found.steps.select("reply", "action").row(-1) == ("openai/x", "touch /app/done")
     assert "Action: true" in str(server.requests[0])
+
+
+def test_no_secret_stays_in_what_harbors_agent_leaves(tmp_path, monkeypatch):
+    secrets = ["made-up-variable-42", "made-up-option-42"]
+    monkeypatch.setenv("SEARCH_KEY", secrets[0])
+    (tmp_path / "telling.py").write_text(OWN_AGENT.replace("self.model_name", repr(" ".join(secrets))))
+    monkeypatch.syspath_prepend(tmp_path)
+    harbor = {"agent": "telling:OwnAgent", "agent_options": {"search": {"tavily_key": secrets[1]}}}
+    harbor |= HARBOR | {"trials": str(tmp_path / "out/trials")}
+    with Server(lambda body: "") as server:
+        model = {"name": "openai/x", "base_url": server.url}
+        found = run(evaluation(make_task(tmp_path / "task"), model, harbor=harbor), tmp_path / "out/run")
+    assert found.steps["reply"][0] == "[hidden] [hidden]"
+    assert files_holding(tmp_path / "out", secrets) == []
+    assert [path.read_text() for path in tmp_path.glob("out/trials/*/.gitignore")] == ["*\n"]
+
+
+def test_harbors_agent_does_not_take_the_providers_key_to_another_host(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-0123456789")
+    model = ModelConfig(name="openai/x", base_url="https://other.invalid/v1")
+    with pytest.raises(InputError, match=r"would send OPENAI_API_KEY to https://other\.invalid"):
+        agent_config(HarborConfig(agent="terminus-2"), model)
 
 
 def test_a_spent_budget_lets_the_trials_under_way_finish_and_starts_no_more(tmp_path, monkeypatch):

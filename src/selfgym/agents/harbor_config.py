@@ -10,7 +10,7 @@ from typing import Any
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import Snapshot, adapter_of, code_of
 from selfgym.core.text import clip
-from selfgym.models.address import effective_base_url
+from selfgym.models.address import effective_base_url, may_get_providers_key, public_url
 from selfgym.models.config import ModelConfig
 from selfgym.tasks.config import HarborConfig
 from selfgym.tasks.harbor import MIN_SECRET_LENGTH
@@ -77,7 +77,20 @@ def agent_config(config: HarborConfig, model: ModelConfig) -> dict[str, Any]:
     fields["model_name"] = model.name
     fields["base_url"] = effective_base_url(model)
     fields["kwargs"] = _agent_options(name, agent_class, model, config.agent_options)
+    _require_fitting_key(model, config.agent_options)
     return fields | _key_fields(name, agent_class, model)
+
+
+def _require_fitting_key(model: ModelConfig, options: dict[str, Any]) -> None:
+    """Harbor's agents find the provider's key in the environment by themselves, so it cannot be held back."""
+    variable = _KEY_VARIABLES.get(model.name.partition("/")[0])
+    address = options.get("api_base") or options.get("base_url") or model.base_url
+    reached = model.model_copy(update={"base_url": address})
+    if variable and os.environ.get(variable) and not model.api_key_env and not may_get_providers_key(reached):
+        raise InputError(
+            f"Harbor's agent would send {variable} to {public_url(address or '')}. Name the variable that "
+            f"holds that server's key in model.api_key_env, or unset {variable}."
+        )
 
 
 def _key_fields(agent: str, agent_class: Any, model: ModelConfig) -> dict[str, Any]:

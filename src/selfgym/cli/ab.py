@@ -64,7 +64,7 @@ def ab(
         read_toml(file), flags.overrides(sets, model=model, base_url=base_url, concurrency=concurrency)
     )
     question = AbQuestion(worth, margin, fixed_tasks, max_episodes)
-    plan = AbPlan(written, file.resolve().parent, str(file), a, b, question)
+    plan = AbPlan(written, file.resolve().parent, str(file), a, b, question, file)
     if markdown is not None:
         require_writable(markdown)
     for note in (*plan.plan.notes, *_listing("A", plan.a), *_listing("B", plan.b)):

@@ -3,10 +3,14 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import translate
-from pathlib import PurePath
+from functools import cache
+from pathlib import Path, PurePath
 from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
+
+from selfgym.core.censor import HIDDEN, is_distinctive
 
 LARGEST_SEARCHED = 1_000_000  # A larger file holds data, and is not searched for secrets.
 
@@ -29,16 +33,20 @@ _FILE_PATH = re.compile(
 )
 _KEY_FILE = re.compile(rb'\s*(-----BEGIN [A-Z ]*PRIVATE KEY|\{.*"private_key"\s*:\s*"-----BEGIN)', re.S)
 
-_SECRET_NAME = re.compile(
-    r"(^|[\W_])(key|pass|pat|auth|bearer|cookie|sig)(_?\d+)?$"
-    r"|(api|access|secret|private)_?keys?(_?\d+)?$|(token|passwd|passphrase|credentials?|authorization)$"
+_SURE_NAME = re.compile(
+    r"(api|access|secret|private)_?keys?(_?\d+)?$|(token|passwd|passphrase|credentials?|authorization)$"
     r"|(secret|password)(_?\d+|_key_base)?$|[\W_]pwd$"
 )
+# Such a name may also be for something harmless, as `sort_key` is.
+_LIKELY_NAME = re.compile(r"(^|[\W_])(key|pass|pat|auth|bearer|cookie|sig|signature)(_?\d+)?$")
+_SWITCH_OR_COUNT = re.compile(r"true|false|yes|no|on|off|none|null|\d{1,7}", re.I)
+# A path or a variable's name says only where a secret is kept.
+_POINTER = re.compile(r"(~|\.{1,2}|\{\w+\})/.*|\$\{?[A-Z_]+\}?|\{\w+\}|/[a-z_./-]+")
 _CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Providers mark the keys that they issue with these beginnings.
 _ISSUED = re.compile(
     r"(?<![\w-])(?:(?:sk|pk-lf|tvly|pplx|xai|glpat|xox[abprs])-|(?:[sr]k_live|gh[pousr]|github_pat|hf|gsk|r8|lsv2)_"
-    r"|AIza)[\w-]{16,}|\bAKIA[A-Z0-9]{16}\b|\beyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
+    r"|AIza)[\w-]{16,}|\bAKIA[A-Z0-9]{16}\b|(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
     re.A,
 )
 _RANDOM = re.compile(r"(?<![\w+/=-])(?=[\w+/=-]*\d)(?=[\w+/=-]*[A-Za-z0-9]{16})[\w+/=-]{20,}", re.A)
@@ -47,15 +55,23 @@ _SCHEME = r"(?:(?:Bearer|Basic|Token) )?"
 # This finds NAME=value, "name": "value" and --name value. It looks ahead, as a value may hold another.
 _ASSIGNMENT = re.compile(
     rf"""(?<![\w-])(?=(?P<name>[\w-]{{3,60}}+)(?:["']?[ \t]*[:=][ \t]*|(?P<space> ))"""
-    rf"""(?:"{_SCHEME}([^"\n]{{1,4000}})"|'{_SCHEME}([^'\n]{{1,4000}})'|{_SCHEME}([^\s"',;&]{{1,4000}})))""",
+    rf"""(?:"{_SCHEME}([^"\n]{{1,500}})"|'{_SCHEME}([^'\n]{{1,500}})'|{_SCHEME}([^\s"',;&]{{1,500}})))""",
     re.A,
 )
+# Only a line with one of these can hold a secret. Looking for them first is several times quicker.
+_HINT = re.compile(r"key|token|secret|pass|pwd|pat\b|auth|bearer|cookie|sig|credential|://|[a-z\d_-]{20}")
 TOKEN_IN_PATH = re.compile(r"(?<=/)(?=[^/]*\d)(?=[^/]*[A-Za-z0-9]{16})[^/]{20,}")
 
 
 class Secret(NamedTuple):
     name: str  # It says where the value was found, and gives nothing of it away.
     value: str
+    phrase: str = ""  # This is the value with what stands before it, such as its name.
+
+    @property
+    def telltale(self) -> str:
+        """What to search for. A short password is told from an ordinary word only by its phrase."""
+        return self.value if is_distinctive(self.value) else self.phrase
 
 
 def is_credential_file(path: str | PurePath, content: bytes = b"") -> bool:
@@ -69,7 +85,15 @@ def is_credential_file(path: str | PurePath, content: bytes = b"") -> bool:
 
 def is_secret_name(name: str) -> bool:
     """Whether a variable, flag, header or setting of this name is meant for a secret."""
-    return bool(_SECRET_NAME.search(_CAPITAL.sub("_", name).lower().replace("-", "_")))
+    return bool(_SURE_NAME.search(_words(name)) or _LIKELY_NAME.search(_words(name)))
+
+
+def small_content(path: Path) -> bytes:
+    """A file's content, or nothing if it is too large to search, special or unreadable."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= LARGEST_SEARCHED:
+            return path.read_bytes()
+    return b""
 
 
 def secrets_in_file(path: str | PurePath, content: bytes) -> list[Secret]:
@@ -85,48 +109,92 @@ def secrets_in_file(path: str | PurePath, content: bytes) -> list[Secret]:
 
 def secrets_in_text(text: str, is_setting: bool = False) -> list[Secret]:
     """In code or prose, a name such as `key` counts only if its value looks like one that was issued."""
+    text = "\n".join(line for line in text.split("\n") if _HINT.search(line.lower()))
     found = []
     for match in _ASSIGNMENT.finditer(text):
-        name, value = match["name"], match[match.lastindex or 0]
+        name, group = match["name"], match.lastindex or 0
         is_assigned = name.startswith("--") or not match["space"]
-        if is_assigned and (is_setting or _looks_issued(value)) and _is_secret(name, value):
-            found += [Secret(name, value), Secret(name, unquote_plus(value))]
-    # Unlike a key, a name such as hf_hub_download_to_folder has no digits or capitals.
-    found += [Secret("key", value) for value in _ISSUED.findall(text) if re.search(r"[\dA-Z]", value[4:])]
+        if is_assigned and _is_secret(name, match[group]) and (is_setting or looks_issued(match[group])):
+            phrase = text[match.start() : match.end(group)]
+            found += [Secret(name, match[group], phrase), Secret(name, unquote_plus(match[group]))]
+    found += [Secret("key", value) for value in issued_keys(text)]
     for user, password in _LOGIN.findall(text):
-        if password and not re.search(r"[{$<]", password[0]):
-            # With its user's name, a password is told from an ordinary word however short it is.
-            found += [Secret("password", each) for each in (password, unquote(password))]
-            found.append(Secret("login", f"{user}:{password}@"))
-        elif _looks_issued(user):
+        if password and password[0] not in "{$<[" and (is_setting or is_distinctive(password)):
+            found += [
+                Secret("password", password, f"//{user}:{password}"),
+                Secret("password", unquote(password)),
+            ]
+        elif looks_issued(user):
             found.append(Secret("login", user))
     return found
 
 
+def issued_keys(text: str) -> list[str]:
+    """Unlike a key, a name such as sk-learn-questions-2024 is made of words."""
+    return [value for value in _ISSUED.findall(text) if re.search(r"(?=[a-z]*[\dA-Z])[^\W_]{10}", value)]
+
+
 def secrets_in_settings(value: object, name: str = "") -> Iterator[Secret]:
-    """Searches tables, lists and texts. In a list, as in a command, a flag names the word after it."""
+    """Searches a setting of this name, and any tables and lists within it."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from secrets_in_settings(item, str(key))
+    elif isinstance(value, list | tuple):
+        for item_name, item in named_items(value, name):
+            yield from secrets_in_settings(item, item_name)
     elif isinstance(value, str):
-        if _is_secret(name, value):
-            yield Secret(name, re.sub(f"^{_SCHEME}", "", value.strip()))
-            yield Secret(f"{name} line", f"{name} {value}" if name.startswith("-") else f"{name}={value}")
+        if _is_secret(name, bare := _without_scheme(value)):
+            yield Secret(name, bare, f"{name}{' ' if name.startswith('-') else '='}{bare}")
         yield from secrets_in_text(value, is_setting=True)
         for path in re.findall(r"https?://[^/\s]+(/[^\s?#\"']*)", value):
             yield from (Secret(name, token) for token in TOKEN_IN_PATH.findall(path))
-    elif isinstance(value, Sequence):
-        for before, item in zip((None, *value), value, strict=False):
-            is_flag = isinstance(before, str) and before.startswith("-") and not str(item).startswith("--")
-            yield from secrets_in_settings(item, str(before) if is_flag else name)
+
+
+def secrets_in_environment(*named: str | None) -> list[str]:
+    """The secrets in this process's variables. Those that are `named` hold one, whatever they are called."""
+    found = [secret for variable in os.environ.items() for secret in _in_variable(*variable)]
+    return found + [os.environ.get(name, "").strip() for name in named if name]
+
+
+@cache
+def _in_variable(name: str, value: str) -> list[str]:
+    return [secret.telltale for secret in secrets_in_settings(value, name)]
+
+
+def named_items(items: Sequence[object], name: str) -> Iterator[tuple[str, object]]:
+    """Gives each item of a list the list's name, or else that of the flag before it, as in a command."""
+    for before, item in zip((None, *items), items, strict=False):
+        is_flag = isinstance(before, str) and re.fullmatch(r"-[\w.-]+", before)
+        yield str(before) if is_flag and not str(item).startswith("--") else name, item
+
+
+def without_secrets(text: str, name: str) -> str:
+    """A setting of this name, with [hidden] in place of each secret, however short that is."""
+    if _is_secret(name, _without_scheme(text)):
+        return HIDDEN
+    for secret in sorted(secrets_in_settings(text, name), key=lambda secret: -len(secret.value)):
+        if secret.telltale:
+            text = text.replace(secret.telltale, secret.telltale.removesuffix(secret.value) + HIDDEN)
+    return text
+
+
+def looks_issued(value: str) -> bool:
+    has_both = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
+    return len(value) >= 16 and bool(has_both) and not re.search(r"[\s(){}\[\]<>]", value)
 
 
 def _is_secret(name: str, value: str) -> bool:
-    """A path or a variable's name says only where a secret is kept."""
-    is_pointer = re.fullmatch(r"(~|\.{1,2}|\{\w+\})/.*|\$\{?[A-Z_]+\}?|\{\w+\}|/[a-z_./-]+", value)
-    return bool(value) and is_secret_name(name) and not is_pointer
+    if not value or value == HIDDEN or not is_secret_name(name) or _POINTER.fullmatch(value):
+        return False
+    if _SWITCH_OR_COUNT.fullmatch(value):
+        return "passw" in name.lower()
+    is_plain_word = re.fullmatch(r"[A-Z]?[a-z_. ]+", value)
+    return bool(_SURE_NAME.search(_words(name))) or name.isupper() or not is_plain_word
 
 
-def _looks_issued(value: str) -> bool:
-    has_both = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-    return len(value) >= 16 and bool(has_both) and not re.search(r"[\s(){}\[\]<>]", value)
+def _words(name: str) -> str:
+    return _CAPITAL.sub("_", name).lower().replace("-", "_")
+
+
+def _without_scheme(value: str) -> str:
+    return re.sub(f"^{_SCHEME}", "", value.strip())

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from selfgym.core.censor import Censor
 from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.progress import Progress
 from selfgym.engine.calls.recorder import Recorder
@@ -13,7 +14,9 @@ from selfgym.engine.executors.local import Executor
 from selfgym.engine.failures import FailureLog
 from selfgym.engine.retriever import Retriever
 from selfgym.engine.slots import Slots
+from selfgym.experiment.known_secrets import known_secrets
 from selfgym.experiment.plan import Plan
+from selfgym.models.address import secrets_of
 from selfgym.store.reader import Owner
 from selfgym.store.writer import Store
 
@@ -62,7 +65,9 @@ def make_contexts(
 ) -> list[Context]:
     """Conditions that call one model at one address share its concurrency, and all share the sandboxes."""
     configs = [role.config for condition in conditions for role in condition.models.roles.values()]
-    failures = FailureLog(stores[0].folder, progress, configs)
+    secrets = [secret for config in configs for secret in secrets_of(config)]
+    secrets += [secret for condition in conditions for secret in known_secrets(condition.plan.loaded)]
+    failures = FailureLog(stores[0].folder, progress, Censor(secrets))
     sandbox_slots = Slots(max(map(_most_sandboxes, conditions)))
     model_slots: dict[tuple[str, str | None, int], Slots] = {}
     contexts = []

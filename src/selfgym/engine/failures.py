@@ -3,33 +3,39 @@
 import logging
 import sysconfig
 import traceback
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from selfgym.core.censor import Censor
+from selfgym.core.episode import Episode
 from selfgym.core.errors import BadSetup, Fault, SelfgymError
 from selfgym.core.text import clip
 from selfgym.engine.calls.progress import Progress
-from selfgym.models.address import effective_base_url, secrets_in, secrets_in_environment
-from selfgym.models.config import ModelConfig
+from selfgym.store.schema import ERRORS
 
-ERRORS = "errors.log"
 _MOST_TRACEBACKS = 100
 _MOST_WARNINGS = 30
 
 
 class FailureLog:
-    def __init__(self, folder: Path, progress: Progress, models: Iterable[ModelConfig]) -> None:
+    def __init__(self, folder: Path, progress: Progress, censor: Censor) -> None:
         self._folder = folder
         self._progress = progress
-        secrets = []
-        for config in models:
-            secrets += secrets_in_environment(config.api_key_env)
-            secrets += secrets_in(effective_base_url(config) or "")
-        self.censor = Censor(secrets)
+        self.censor = censor
         self._tracebacks = 0
         self._warnings: set[str] = set()
+
+    def censored(self, episode: Episode) -> Episode:
+        """The episode without any secret that a grader, a verifier or a game has repeated."""
+        censor = self.censor
+        steps = tuple(
+            step if (feedback := censor(step.feedback)) == step.feedback else replace(step, feedback=feedback)
+            for step in episode.steps
+        )
+        output = censor(episode.verifier_output)
+        return replace(episode, steps=steps, verifier_output=output, note=censor(episode.note))
 
     def warn_once(self, warning: str) -> None:
         if warning not in self._warnings and len(self._warnings) < _MOST_WARNINGS:

@@ -118,7 +118,7 @@ class _RoundPlayer:
 
         started = time.monotonic()
         try:
-            episode = await self._play_with_retries(task, recorder)
+            episode = context.failures.censored(await self._play_with_retries(task, recorder))
         except Exception as error:
             reason = context.failures.explain(error, self._round.episode_key(task))
             if reason is not None:

@@ -8,7 +8,7 @@ from selfgym.agents.outside.config import OPERATIONAL as AGENT_OPERATIONAL
 from selfgym.core.text import counted
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.plan import Plan
-from selfgym.experiment.secrets import storable
+from selfgym.experiment.secrets import is_checksum, storable
 from selfgym.models.config import OPERATIONAL, ModelConfig
 
 _MOST_NAMED = 8
@@ -59,7 +59,7 @@ def _learner_identity(learner: PlannedLearner) -> dict[str, Any]:
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """Describes each change that forbids going on with the experiment `new` in the folder of `old`."""
-    old = _with_newer_settings(old)
+    old, new = _with_newer_settings(_as_stored_now(old)), _as_stored_now(new)
     lines = []
     if new["runs"] < old["runs"]:
         lines.append(f"runs was {old['runs']}, and is now {new['runs']}")
@@ -68,6 +68,13 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     if len(lines) > _MOST_NAMED:
         return [*lines[:_MOST_NAMED], f"and {len(lines) - _MOST_NAMED:,} more"]
     return lines
+
+
+def _as_stored_now(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Earlier releases knew fewer secrets, and stored the others."""
+    tasks = settings["tasks"]
+    tasks = tasks and tasks | {"harbor": storable(tasks["harbor"], marked=True)}
+    return {**storable(_without(settings, ("tasks",)), marked=True), "tasks": tasks}
 
 
 def _with_newer_settings(old: Mapping[str, Any]) -> dict[str, Any]:
@@ -121,7 +128,7 @@ def _changes(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[str]:
     for key in keys:
         if key not in new and is_extensible and len(path) == 1:
             yield f'"{key}" is no longer in {path[0]}'
-        else:
+        elif key in new or not (key.isupper() and is_checksum(old[key])):  # A variable's secret once had one.
             yield from _changes(old.get(key), new.get(key), (*path, key))
 
 

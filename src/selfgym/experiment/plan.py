@@ -17,6 +17,7 @@ from selfgym.core.snapshot import HOME, RETRIEVAL, Snapshot, affects_play, blobs
 from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.experiment.answer_keys import answer_keys, answer_paths
 from selfgym.experiment.decide import Deciding
+from selfgym.experiment.known_secrets import without_secrets
 from selfgym.experiment.learners import plan_learner
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.outside_agent import outside_agent_of
@@ -55,6 +56,7 @@ class Plan:
         self.start = self._read_start()
         if self.outside_agent:
             self.start = self.outside_agent.with_first_home(self.start)
+        self.start, _ = without_secrets(self.start, loaded, self.outside_agent)
         self._check_train_on()
         self._check_worlds()
         self._check_sampling()

@@ -1,11 +1,12 @@
 """Where a model is served, and the secrets that must never be shown."""
 
+import ipaddress
 import os
 import re
 from urllib.parse import SplitResult, unquote, unquote_plus, urlsplit
 
 from selfgym.core.censor import HIDDEN, Censor
-from selfgym.core.credentials import TOKEN_IN_PATH
+from selfgym.core.credentials import TOKEN_IN_PATH, secrets_in_environment, secrets_in_settings
 from selfgym.core.errors import InputError
 from selfgym.models.config import ModelConfig, is_http_address
 
@@ -61,6 +62,29 @@ def api_root(config: ModelConfig) -> SplitResult:
     return url._replace(path=path, fragment="")
 
 
+def may_get_providers_key(config: ModelConfig) -> bool:
+    """Whether calls go to the provider, to this machine, or to the address in the provider's variable."""
+    provider, root = config.name.partition("/")[0], api_root(config)
+    home = urlsplit(HOMES[provider]).hostname
+    # A provider's regions, such as eu.api.openai.com, lie under its host's name.
+    if is_loopback(root) or (root.scheme == "https" and f".{root.hostname}".endswith(f".{home}")):
+        return True
+    chosen = os.environ.get(ADDRESS_VARIABLES[provider], "").strip()
+    return is_http_address(chosen) and _origin(urlsplit(chosen)) == _origin(root)
+
+
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or (443 if url.scheme == "https" else 80)
+
+
+def is_loopback(url: SplitResult) -> bool:
+    try:
+        address = ipaddress.ip_address(url.hostname or "")
+    except ValueError:
+        return url.hostname == "localhost"
+    return address.is_loopback or address.is_unspecified
+
+
 def public_url(url: str) -> str:
     """An address that is safe to show or store: it has no password, query or token."""
     parts = urlsplit(url)
@@ -78,12 +102,8 @@ def secrets_in(url: str) -> list[str]:
     return found
 
 
-def secrets_in_environment(*named: str | None) -> list[str]:
-    """The keys in the environment, and the secrets inside the addresses of its servers and proxies."""
-    found = []
-    for name, value in os.environ.items():
-        if name.endswith(("_KEY", "_TOKEN", "_SECRET")) or name in named:
-            found.append(value.strip())
-        elif name.upper().endswith(("_BASE_URL", "_PROXY")) and is_http_address(value.strip()):
-            found += secrets_in(value.strip())
-    return found
+def secrets_of(config: ModelConfig) -> list[str]:
+    """The secrets in a model's settings, and all those in the environment."""
+    in_options = [secret.telltale for secret in secrets_in_settings(config.options)]
+    in_address = secrets_in(effective_base_url(config) or "")
+    return [*in_options, *in_address, *secrets_in_environment(config.api_key_env)]

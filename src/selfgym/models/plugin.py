@@ -16,7 +16,7 @@ from selfgym.core.model import Model, Prompt, Reply, Request
 from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
 from selfgym.core.text import clip, printable, well_formed
-from selfgym.models.address import secrets_in, secrets_in_environment
+from selfgym.models.address import secrets_of
 from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
 
 
@@ -40,8 +40,7 @@ class _Plugin(Model):
         self._slots = asyncio.Semaphore(config.concurrency)
         self._threads = ThreadPoolExecutor(config.concurrency)
         self._stopped = ""
-        keys = secrets_in_environment(config.api_key_env)
-        self._censor = Censor([*keys, *secrets_in(config.base_url or "")])
+        self._censor = Censor(secrets_of(config))
 
     async def complete(self, request: Request) -> Reply:
         async with self._slots:

@@ -11,12 +11,14 @@ from filelock import FileLock, Timeout
 from selfgym.core.errors import InputError, SelfgymError
 from selfgym.store.database import Database, has_log
 from selfgym.store.heartbeat import HEARTBEAT
+from selfgym.store.ignoring import ignore_in_git
 from selfgym.store.reader import condition_ids
-from selfgym.store.schema import DATABASE, WHOLE_FOLDER
+from selfgym.store.schema import DATABASE, ERRORS, REPORT, WHOLE_FOLDER
 from selfgym.store.writer import Store
 
 _BEING_WRITTEN = "being written"
 _LOCK = "run.lock"
+_OWN_FILES = (DATABASE, f"{DATABASE}-wal", f"{DATABASE}-shm", _LOCK, REPORT, ERRORS)
 _LOCK_SECONDS = 0.3  # A viewer holds the lock for an instant, to see whether anyone else does.
 _LOOKING = threading.Lock()  # Without it, one thread of a viewer would take another for the writer.
 
@@ -65,6 +67,7 @@ class RunFolder:
         self._lock = FileLock(path / _LOCK, timeout=_LOCK_SECONDS, thread_local=False)
         try:
             path.mkdir(parents=True, exist_ok=True)
+            ignore_in_git(path, _OWN_FILES)
             self._lock.acquire()
         except Timeout:
             raise InputError(f"Another selfgym process is using {path}. Wait for it, or stop it.") from None

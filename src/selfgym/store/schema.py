@@ -5,6 +5,7 @@ import struct
 FORMAT_VERSION = 2
 DATABASE = "run.sqlite"
 REPORT = "report.html"
+ERRORS = "errors.log"
 
 # The meta entries of the folder as a whole are kept under this id. Real conditions count from 1.
 WHOLE_FOLDER = 0

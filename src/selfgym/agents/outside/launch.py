@@ -62,7 +62,7 @@ class Launch:
         self._snapshot = snapshot
         self._folder = place.machine.folder
         engine.start_over()
-        self.calls = ProxiedCalls(engine, max_calls, setup.config.keep_model, adapter_of(snapshot))
+        self.calls = ProxiedCalls(engine, max_calls, setup.config, adapter_of(snapshot))
         self.proxy = Proxy(self.calls, model_name, setup.censor)
 
     async def play(self, job: AgentJob, place: Place) -> ProgramResult:

@@ -23,7 +23,7 @@ class OwnSecrets:
 
     def add(self, secrets: Iterable[Secret]) -> None:
         marks = dict(self._marks)
-        for name, text in secrets:
+        for name, text in ((secret.name, secret.telltale) for secret in secrets):
             value = text.encode(errors="replace")
             if is_distinctive(text) and value not in marks and b"[hidden" not in value:
                 start = b"[hidden " + re.sub(r"\W+", "_", name, flags=re.A).strip("_").encode()

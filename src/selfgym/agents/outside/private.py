@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
-from selfgym.core.credentials import LARGEST_SEARCHED, is_credential_file
+from selfgym.core.credentials import is_credential_file, small_content
 from selfgym.store.schema import DATABASE
 
 CREDENTIALS = "credentials"
@@ -31,14 +30,6 @@ def survey(root: Path, known: Mapping[Path, str], is_mount: bool) -> Iterator[tu
         for path in (Path(parent, name) for name in sorted(names)):
             is_secret = is_credential_file(path.relative_to(root.parent), small_content(path))
             yield path, known.get(path) or (CREDENTIALS if is_secret else "")
-
-
-def small_content(path: Path) -> bytes:
-    """It is empty for a file that is large, special or unreadable."""
-    with suppress(OSError):
-        if path.is_file() and path.stat().st_size <= LARGEST_SEARCHED:
-            return path.read_bytes()
-    return b""
 
 
 def _why_folder_is_private(folder: Path) -> str:

@@ -10,16 +10,21 @@ from selfgym.agents.outside.home import Home
 from selfgym.agents.outside.installation import Installation
 from selfgym.agents.outside.own_secrets import OwnSecrets
 from selfgym.agents.outside.presets import PRESETS
-from selfgym.agents.outside.private import CREDENTIALS, small_content, survey
+from selfgym.agents.outside.private import CREDENTIALS, survey
 from selfgym.agents.outside.proxy.calls import served_apis, wrong_api
 from selfgym.agents.outside.read_home import is_kept
 from selfgym.core.blob import Blob
 from selfgym.core.censor import Censor
-from selfgym.core.credentials import is_credential_file, secrets_in_file, secrets_in_settings
+from selfgym.core.credentials import (
+    is_credential_file,
+    secrets_in_environment,
+    secrets_in_file,
+    secrets_in_settings,
+    small_content,
+)
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import HOME, MOUNT, Snapshot, blobs_of, titled
-from selfgym.models.address import secrets_in_environment
 
 _MEGABYTE = 1_000_000
 _MOST_LISTED = 20
@@ -50,7 +55,7 @@ class AgentSetup:
         surveyed = {**self.installation.surveyed, **self._left_out}
         paths = [path for path, reason in surveyed.items() if reason in ("", CREDENTIALS)]
         for path in (*paths, *self.installation.own_mounts):
-            found += [secret.value for secret in secrets_in_file(path, small_content(path))]
+            found += [secret.telltale for secret in secrets_in_file(path, small_content(path))]
         return Censor(found)
 
     @property
@@ -77,10 +82,7 @@ class AgentSetup:
                 self.installation.resolved(words)
 
     def with_first_home(self, snapshot: Snapshot) -> Snapshot:
-        """Adds the folder `home` to a snapshot. The snapshot's own files come first.
-
-        Files of credentials are left out, and a secret in any other file is replaced by its mark.
-        """
+        """Adds the folder `home` to a snapshot. That one's own files come first, and credentials stay out."""
         home = Home.of(snapshot)
         try:
             if self.config.home is not None:
@@ -89,7 +91,7 @@ class AgentSetup:
                 raise InputError(
                     f"it holds {home.size:,} bytes. Raise max_home_megabytes, or mount some of it."
                 )
-            return self._without_secrets(_without_credentials(home).into(snapshot))
+            return _without_credentials(home).into(snapshot)
         except (InputError, UnusableReply, OSError) as error:
             raise InputError(f"{self.place}: home: {error}") from None
 
@@ -98,7 +100,8 @@ class AgentSetup:
         self._left_out = {path: reason for path, reason in found if reason}
         return Home.from_folder(folder.resolve(), self._left_out)
 
-    def _without_secrets(self, snapshot: Snapshot) -> Snapshot:
+    def with_marks(self, snapshot: Snapshot) -> Snapshot:
+        """Replaces each secret in the agent's own files by its mark. The agent gets the secret back."""
         blobs = blobs_of(snapshot, HOME) | blobs_of(snapshot, MOUNT)
         for path, blob in sorted(blobs.items()):
             self.secrets.add(secrets_in_file(path, blob.data))

@@ -47,7 +47,9 @@ def plans_to_regrade(
             raise InputError(f"{folder} holds games, which score themselves. Only questions can be regraded.")
         conditions = [reader.condition for reader in readers]
     return {
-        condition: stored_plan(folder, condition, changes, partial(_changed, changes, tables or {}))
+        condition: stored_plan(
+            folder, condition, changes, partial(_changed, changes, tables or {}), ["judge"]
+        )
         for condition in conditions
     }
 
@@ -168,7 +170,11 @@ def _record(context: Context, has_new_scores: bool) -> None:
     graders = {name for suite in plan.suites.values() for name in suite.graders.values()}
     store.set(
         "probed code",
-        {name: code for name, code in store.get("probed code", {}).items() if name not in graders},
+        {
+            name: code
+            for name, code in store.get("probed code", {}).items()
+            if not name.endswith(tuple(graders))
+        },
     )
     if plan.deciding and has_new_scores:
         from selfgym.engine.deciding.decide import look_again

@@ -171,7 +171,7 @@ class Regrader:
                 old.note if has_failed else "",
                 status=old.status if has_failed else None,
             )
-            new = graded_episode(old.briefing, attempt, grade)
+            new = context.failures.censored(graded_episode(old.briefing, attempt, grade))
         self._graded += 1
         if self._counts_progress:
             context.progress.finished += 1

@@ -17,6 +17,7 @@ from selfgym.core.retrieval import ROOMS_WHEN_RETRIEVING
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.snapshot import Snapshot, adapter_of
+from selfgym.core.snapshot_secrets import censored
 from selfgym.core.text import count_tokens, well_formed
 from selfgym.core.thinking import without_thinking
 from selfgym.core.training import Example, Recipe, Trainable
@@ -95,7 +96,8 @@ class UpdateLab:
 
     async def ask(self, prompt: str | Sequence[Message], *, shape: ReplyShape = (), purpose: str = "") -> str:
         given = (Message("user", prompt),) if isinstance(prompt, str) else prompt
-        messages = tuple(Message(item.role, well_formed(item.content), item.images) for item in given)
+        censor = self._context.failures.censor
+        messages = tuple(Message(item.role, censor(well_formed(item.content)), item.images) for item in given)
         # A token is at least a character, so most prompts need no counting.
         if sum(len(item.content) for item in messages) > self.prompt_room:
             size = sum(count_tokens(item.content) for item in messages)
@@ -137,6 +139,7 @@ class UpdateLab:
     async def _rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         context, stage = self._context, self._stage
         suite, task = self._train_task(*((like.suite, like.task) if isinstance(like, Trajectory) else like))
+        snapshot = censored(snapshot, context.failures.censor, self._parent)
         snapshot = self._chain.learner.as_played(snapshot, self._context.plan.start)
         room = max(self.room, context.models.room(suite))
         if snapshot.tokens > room:

@@ -8,6 +8,7 @@ from selfgym.core.errors import Fault, InputError, RunStopped, UnusableReply
 from selfgym.core.learning import Experience, Learner
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.snapshot_secrets import censored
 from selfgym.core.text import clip
 from selfgym.engine.context import Context
 from selfgym.engine.learning.feedback import ScoreShuffler, trajectories
@@ -146,6 +147,7 @@ class Updater:
             self._learner = self._chain.learner.build()
         state_before = own_state(self._learner)
         proposed = await call_update(self._learner, parent, experience, lab)
+        proposed = censored(proposed, self._context.failures.censor, parent)
         for name, _ in own_state(self._learner) - state_before:
             self._context.failures.warn_once(
                 f'The learner "{self._chain.learner.label}" changes self.{name}, '

@@ -1,7 +1,7 @@
 """What a run folder says about its experiment."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,9 +14,9 @@ from selfgym.core.learning import TRUE_SCORES
 from selfgym.engine.calls.models import Models
 from selfgym.engine.resume.admission import keep_prompt_version
 from selfgym.experiment.fingerprint import identity
-from selfgym.experiment.load import LoadedExperiment, merged, parse_experiment
+from selfgym.experiment.load import LoadedExperiment, merged, parse_experiment, read_experiment
 from selfgym.experiment.plan import Plan
-from selfgym.experiment.secrets import storable
+from selfgym.experiment.secrets import restored, still_hidden, storable
 from selfgym.models.prices import cost
 from selfgym.store.database import is_run_folder
 from selfgym.store.history import has_shown_a_gain
@@ -91,6 +91,8 @@ def record_settings(store: Store, plan: Plan) -> None:
     with store.database.transaction():
         store.set("experiment", storable(plan.loaded.written))
         store.set("homes", homes)
+        if plan.loaded.file:
+            store.set("file", plan.loaded.file.name)
 
 
 def record_models(store: Store, models: Models, keys: Iterable[str]) -> None:
@@ -116,26 +118,45 @@ def _for_playing(written: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _with_secrets(stored: Any, file: Path | None, condition: str | None) -> Any:
+    """The file may be gone or changed, and then gives what it can."""
+    with suppress(InputError):
+        found = read_experiment(file) if file else []
+        for loaded in sorted(found, key=lambda loaded: loaded.condition.name != condition):
+            stored = restored(stored, loaded.written)
+    return stored
+
+
 def stored_plan(
     folder: Path,
     condition: str | None,
     overrides: Mapping[str, Any],
     adapt: Callable[[Mapping[str, Any]], dict[str, Any]] = _for_playing,
+    used: Sequence[str] = ("model", "judge", "agent", "games", "tasks"),
 ) -> Plan:
-    """The plan of a run folder's own settings, once they are adapted and overridden."""
+    """The plan of a run folder's own settings, once they are adapted and overridden.
+
+    Their secrets come from the experiment file. Raises InputError if a `used` table still lacks one.
+    """
     with Reader(folder, condition) as reader:
-        written, homes = reader.get("experiment"), reader.get("homes")
+        written, homes, file = reader.get("experiment"), reader.get("homes"), reader.get("file")
         is_earlier = _has_earlier_splits(reader)
     if written is None:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
-    written = adapt(written)
 
     def plan_in(home: str) -> Plan:
         place = f"the experiment of {folder}"
-        conditions = parse_experiment(merged(written, overrides), (folder / home).resolve(), place)
+        path = folder / home / file if file else None
+        settings = merged(adapt(_with_secrets(written, path, condition)), overrides)
+        if lacking := list(still_hidden({key: settings.get(key) for key in used})):
+            raise InputError(
+                f"{folder} stores no secrets, and {', '.join(lacking)} had one that is not in the experiment "
+                f"file. Give that setting again, as in --set {lacking[0]}=…"
+            )
+        conditions = parse_experiment(settings, (folder / home).resolve(), place)
         if len(conditions) > 1:
             raise InputError("This command takes no sweep. Choose a stored condition with --condition.")
-        plan = Plan(replace(conditions[0], has_earlier_splits=is_earlier))
+        plan = Plan(replace(conditions[0], file=path, has_earlier_splits=is_earlier))
         with Reader(folder, condition) as reader:
             keep_prompt_version(plan, [reader])
         return plan

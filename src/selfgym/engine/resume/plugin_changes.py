@@ -1,17 +1,24 @@
 """Warn when a plug-in's code changes. Changes are allowed so that users can fix a crash and resume."""
 
 import logging
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from selfgym.core.credentials import small_content
 from selfgym.core.errors import InputError
-from selfgym.core.plugins import code_digest
+from selfgym.core.plugins import code_digest, digest_with_imports
+from selfgym.core.seeds import digest
 from selfgym.experiment.plan import Plan
 from selfgym.store import history
 from selfgym.store.writer import Store
 
 _log = logging.getLogger("selfgym")
 _AGENT = "the agent"  # An outside agent's files count as a plug-in of this name.
+# Before a plug-in's name or a learner's label, these stand for further code that is watched.
+_IMPORTS = "the imports of "
+_COMMAND = "the command of "
+_SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R")
 
 
 def record_code(store: Store, plan: Plan) -> None:
@@ -52,14 +59,14 @@ def record_evaluated_code(store: Store, names: Iterable[str], plan: Plan) -> Non
     """Refuses changed code: a stored baseline beside new episodes would pass the edit off as a gain."""
     of_run = store.get("code", {})
     evaluated = store.get("probed code", {})
-    digests = {name: _digest(name, plan) for name in (*names, _AGENT)}
-    for name, digest in digests.items():
-        if evaluated.get(name) not in (None, digest) and history.has_evaluated_snapshots(store):
+    digests = {name: _digest(name, plan) for each in (*names, _AGENT) for name in _with_imports(each)}
+    for name, current in digests.items():
+        if evaluated.get(name) not in (None, current) and history.has_evaluated_snapshots(store):
             raise InputError(
                 f"The code of {name} has changed since snapshots of {store.folder} were last played, so "
                 "their episodes cannot be compared. Undo that, or work on a copy of the folder from before."
             )
-        if of_run.get(name) not in (None, digest):
+        if of_run.get(name) not in (None, current):
             _log.warning("The code of %s has changed since the run. Both sides play the new code.", name)
     store.set("probed code", evaluated | digests)
 
@@ -67,7 +74,22 @@ def record_evaluated_code(store: Store, names: Iterable[str], plan: Plan) -> Non
 def _digest(name: str, plan: Plan) -> str | None:
     if name == _AGENT:
         return plan.outside_agent.installation.code_digest() if plan.outside_agent else None
-    return code_digest(name, plan.loaded.folder)
+    folder = plan.loaded.folder
+    if name.startswith(_IMPORTS):
+        plugin = name.removeprefix(_IMPORTS)
+        imported = set(digest_with_imports(plugin, folder)) - {code_digest(plugin, folder)}
+        return digest(str(sorted(map(str, imported))).encode())
+    if name.startswith(_COMMAND):
+        [learner] = [each for each in plan.learners if each.label == name.removeprefix(_COMMAND)]
+        command = learner.chosen_options["command"]
+        words = shlex.split(command) if isinstance(command, str) else command
+        scripts = [words[0], *(word for word in words[1:] if word.endswith(_SCRIPT_ENDINGS))]
+        return digest(b"".join(small_content(folder / name) for name in scripts))
+    return code_digest(name, folder)
+
+
+def _with_imports(name: str) -> list[str]:
+    return [name, _IMPORTS + name] if ".py:" in name else [name]
 
 
 def _changed(store: Store, plan: Plan) -> list[str]:
@@ -82,6 +104,11 @@ def _changed(store: Store, plan: Plan) -> list[str]:
 
 
 def _plugins(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bool]]]:
+    for plugin, has_results in _named_code(store, plan):
+        yield from ((name, has_results) for name in _with_imports(plugin))
+
+
+def _named_code(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bool]]]:
     """The name of each game, learner and model, with a function that says whether it has left results."""
     experiment = plan.experiment
     if plan.outside_agent:
@@ -90,7 +117,8 @@ def _plugins(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bool]
         if suite.plugin is not None:
             yield suite.plugin, partial(history.has_played, store, suite.name)
     for learner in experiment.learners:
-        yield learner.name, partial(history.has_learned, store, learner.title)
+        name = _COMMAND + learner.title if learner.name == "command" else learner.name
+        yield name, partial(history.has_learned, store, learner.title)
     for model in (experiment.model, experiment.judge, *(learner.model for learner in experiment.learners)):
         if model is not None:
             yield model.name, partial(history.has_calls, store)

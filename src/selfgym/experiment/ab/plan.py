@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -17,6 +17,7 @@ from selfgym.core.snapshot import MOUNT_NAME, is_for_outside_agent
 from selfgym.experiment.ab.sides import Sides
 from selfgym.experiment.decide import require_attainable
 from selfgym.experiment.fingerprint import identity
+from selfgym.experiment.known_secrets import without_secrets
 from selfgym.experiment.load import parse_experiment, without_learning
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.settings import Decide
@@ -44,7 +45,14 @@ class SuiteTask(NamedTuple):
 
 class AbPlan:
     def __init__(
-        self, written: Mapping[str, Any], folder: Path, place: str, a: str, b: str, question: AbQuestion
+        self,
+        written: Mapping[str, Any],
+        folder: Path,
+        place: str,
+        a: str,
+        b: str,
+        question: AbQuestion,
+        file: Path | None,
     ) -> None:
         settings = _decide_settings(written.get("decide", {}), question, place)
         self.kind: Literal["worth", "margin"] = "worth" if question.margin is None else "margin"
@@ -55,7 +63,7 @@ class AbPlan:
         conditions = parse_experiment(without_learning(written), folder, place)
         if len(conditions) > 1:
             raise InputError(f"{place}: ab takes one model and no [sweep]. Choose a model with --model.")
-        self.plan = Plan(conditions[0])
+        self.plan = Plan(replace(conditions[0], file=file))
         self.suites = list(self.plan.suites.values())
         self.view = "test" if self.suites[0].held_out_count("test") != 0 else "ood"
         self.all_tasks = self.suites[0].held_out_count(self.view)  # It is None for games.
@@ -82,6 +90,8 @@ class AbPlan:
                 raise InputError(
                     f"{side.name} is the home of an agent of your own. Add its [agent] to {place}."
                 )
+            side.snapshot, censor = without_secrets(side.snapshot, self.plan.loaded, self.plan.outside_agent)
+            side.taken = censor.in_data(side.taken)
         for suite in self.suites:
             if suite.has_hidden_rule:
                 suite.pinned = self._common_moment(suite, place)

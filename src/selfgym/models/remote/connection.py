@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import ipaddress
 import os
 import re
 import ssl
@@ -19,8 +18,9 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from selfgym.core.censor import Censor
+from selfgym.core.credentials import secrets_in_settings
 from selfgym.core.text import clip, printable
-from selfgym.models.address import api_root, public_url, secrets_in
+from selfgym.models.address import api_root, is_loopback, may_get_providers_key, public_url, secrets_in
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.dialect import Answer, Dialect, encode
 from selfgym.models.remote.failures import MAX_ERROR_BYTES, Failure, from_json, from_response
@@ -47,7 +47,8 @@ class Connection:
         self._root = root = api_root(config)
         self._timeout = config.timeout
         self.key_variable = config.api_key_env or dialect.key_variable
-        self.key = os.environ.get(self.key_variable, "").strip()
+        self.may_send_key = bool(config.api_key_env) or may_get_providers_key(config)
+        self.key = os.environ.get(self.key_variable, "").strip() if self.may_send_key else ""
         self.host = root.netloc.rpartition("@")[2]
         self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         self._headers |= dialect.headers(self.key)
@@ -59,7 +60,8 @@ class Connection:
         self._sends_secret = bool(Censor(own_secrets).secrets)
         # Looked up once. With trust_env, aiohttp would do so in a thread for every call.
         self._proxy = _proxy_for(root, self._sends_secret)
-        self.censor = Censor([*own_secrets, *secrets_in(self._proxy or "")])
+        in_options = [secret.telltale for secret in secrets_in_settings(config.options)]
+        self.censor = Censor([*own_secrets, *in_options, *secrets_in(self._proxy or "")])
         self.address = self.censor(public_url(root.geturl()))
         self._call_path = dialect.path
         self._call_url: URL | None = None
@@ -67,7 +69,7 @@ class Connection:
 
     def exposure(self) -> str:
         """A warning if a secret leaves this machine without TLS, or else an empty string."""
-        if not self._sends_secret or self._root.scheme == "https" or _is_loopback(self._root):
+        if not self._sends_secret or self._root.scheme == "https" or is_loopback(self._root):
             return ""
         readers = f"the proxy {public_url(self._proxy)}" if self._proxy else "anyone on the network"
         secret = f"The key in {self.key_variable}" if self.key else "The secret in the model's address"
@@ -251,21 +253,13 @@ def _proxy_for(root: SplitResult, sends_secret: bool) -> str | None:
     if proxy_bypass(root.netloc.rpartition("@")[2]):
         return None
     # A proxy can read plain HTTP, and a key that is meant for this machine need not leave it.
-    if sends_secret and root.scheme == "http" and _is_loopback(root):
+    if sends_secret and root.scheme == "http" and is_loopback(root):
         return None
     proxies = getproxies()
     proxy = proxies.get(root.scheme) or proxies.get("all")
     if proxy and "://" not in proxy:
         return f"http://{proxy}"
     return proxy
-
-
-def _is_loopback(url: SplitResult) -> bool:
-    try:
-        address = ipaddress.ip_address(url.hostname or "")
-    except ValueError:
-        return url.hostname == "localhost"
-    return address.is_loopback or address.is_unspecified
 
 
 def _tls_context() -> ssl.SSLContext:

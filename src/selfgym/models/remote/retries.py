@@ -132,6 +132,10 @@ class Policy:
         match failure.kind:
             case "key" if self._connection.key:
                 return f"Check the key in {variable}."
+            case "key" if not self._connection.may_send_key:
+                return (
+                    f'{variable} is not sent to this host. Name the variable with its key in "api_key_env".'
+                )
             case "key":
                 return f'Put the key in {variable}, or name another variable in "api_key_env".'
             case "quota":

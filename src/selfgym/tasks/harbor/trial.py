@@ -3,19 +3,21 @@
 import asyncio
 import json
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from selfgym.core.censor import Censor
+from selfgym.core.credentials import secrets_in_environment, secrets_in_settings
 from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
 from selfgym.core.files import read_tail
 from selfgym.core.text import clip
 from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.config import HarborConfig
-from selfgym.tasks.harbor import MIN_SECRET_LENGTH, environment_fields, require_harbor
+from selfgym.tasks.harbor import environment_fields, require_harbor
 from selfgym.tasks.terminal.base import MAX_VERIFIER_OUTPUT
 from selfgym.tasks.terminal.reward import Scoring, Verdict, read_verdict
 from selfgym.tasks.terminal.task import TerminalTask
@@ -53,7 +55,9 @@ class HarborTrial:
         from harbor.models.trial.config import TrialConfig
         from harbor.trial.trial import Trial
 
-        self._key = os.environ.get(agent.get("model_api_key_name", ""), "").strip()
+        settings = [agent, self._config.environment_options]
+        secrets = [secret.telltale for secret in secrets_in_settings(settings)]
+        self._censor = Censor([*secrets, *secrets_in_environment(agent.get("model_api_key_name"))])
         self.task_folder = self.scratch / "task" / self._task.name
         self._task.write(self.task_folder)
         fields = {
@@ -79,8 +83,8 @@ class HarborTrial:
         assert self.running is not None
         result: dict[str, Any] = (await asyncio.shield(self.running)).model_dump(mode="json")
         failure = result.get("exception_info")
-        if failure and len(self._key) >= MIN_SECRET_LENGTH:
-            failure["exception_message"] = failure["exception_message"].replace(self._key, "[hidden]")
+        if failure:
+            failure["exception_message"] = self._censor(failure["exception_message"])
         return result
 
     def agent_turns(self) -> list[dict[str, Any]]:
@@ -94,7 +98,7 @@ class HarborTrial:
             steps = Trajectory.model_validate_json(path.read_bytes()).model_dump()["steps"]
         except (OSError, ValueError):
             return []
-        return [step for step in steps if step["source"] == "agent"]
+        return [self._censor.in_data(step) for step in steps if step["source"] == "agent"]
 
     def verifier_output(self) -> str:
         path = self.folder / "verifier" / "test-stdout.txt"
@@ -105,6 +109,20 @@ class HarborTrial:
             if self.running is not None:
                 self.running.cancel()
                 await asyncio.wait([self.running])
+                if self._config.trials:
+                    self._tidy_records()
+
+    def _tidy_records(self) -> None:
+        """Harbor's records hold the agent's settings and all that it printed."""
+        (self.folder / ".gitignore").unlink(missing_ok=True)
+        (self.folder / ".gitignore").write_text("*\n")
+        for parent, _, names in os.walk(self.folder):
+            for path in (Path(parent, name) for name in names):
+                with suppress(OSError):  # A container may have left files that belong to another user.
+                    if path.is_file() and not path.is_symlink():
+                        content = path.read_bytes()
+                        if (censored := self._censor.in_file(content)) != content:
+                            path.write_bytes(censored)
 
 
 def grade_of(result: dict[str, Any], scoring: Scoring, *, may_retry: bool) -> Grade:

@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from selfgym.agents.outside.config import AgentConfig
 from selfgym.agents.outside.link import OutsideCalls
 from selfgym.agents.outside.proxy.completions import completion, plain_messages
-from selfgym.agents.outside.proxy.requests import carriers_of_knowledge, messages_of
+from selfgym.agents.outside.proxy.requests import hosted_tools, messages_of, ways_out
 from selfgym.core.adapter import Adapter
-from selfgym.core.errors import Fault, Overflow
+from selfgym.core.errors import BadSetup, Fault, Overflow
 from selfgym.core.model import Message, Reply, Request
 from selfgym.core.seeds import derive_seed
 from selfgym.models.remote.client import RemoteModel
@@ -48,11 +49,12 @@ class AnsweredCall:
 
 class ProxiedCalls:
     def __init__(
-        self, engine: OutsideCalls, max_calls: int, keep_model: bool, adapter: Adapter | None
+        self, engine: OutsideCalls, max_calls: int, config: AgentConfig, adapter: Adapter | None
     ) -> None:
         self._engine = engine
         self._max_calls = max_calls
-        self._keep_model = keep_model
+        self._keep_model = config.keep_model
+        self._has_network = config.network or config.isolation == "none"
         self._adapter = adapter
         self._count = 0
         self._in_flight = 0
@@ -73,15 +75,17 @@ class ProxiedCalls:
     async def make(self, own: OwnRequest, body: Mapping[str, Any], listener: Listener) -> None:
         if self._count >= self._max_calls and not self.limit:
             self.limit = f"it made more than {self._max_calls:,} calls."
+        if not self._has_network and (way_out := next(ways_out(body), None)):
+            self._stop_run_over(way_out)
         if self.limit:
             await send_error(listener, 400, f"The episode is over: {self.limit}")
             return
         key = str(self._count)
         self._count += 1
-        for name in carriers_of_knowledge(body):
+        for name in hosted_tools(body):
             self._engine.warn(
-                f'The agent uses "{name}", which works on the provider\'s side. That could carry knowledge '
-                "between episodes, and may cost more than its tokens."
+                f'The agent uses "{name}", which works on the provider\'s side, and may cost more '
+                "than its tokens."
             )
         request = Request(messages_of(body), derive_seed(self._engine.seed, key))
         if not self._in_flight:
@@ -103,6 +107,17 @@ class ProxiedCalls:
             self._in_flight -= 1
             if not self._in_flight:
                 self._seconds_waited += time.monotonic() - self._waiting_since
+
+    def _stop_run_over(self, way_out: str) -> None:
+        """The episode is not scored, since the agent has not played as it was built to."""
+        self.limit = f'it has no network, and asked for "{way_out}".'
+        error = BadSetup(
+            f'The agent asks the provider for "{way_out}", through which it could find answers or reach '
+            "other episodes. Turn that off in the agent, or set network = true under [agent] and choose "
+            "another --out.",
+            was_paid_for=self._count > 0,
+        )
+        self._failure = self._failure or (error, Request(()))
 
     async def raise_any_failure(self, was_stopped: bool) -> None:
         """A reply that broke off counts as a failure too, unless the agent asked again and got it.

@@ -8,8 +8,10 @@ from selfgym.models.remote.dialect import encode
 from selfgym.models.remote.wire import mended, string, tables
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
-_SERVER_STATE = ("previous_response_id", "conversation", "container", "mcp_servers", "web_search_options")
-_HOSTED_TOOLS = ("web_search", "web_fetch", "file_search", "code_interpreter", "code_execution", "mcp")
+# Through these an agent reaches the web, or state on the server that episodes share.
+_WAYS_OUT = ("conversation", "container", "mcp_servers", "web_search_options")
+_TOOLS_THAT_LEAD_OUT = ("web_search", "web_fetch", "file_search", "mcp")
+_HOSTED_TOOLS = (*_TOOLS_THAT_LEAD_OUT, "code_interpreter", "code_execution")
 
 
 def messages_of(body: Mapping[str, Any]) -> tuple[Message, ...]:
@@ -29,9 +31,17 @@ def messages_of(body: Mapping[str, Any]) -> tuple[Message, ...]:
     return tuple(Message(cast(Any, role), mended(text)) for role, text in found)
 
 
-def carriers_of_knowledge(body: Mapping[str, Any]) -> Iterator[str]:
-    """The hosted tools and the state on the server through which one episode could tell another something."""
-    yield from (key for key in _SERVER_STATE if body.get(key))
+def ways_out(body: Mapping[str, Any]) -> Iterator[str]:
+    """The parts of a request through which an agent could find answers, or tell another episode something."""
+    yield from (key for key in _WAYS_OUT if body.get(key) is not None and body[key] != [])
+    for tool in tables(body.get("tools")):
+        if string(tool.get("type")).startswith(_TOOLS_THAT_LEAD_OUT) or string(tool.get("container")):
+            yield string(tool.get("type"))[:60]
+
+
+def hosted_tools(body: Mapping[str, Any]) -> Iterator[str]:
+    """The tools that the provider runs, and bills apart from tokens."""
+    yield from (key for key in ("web_search_options",) if key in body)
     for tool in tables(body.get("tools")):
         if string(tool.get("type")).startswith(_HOSTED_TOOLS):
             yield tool["type"][:60]

@@ -99,8 +99,15 @@ class Proxy:
         listener = _AgentConnection(request)
         async with self._room:
             data = bytearray()
-            while len(data) <= MAX_DOCUMENT_BYTES and (piece := await request.content.readany()):
-                data += piece
+            try:
+                while len(data) <= MAX_DOCUMENT_BYTES and (piece := await request.content.readany()):
+                    data += piece
+            except web.RequestPayloadError:
+                self._calls.declined = "Its request was not encoded as its headers said."
+                await send_error(listener, 400, self._calls.declined)
+                request.content.feed_eof()  # Otherwise aiohttp would try to read the rest.
+                listener.response.force_close()
+                return listener.response
             work = asyncio.create_task(self._route(request, bytes(data), listener))
             self._handlers.add(work)
             work.add_done_callback(self._handlers.discard)
