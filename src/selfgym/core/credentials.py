@@ -44,9 +44,25 @@ _SWITCH_OR_COUNT = re.compile(r"true|false|yes|no|on|off|none|null|\d{1,7}", re.
 _POINTER = re.compile(r"(~|\.{1,2}|\{\w+\})/.*|\$\{?[A-Z_]+\}?|\{\w+\}|/[a-z_./-]+")
 _CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Providers mark the keys that they issue with these beginnings.
+_KEY_STARTS = (
+    *(
+        "sk-",
+        "pk-lf-",
+        "tvly-",
+        "pplx-",
+        "xai-",
+        "glpat-",
+        "xoxb-",
+        "xoxp-",
+        "sk_live_",
+        "rk_live_",
+        "AIza",
+        "AKIA",
+    ),
+    *("ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "hf_", "gsk_", "r8_", "lsv2_"),
+)
 _ISSUED = re.compile(
-    r"(?<![\w-])(?:(?:sk|pk-lf|tvly|pplx|xai|glpat|xox[abprs])-|(?:[sr]k_live|gh[pousr]|github_pat|hf|gsk|r8|lsv2)_"
-    r"|AIza)[\w-]{16,}|\bAKIA[A-Z0-9]{16}\b|(?<![\w-])eyJ[\w-]{10,}\.eyJ[\w-]{10,}\.[\w-]{10,}",
+    rf"(?<![\w-])(?:(?:{'|'.join(_KEY_STARTS)})[\w-]{{16,}}|eyJ[\w-]{{10,}}\.eyJ[\w-]{{10,}}\.[\w-]{{10,}})",
     re.A,
 )
 _RANDOM = re.compile(r"(?<![\w+/=-])(?=[\w+/=-]*\d)(?=[\w+/=-]*[A-Za-z0-9]{16})[\w+/=-]{20,}", re.A)
@@ -58,8 +74,12 @@ _ASSIGNMENT = re.compile(
     rf"""(?:"{_SCHEME}([^"\n]{{1,500}})"|'{_SCHEME}([^'\n]{{1,500}})'|{_SCHEME}([^\s"',;&]{{1,500}})))""",
     re.A,
 )
+_IN_SENTENCE = re.compile(r"[A-Za-z] [a-z]+: ")  # This is a name as in "Answer key: 7".
 # Only a line with one of these can hold a secret. Looking for them first is several times quicker.
-_HINT = re.compile(r"key|token|secret|pass|pwd|pat\b|auth|bearer|cookie|sig|credential|://|[a-z\d_-]{20}")
+_HINTS = (
+    *("key", "token", "secret", "pass", "pwd", "_pat", "auth", "bearer", "cookie", "signature", "sig="),
+    *("credential", "@", "eyj", *(start.lower() for start in _KEY_STARTS)),
+)
 TOKEN_IN_PATH = re.compile(r"(?<=/)(?=[^/]*\d)(?=[^/]*[A-Za-z0-9]{16})[^/]{20,}")
 
 
@@ -109,12 +129,15 @@ def secrets_in_file(path: str | PurePath, content: bytes) -> list[Secret]:
 
 def secrets_in_text(text: str, is_setting: bool = False) -> list[Secret]:
     """In code or prose, a name such as `key` counts only if its value looks like one that was issued."""
-    text = "\n".join(line for line in text.split("\n") if _HINT.search(line.lower()))
+    text = _lines_with_hints(text)
     found = []
     for match in _ASSIGNMENT.finditer(text):
         name, group = match["name"], match.lastindex or 0
         is_assigned = name.startswith("--") or not match["space"]
-        if is_assigned and _is_secret(name, match[group]) and (is_setting or looks_issued(match[group])):
+        if not (is_assigned and _is_secret(name, match[group])):
+            continue
+        is_prose = match.start() >= 2 and _IN_SENTENCE.match(text, match.start() - 2)
+        if (is_setting and not is_prose) or looks_issued(match[group]):
             phrase = text[match.start() : match.end(group)]
             found += [Secret(name, match[group], phrase), Secret(name, unquote_plus(match[group]))]
     found += [Secret("key", value) for value in issued_keys(text)]
@@ -131,7 +154,7 @@ def secrets_in_text(text: str, is_setting: bool = False) -> list[Secret]:
 
 def issued_keys(text: str) -> list[str]:
     """Unlike a key, a name such as sk-learn-questions-2024 is made of words."""
-    return [value for value in _ISSUED.findall(text) if re.search(r"(?=[a-z]*[\dA-Z])[^\W_]{10}", value)]
+    return [value for value in _ISSUED.findall(text) if re.search(r"(?=[a-z]{0,9}[\dA-Z])[^\W_]{10}", value)]
 
 
 def secrets_in_settings(value: object, name: str = "") -> Iterator[Secret]:
@@ -181,6 +204,17 @@ def without_secrets(text: str, name: str) -> str:
 def looks_issued(value: str) -> bool:
     has_both = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
     return len(value) >= 16 and bool(has_both) and not re.search(r"[\s(){}\[\]<>]", value)
+
+
+def _lines_with_hints(text: str) -> str:
+    data = text.encode(errors="replace") + b"\n"
+    lowered, lines = data.lower(), set()
+    for hint in map(str.encode, _HINTS):
+        end = 0
+        while (position := lowered.find(hint, end)) >= 0:
+            end = data.find(b"\n", position)
+            lines.add((data.rfind(b"\n", 0, position) + 1, end))
+    return b"\n".join(data[start:end] for start, end in sorted(lines)).decode()
 
 
 def _is_secret(name: str, value: str) -> bool:
