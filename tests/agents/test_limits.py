@@ -82,6 +82,7 @@ def test_it_is_stopped_at_a_limit_and_the_run_goes_on(code, settings, status, no
         ({"mounts": ["agent", "absent"]}, {}, 'mounts: there is no "absent"'),
         ({"mounts": []}, {}, 'could not read "agent/main.py". Add it'),
         ({"mounts": ["agent", "q.jsonl"]}, {}, "could read the answers"),
+        ({"mounts": [".", "q.jsonl"]}, {}, "could read the answers"),
         ({"home": "absent"}, {}, "home: there is no folder"),
         ({"mounts": ["agent", "old/first"]}, {}, "could read an earlier run"),
         ({"command": "python3 agent/main.py | tail"}, {}, "no shell runs it"),

@@ -119,7 +119,7 @@ class Installation:
 
     def require_outside(self, private: Iterable[Path], what: str) -> None:
         """Refuses a mount or a first home that lies within one of these paths, and so cannot be hidden."""
-        shown = list(self.mounts) if self._config.isolation == "sandbox" else []
+        shown = [*self.mounts, *self.own_mounts] if self._config.isolation == "sandbox" else []
         if self._config.home:
             shown.append(find_path(self.folder, self._config.home))
         for secret in map(Path.resolve, private):
