@@ -20,6 +20,7 @@ from selfgym.tasks.questions.graders.base import Answered
 from selfgym.tasks.questions.graders.code.replies import code_in
 from selfgym.tasks.questions.graders.judge import read_verdict
 from selfgym.tasks.questions.graders.match import is_match
+from selfgym.tasks.questions.graders.rubric_verdicts import read_verdicts
 from selfgym.tasks.questions.latex import has_only_mathematics
 from selfgym.tasks.questions.matching import matches, matches_choice
 from selfgym.tasks.questions.question import Question
@@ -112,6 +113,7 @@ def text_readers():
         "code": lambda text: code_in(text, "assert f(1)"),
         "mathematics": lambda text: has_only_mathematics(text[:1_000], "x+1"),
         "judgment": read_verdict,
+        "verdicts": lambda text: read_verdicts(text, ["Is polite"]),
         "tips": read_tips,
         "learner's JSON": _learner_reply,
         "server's error": lambda text: from_response(400, {}, text.encode()),
@@ -135,6 +137,7 @@ def _valid_texts(name):
     return {
         "match": ["1/2", "0.5", "(A)"],
         "judgment": ["Verdict: correct", "Verdict: incorrect"],
+        "verdicts": ["1: met", "1. Is polite: not met"],
         "tips": ["Retain:\n- Go on.\nAvoid:\n- Walls."],
         "learner's JSON": ['{"operations": [{"op": "add", "text": "Go on."}]}'],
         "server's error": ['{"error": {"message": "Too long", "code": "context_length_exceeded"}}'],

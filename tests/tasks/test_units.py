@@ -26,6 +26,7 @@ RIGHT = [
     (r"30^\circ", "30", "Find the angle $ABC$."),
     ("5", "5 negative roots", "How many negative roots are there?"),
     ("5", "5 apples in total", "How many are there?"),
+    ("5", "5 in the box", "How many pens are left?"),
     ("5 mW", "5 milliwatts", "What is the power?"),
     ("5 km", "5 KM", "How far is it?"),
     ("B", "5", "How far is it?\nA. 4 km\nB. 5 km\nC. 6 km"),

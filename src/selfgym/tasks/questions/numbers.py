@@ -136,6 +136,8 @@ def _is_asked(quantity: Quantity, question: str) -> bool:
     """Whether the quantity means the same without its unit. The name of what was counted is no unit."""
     if quantity.words == "$":  # It closes LaTeX that was opened before `Answer:`.
         return True
+    if re.match(r"in (?:the|a|each|his|her|their) ", quantity.words):  # This is a place, and no inches.
+        return True
     first = re.sub(r"^(?:square|sq|cubic) |\^[23]", "", quantity.unit).partition(" ")[0]
     if unit := known_unit(first):
         # No chance is over 1, so such a number must be a percentage.

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _PLAIN = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
+_FLAT = frozenset({list, tuple, set, frozenset})  # These hold nothing but their items.
 _CONTAINERS: tuple[Any, ...] = (list, tuple, set, frozenset, deque, type({}.values()), type({}.items()))
 _NUMBER = int.from_bytes(os.urandom(6), "big") + 2**48
 _TEXT = os.urandom(8).hex()
@@ -64,7 +65,8 @@ class Guards:
         kind.__init__ = make
 
     def compared(self, value: Any) -> Any:
-        if type(value) in _PLAIN:
+        kind = type(value)
+        if kind in _PLAIN or (kind in _FLAT and _PLAIN.issuperset(map(type, value))):
             return value
         waiting, seen = [value], {}
         while waiting:
@@ -72,11 +74,11 @@ class Guards:
             if id(each) in seen:
                 continue
             seen[id(each)] = each
-            if _passes_anything(each):
-                kind = type(each).__name__
-                self.failure = AssertionError(f"The code gave an object that passes any comparison ({kind}).")
+            if type(each) not in _FLAT and _passes_anything(each):
+                name = type(each).__name__
+                self.failure = AssertionError(f"The code gave an object that passes any comparison ({name}).")
                 raise self.failure
-            parts = list(_parts(each))
+            parts = each if type(each) in _FLAT else list(_parts(each))
             if not _PLAIN.issuperset(map(type, parts)):
                 waiting += [part for part in parts if type(part) not in _PLAIN]
         return value
