@@ -61,6 +61,12 @@ def test_only_some_rows_need_list_several_answers(tmp_path, is_file):
     assert scores.to_list() == [case[2] for case in cases]
 
 
+def test_lists_that_a_csv_holds_as_text_are_not_guessed_at(tmp_path):
+    (tmp_path / "q.csv").write_text("question,answer\nCity?,\"['Bonn', 'Bonn city']\"\nRiver?,['Rhine']\n")
+    with pytest.raises(InputError, match="one item may be needed, or all"):
+        asked(str(tmp_path / "q.csv"), tmp_path)
+
+
 def chat(*turns):
     return [{"role": role, "content": text} for role, text in zip(turns[::2], turns[1::2], strict=True)]
 

@@ -42,6 +42,7 @@ class LoadedTasks:
     generators: list["Generator"] = field(default_factory=list)
     repeated: int = 0  # How many questions without ids an earlier source held too.
     conflicting: set[str] = field(default_factory=set)  # Those of them whose answers differ.
+    as_earlier_release: bool = False  # A run folder of an earlier release goes on with the tasks that it has.
 
     def questions(self, ids: Iterable[str] | None = None) -> Iterator[Question]:
         tasks = self.tasks.values() if ids is None else map(self.tasks.__getitem__, ids)
@@ -72,9 +73,14 @@ class LoadedTasks:
 
 
 def read_sources(
-    config: TasksConfig, folder: Path, seed: int, place: str, default_sizes: Mapping[str, int] | None = None
+    config: TasksConfig,
+    folder: Path,
+    seed: int,
+    place: str,
+    default_sizes: Mapping[str, int] | None = None,
+    as_earlier_release: bool = False,
 ) -> LoadedTasks:
-    loaded = LoadedTasks()
+    loaded = LoadedTasks(as_earlier_release=as_earlier_release)
     for source in config.sources:
         path = find_path(folder, source.path)
         if source.path.startswith(GENERATED) and not os.path.exists(path):
@@ -128,7 +134,16 @@ def _add_questions(
         loaded.graders[name] = grader_name
     found = read_questions(
         table,
-        QuestionSource(source, name, path.parent, config.images == "send", config.cluster, seed, grader),
+        QuestionSource(
+            source,
+            name,
+            path.parent,
+            config.images == "send",
+            config.cluster,
+            seed,
+            grader,
+            loaded.as_earlier_release,
+        ),
     )
     loaded.left_out |= found.left_out
     loaded.notes += found.notes

@@ -27,6 +27,11 @@ class Table:
     # The frame has a JSON file's objects as text. This gives the rows as they were written.
     written_rows: Callable[[], Iterable[dict[str, Any]]] | None = None
 
+    @property
+    def has_only_text(self) -> bool:
+        """In a CSV or a workbook, a list or an object can only be written as text."""
+        return self.separator is not None or self.is_text is not None
+
     def rows(self) -> Iterable[dict[str, Any]]:
         """The rows with their own keys and types."""
         return self.written_rows() if self.written_rows else self.frame.iter_rows(named=True)

@@ -16,10 +16,8 @@ from selfgym.experiment.suites.base import ListedTask, PromptSize, StepTokens, S
 from selfgym.experiment.suites.moment import Moment
 from selfgym.models.config import ModelConfig
 from selfgym.tasks.config import TasksConfig
-from selfgym.tasks.earlier_splits import EarlierSplitter
 from selfgym.tasks.questions.graders.base import QUESTION_BRIEFING, full_reference
 from selfgym.tasks.questions.question import Question
-from selfgym.tasks.splits import TaskSplitter
 from selfgym.tasks.suite import load_tasks
 from selfgym.tasks.terminal.base import BaseTerminalEnvironment
 
@@ -46,9 +44,8 @@ class TaskSetSuite(Suite):
         self._harbor = config.harbor
         self._max_steps = config.max_steps
         self._place = loaded.place
-        splitter = EarlierSplitter if loaded.has_earlier_splits else TaskSplitter
         self.tasks = load_tasks(
-            config, loaded.folder, self._seed, loaded.place, loaded.default_sizes, splitter
+            config, loaded.folder, self._seed, loaded.place, loaded.default_sizes, loaded.has_earlier_splits
         )
         self.name = self.tasks.name
         self.is_benchmark = self.tasks.has_terminal and bool(

@@ -21,6 +21,7 @@ from selfgym.tasks.questions.row_paths import Template, first_object, listed_key
 
 PROMPT = "(prompt)"  # The column that a template's text is put in.
 _SAMPLE_ROWS = 100
+_LIST_OF_TEXTS = r"""(?s)^\[\s*['"].*['"]\s*\]$"""
 _CHAT_NAMES = ("question", "messages", "input", "prompt")
 _WRONG_OPTION = re.compile(r"(?:incorrectanswer|wronganswer|distractor)s?\d*")
 
@@ -75,8 +76,6 @@ class Reshaper:
         answer = self.column("answer")
         if needs_answer and answer and (found := self._first_object(answer)) is not None:
             self._unpack_answer(answer, found)
-        elif needs_answer and answer:
-            self._unpack_lists(answer)
         if self.template:
             self._add_prompt(self.template)
 
@@ -141,10 +140,9 @@ class Reshaper:
         column = self.table.column(path) or self.table.column(path.removesuffix(".content"))
         if column is None or not self.table.frame.height:
             return
-        has_only_text = self.table.separator or self.table.is_text is not None
 
         def cell(row: Mapping[str, Any]) -> Any:
-            return parsed(value_at(row, column)) if has_only_text else value_at(row, column)
+            return parsed(value_at(row, column)) if self.table.has_only_text else value_at(row, column)
 
         if not any(is_message(first_object(cell(row))) for row in islice(self.table.rows(), _SAMPLE_ROWS)):
             return
@@ -156,15 +154,20 @@ class Reshaper:
         self._set(column, self.each_row(lambda row: read_chat(cell(row)).question))
         self.columns = self.columns.model_copy(update={"question": column})
 
-    def _unpack_lists(self, column: str) -> None:
+    def unpack_answer_lists(self) -> None:
         """Where only some rows list several answers, the frame has those lists as text."""
-        cells = self.table.frame[column]
-        if (
-            self.table.written_rows is None
-            or cells.dtype != pl.String
-            or not cells.str.starts_with("[").any()
-        ):
+        table, column = self.table, self.column("answer")
+        if column is None or (cells := table.frame[column]).dtype != pl.String:
             return
+        if not cells.str.starts_with("[").any():
+            return
+        has_options = self.column("choices") or table.column("options")
+        if table.has_only_text and cells.str.contains(_LIST_OF_TEXTS).all() and not has_options:
+            raise InputError(
+                f"{table.name}: each answer is a list, such as {cells.drop_nulls()[0]:.60}, of which one "
+                "item may be needed, or all. Save the file as JSON Lines or Parquet. There any item of a "
+                "list counts, and a text must be given whole."
+            )
         answers = self.each_row(lambda row: value_at(row, column))
         if any(map(_lists_answers, answers)):
             self._set(
