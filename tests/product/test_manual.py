@@ -24,9 +24,10 @@ from selfgym.experiment.plan import Plan
 from selfgym.experiment.settings import file_schema
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Any other page must have an example that runs, so that a page cannot lose its examples unnoticed.
 WITHOUT_EXAMPLES = {
+    "CHANGELOG.md",
     "architecture.md",
     "benchmarks.md",
     "glossary.md",

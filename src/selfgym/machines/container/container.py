@@ -99,6 +99,7 @@ class Container(Machine):
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=errors.write_end,
+                cwd=runtime_folder().parent,  # Podman leaves a file "oom" here when memory runs out.
                 start_new_session=True,  # It must outlive selfgym, since it may have to remove the container.
             )
             self._stack.push_async_callback(self._await_end, client)
