@@ -10,19 +10,19 @@ from selfgym.analysis.load.sources import read_all
 from selfgym.core.documents import read_json
 from selfgym.experiment.load import read_experiment
 from selfgym.games.registry import GAMES, load_game
+from selfgym.graders.base import Answered
+from selfgym.graders.checks.verdicts import read_verdicts
+from selfgym.graders.code.replies import code_in
+from selfgym.graders.judge import read_verdict
+from selfgym.graders.match.grader import is_match
+from selfgym.graders.match.latex import has_only_mathematics
+from selfgym.graders.match.matching import matches, matches_choice
 from selfgym.learners.ace import Curation
 from selfgym.learners.replies import read_json as read_learner_reply
 from selfgym.learners.tips import read_tips
 from selfgym.machines.files import File
 from selfgym.models.remote.failures import from_response
 from selfgym.tasks.config import TasksConfig
-from selfgym.tasks.questions.graders.base import Answered
-from selfgym.tasks.questions.graders.code.replies import code_in
-from selfgym.tasks.questions.graders.judge import read_verdict
-from selfgym.tasks.questions.graders.match import is_match
-from selfgym.tasks.questions.graders.rubric_verdicts import read_verdicts
-from selfgym.tasks.questions.latex import has_only_mathematics
-from selfgym.tasks.questions.matching import matches, matches_choice
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.seagym.index import read_index
 from selfgym.tasks.sources import read_sources

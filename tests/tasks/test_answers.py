@@ -10,7 +10,7 @@ from support.runs import run
 from support.server import Server
 
 from selfgym.agents.formats import FORMATS
-from selfgym.tasks.questions.graders.judge import read_verdict
+from selfgym.graders.judge import read_verdict
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 METALS = "Which are metals?\nA. iron\nB. oak\nC. gold\nD. silk"

@@ -404,8 +404,8 @@ def test_grades_of_an_earlier_release_are_renewed_before_they_are_compared(comma
     with Server(spaced_codes) as server:
         experiment = learning_experiment(server)
         with monkeypatch.context() as earlier_release:
-            earlier_release.setattr("selfgym.tasks.questions.graders.base.GRADING_VERSION", 2)
-            earlier_release.setattr("selfgym.tasks.questions.graders.match.is_match", lambda *_: True)
+            earlier_release.setattr("selfgym.graders.base.GRADING_VERSION", 2)
+            earlier_release.setattr("selfgym.graders.match.grader.is_match", lambda *_: True)
             play()
         assert set(library.load("out").episodes["score"]) == {1}
         if command == "snapshot eval":

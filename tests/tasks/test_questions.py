@@ -12,8 +12,8 @@ from support.server import Server
 from support.terminal import evaluation, make_task
 
 from selfgym import InputError
-from selfgym.tasks.questions.graders.judge import read_verdict
-from selfgym.tasks.questions.matching import matches, matches_choice
+from selfgym.graders.judge import read_verdict
+from selfgym.graders.match.matching import matches, matches_choice
 
 REFERENCE = {"name": "scripted/reference"}
 PIXEL = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"

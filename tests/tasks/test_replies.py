@@ -12,7 +12,7 @@ from support.terminal import attempt, evaluation, make_task
 
 from selfgym import InputError, RunStopped
 from selfgym.agents.formats import FORMATS
-from selfgym.tasks.questions.graders.judge import read_verdict
+from selfgym.graders.judge import read_verdict
 
 APPEND = "```bash\necho hi >> /app/done\n```"
 ONCE = 'test "$(cat /app/done)" = hi && echo 1 > /logs/verifier/reward.txt'
@@ -58,7 +58,7 @@ def test_episodes_in_which_every_block_ran_are_not_mixed_with_new_ones(tmp_path,
     with Server(lambda body: replies[len(body["messages"]) // 2 - 1]) as server:
         experiment = evaluation(make_task(tmp_path / "task"), {"name": "openai/x", "base_url": server.url})
         with monkeypatch.context() as earlier_release:
-            earlier_release.setattr("selfgym.tasks.questions.graders.base.GRADING_VERSION", 2)
+            earlier_release.setattr("selfgym.graders.base.GRADING_VERSION", 2)
             if has_run_both:
                 parse = FORMATS["command"].parse
                 earlier_release.setattr(

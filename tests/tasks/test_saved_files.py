@@ -11,8 +11,8 @@ from selfgym import InputError
 from selfgym.core.documents import read_json, read_toml
 from selfgym.core.settings import validate
 from selfgym.core.snapshot_folder import read_users_folder
+from selfgym.graders.match.matching import matches
 from selfgym.tasks.config import Source, TasksConfig
-from selfgym.tasks.questions.matching import matches
 from selfgym.tasks.sources import read_sources
 from selfgym.tasks.terminal.placement import refusal_by_sandbox
 from selfgym.tasks.terminal.task import TerminalTask

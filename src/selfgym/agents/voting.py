@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from selfgym.tasks.questions.normal import plain, text_key
-from selfgym.tasks.questions.numbers import read_quantity
+from selfgym.graders.match.normal import plain, text_key
+from selfgym.graders.match.numbers import read_quantity
 
 
 def majority(answers: Sequence[str | None]) -> int:

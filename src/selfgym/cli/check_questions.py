@@ -7,8 +7,8 @@ from selfgym.agents.formats import format_of
 from selfgym.core.environment import Grade
 from selfgym.core.errors import SelfgymError
 from selfgym.core.rng import Rng
+from selfgym.graders.code import CodeGrader
 from selfgym.tasks.check import CheckResult
-from selfgym.tasks.questions.graders.code import CodeGrader
 from selfgym.tasks.questions.question import Question
 
 _WRONG_ANSWER = "-987654.321 zzz"

@@ -7,7 +7,7 @@ from selfgym.core.errors import InputError
 from selfgym.tasks.config import GivenRows, Source
 
 if TYPE_CHECKING:
-    from selfgym.core.tables import Table
+    from selfgym.tables import Table
 
 _NAME = "data"
 # Polars, Arrow and Hugging Face give their rows as dicts through these methods.
@@ -47,7 +47,7 @@ def _is_data_set(value: Any) -> bool:
 
 
 def table_of(given: GivenRows, name: str) -> "Table":
-    from selfgym.core.tables.json_rows import table_of_rows
+    from selfgym.tables.json_rows import table_of_rows
 
     data, place = given.data, f'the source "{name}"'
     if isinstance(data, list | tuple):

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.text import counted
+from selfgym.graders import load_grader
 from selfgym.tasks.config import BUILTIN, GENERATED, UNWRITTEN, Source, TasksConfig
 from selfgym.tasks.given_rows import table_of
 from selfgym.tasks.questions.cells import cell_text
-from selfgym.tasks.questions.graders import load_grader
 from selfgym.tasks.questions.open_tasks import OPEN_TASK_NAMES, implied_grader
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.reading import HASHED_ID, QuestionSource, read_questions

@@ -6,7 +6,7 @@ Polars parses the numbers. What is decided here is which mark is the decimal one
 import polars as pl
 
 from selfgym.core.errors import InputError
-from selfgym.core.tables import Table
+from selfgym.tables import Table
 
 MAX_SIZE = 1e50  # Variances of larger scores could overflow.
 

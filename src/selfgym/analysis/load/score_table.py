@@ -11,8 +11,8 @@ from selfgym.analysis.load.own_export import split_conditions, with_round_column
 from selfgym.analysis.results import EPISODES, IS_SCHEDULED, LEARNERS, TASKS, Results
 from selfgym.analysis.series import SERIES, UNSCHEDULED_VIEWS
 from selfgym.core.errors import InputError
-from selfgym.core.tables import Table, read_table
 from selfgym.core.text import spelling_key
+from selfgym.tables import Table, read_table
 
 REQUIRED_COLUMNS = ("checkpoint", "score")
 LABEL_COLUMNS = ("run", "task", "suite", "learner", "view")

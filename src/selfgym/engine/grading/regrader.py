@@ -44,7 +44,7 @@ class _Change(NamedTuple):
 
 def grading_of(plan: Plan) -> dict[str, Any]:
     """What decides the grades, beyond the settings."""
-    from selfgym.tasks.questions.graders.base import GRADING_VERSION
+    from selfgym.graders.base import GRADING_VERSION
 
     names = sorted({name for suite in plan.suites.values() for name in suite.graders.values() if ":" in name})
     return {

@@ -14,9 +14,9 @@ from selfgym.core.seeds import derive_seed
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.suites.base import ListedTask, PromptSize, StepTokens, Suite, opening_tokens
 from selfgym.experiment.suites.moment import Moment
+from selfgym.graders.base import QUESTION_BRIEFING, full_reference
 from selfgym.models.config import ModelConfig
 from selfgym.tasks.config import TasksConfig
-from selfgym.tasks.questions.graders.base import QUESTION_BRIEFING, full_reference
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.suite import load_tasks
 from selfgym.tasks.terminal.base import BaseTerminalEnvironment

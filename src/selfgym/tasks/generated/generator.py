@@ -10,11 +10,11 @@ from selfgym.core.errors import Fault, InputError, missing_extra, suggestion
 from selfgym.core.model import Ask
 from selfgym.core.plugins import is_installed
 from selfgym.core.seeds import derive_seed
+from selfgym.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
+from selfgym.graders.match.grader import restore_markup
+from selfgym.machines.worker import ScriptWorker, TooSlow
 from selfgym.tasks.config import GENERATED, Source
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
-from selfgym.tasks.questions.graders.match import restore_markup
 from selfgym.tasks.questions.question import Question
-from selfgym.tasks.worker import ScriptWorker, TooSlow
 
 BLOCK = 20  # Tasks are made this many at a time, each block from a seed of its own.
 _MAKING_SECONDS = 300

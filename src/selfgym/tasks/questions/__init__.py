@@ -1,1 +1,1 @@
-"""Question sets: reading them, asking one, and grading the answer."""
+"""Question sets: reading them, and asking one."""

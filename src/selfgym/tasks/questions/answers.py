@@ -8,8 +8,9 @@ import polars as pl
 
 from selfgym.core.errors import InputError
 from selfgym.core.rng import Rng
-from selfgym.core.tables import Table
 from selfgym.core.text import column_key
+from selfgym.graders.match.matching import matches
+from selfgym.tables import Table
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.cells import BadCell, cell_text, read_references, refuse_nan
 from selfgym.tasks.questions.choices import (
@@ -24,7 +25,6 @@ from selfgym.tasks.questions.choices import (
 )
 from selfgym.tasks.questions.columns import Layout
 from selfgym.tasks.questions.decimal_commas import decimal_comma_example, in_point_notation
-from selfgym.tasks.questions.matching import matches
 from selfgym.tasks.questions.question import Question
 
 # A row's cells by column. The layout has None for a column that the file lacks, and `get` then gives None.

@@ -10,8 +10,8 @@ from typing import Any
 from selfgym.core.errors import InputError
 from selfgym.core.files import read_bytes
 from selfgym.core.text import well_formed
+from selfgym.graders.match.normal import last_boxed
 from selfgym.tasks.config import as_text
-from selfgym.tasks.questions.normal import last_boxed
 
 MAX_QUESTION_CHARACTERS = 1_000_000
 MAX_REFERENCE_CHARACTERS = 5_000

@@ -8,15 +8,14 @@ from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 from typing import Any, NamedTuple
 
+from selfgym.graders.match.matching import options_with_text, picked_option
+from selfgym.graders.match.normal import plain
+from selfgym.graders.match.options import inline_choices
 from selfgym.tasks.questions.cells import BadCell, cell_text
-from selfgym.tasks.questions.matching import options_with_text, picked_option
-from selfgym.tasks.questions.normal import plain
 from selfgym.tasks.questions.row_paths import listed_keys
 
 MAX_CHOICES_CHARACTERS = 100_000
 _LABEL = re.compile(r"\(?([A-Za-z])(?:\)|[.:](?=\s))\s*(.*)", re.DOTALL)
-_LINE_LABEL = re.compile(r"^[ \t]*+\(?([A-Za-z])[).:]", re.MULTILINE)
-_ANY_LABEL = re.compile(r"(?<!\S)\(?([A-Z])[).:]")
 
 
 class Choices(NamedTuple):
@@ -61,24 +60,6 @@ def read_choices(cell: Any) -> Choices:
     if sum(map(len, texts)) > MAX_CHOICES_CHARACTERS:
         raise _too_long()
     return Choices(_without_labels(texts), tuple(cell_text(label) for label in (labels or ())[: len(texts)]))
-
-
-def inline_choices(text: str, anywhere: bool = False) -> tuple[str, ...]:
-    """The last list of options A, B, … in a text. Each starts a line, unless they may be `anywhere`."""
-    run: list[re.Match[str]] = []
-    last_list = run
-    for label in (_ANY_LABEL if anywhere else _LINE_LABEL).finditer(text):
-        # After a capital A, a small "a" starts the parts of an option, and not a new list.
-        is_part = label[1] == "a" and bool(run) and run[0][1] == "A"
-        if label[1] in "Aa" and not is_part:
-            run = [label]
-        elif run and ord(label[1]) - ord(run[0][1]) == len(run):
-            run.append(label)
-            last_list = run
-    ends = [label.start() for label in last_list[1:]] + [len(text)]
-    return tuple(
-        text[label.end() : end].strip().split("\n\n")[0] for label, end in zip(last_list, ends, strict=False)
-    )
 
 
 def inline_answer(stem: str, reference: str, is_choice: bool) -> tuple[tuple[str, ...], int] | None:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from selfgym.graders.code.syntax import NOT_PYTHON, parse
 from selfgym.tasks.questions.cells import BadCell
-from selfgym.tasks.questions.graders.code.syntax import NOT_PYTHON, parse
 
 _INPUT_KEYS = ("input", "inputs", "stdin")
 _OUTPUT_KEYS = ("output", "outputs", "stdout", "expected_output", "expected")

@@ -7,8 +7,8 @@ from string import ascii_lowercase
 import polars as pl
 
 from selfgym.core.errors import InputError
-from selfgym.core.tables import Table
 from selfgym.core.text import column_key
+from selfgym.tables import Table
 from selfgym.tasks.config import Columns
 
 MAX_ATTRIBUTE_CHARACTERS = 200

@@ -6,9 +6,9 @@ It matters most for an answer such as 1.200, which is twelve hundred in such a f
 import re
 
 from selfgym.core.errors import InputError
-from selfgym.core.tables import Table
-from selfgym.tasks.questions.normal import plain
-from selfgym.tasks.questions.numbers import with_point
+from selfgym.graders.match.normal import plain
+from selfgym.graders.match.numbers import with_point
+from selfgym.tables import Table
 
 _NOT_THREE_DECIMALS = re.compile(r"-?\d+\.(?:\d{1,2}|\d{4,})")
 _HAS_POINT = re.compile(r"-?[\d,]+\.\d+")

@@ -5,8 +5,8 @@ They are read as they are written, since each could be meant, and a guess would 
 
 import polars as pl
 
-from selfgym.core.tables import Table
 from selfgym.core.text import spelling_key
+from selfgym.tables import Table
 from selfgym.tasks.questions.cells import cell_text
 from selfgym.tasks.questions.columns import Layout
 

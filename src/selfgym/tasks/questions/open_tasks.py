@@ -11,16 +11,16 @@ from typing import Any
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.files import read_bytes
-from selfgym.core.tables import Table
 from selfgym.core.text import column_key
+from selfgym.graders import Grader
+from selfgym.graders.code.reading_tests import SHOWN_TEST
+from selfgym.tables import Table
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.answers import Draft, Row
 from selfgym.tasks.questions.cells import MAX_QUESTION_CHARACTERS, BadCell, cell_text
 from selfgym.tasks.questions.choices import read_choices
 from selfgym.tasks.questions.code_tests import function_start, read_tests
 from selfgym.tasks.questions.expectations import read_expectations
-from selfgym.tasks.questions.graders import Grader
-from selfgym.tasks.questions.graders.code.reading_tests import SHOWN_TEST
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.row_paths import listed_keys, value_at
 from selfgym.tasks.questions.shapes import PROMPT, Reshaper

@@ -15,8 +15,8 @@ from selfgym.core.model import Ask, OneOf, Pattern
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.text import column_key, count_tokens
-from selfgym.tasks.questions.graders import default_grader
-from selfgym.tasks.questions.graders.base import QUESTION_BRIEFING, Answered, Grader, full_reference
+from selfgym.graders import default_grader
+from selfgym.graders.base import QUESTION_BRIEFING, Answered, Grader, full_reference
 from selfgym.tasks.task import Attributes
 
 IMAGE_TOKENS = 1_000  # Providers charge about this many tokens for an image.

@@ -10,15 +10,15 @@ from msgspec.structs import replace
 
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
-from selfgym.core.tables import Table
 from selfgym.core.text import column_key, counted
+from selfgym.graders import Grader
+from selfgym.tables import Table
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.answers import AnswerReader, Row
 from selfgym.tasks.questions.cells import BadCell, cell_text, has_image, read_image, read_stem
 from selfgym.tasks.questions.columns import find_layout
 from selfgym.tasks.questions.doubtful_files import CONTEXT_NAMES, doubtful_file_notes
 from selfgym.tasks.questions.doubtful_rows import doubtful_row_notes
-from selfgym.tasks.questions.graders import Grader
 from selfgym.tasks.questions.open_tasks import open_task_reader
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.shapes import Reshaper

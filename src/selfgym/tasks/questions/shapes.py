@@ -10,9 +10,9 @@ from typing import Any
 import polars as pl
 
 from selfgym.core.errors import InputError
-from selfgym.core.tables import Table, read_table
-from selfgym.core.tables.json_rows import to_series
 from selfgym.core.text import column_key
+from selfgym.tables import Table, read_table
+from selfgym.tables.json_rows import to_series
 from selfgym.tasks.config import Columns, Source
 from selfgym.tasks.questions.cells import BadCell
 from selfgym.tasks.questions.chats import is_message, read_chat

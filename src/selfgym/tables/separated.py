@@ -11,8 +11,8 @@ from typing import Literal
 from selfgym.core.documents import refuse_code_fence
 from selfgym.core.errors import InputError
 from selfgym.core.files import MAX_FILE_BYTES
-from selfgym.core.tables.grid import NumberedRow, find_header, first_rows, table_under
-from selfgym.core.tables.table import Table
+from selfgym.tables.grid import NumberedRow, find_header, first_rows, table_under
+from selfgym.tables.table import Table
 
 _SEPARATORS = ",\t;|"
 _SAMPLE_CHARACTERS = 1_000_000

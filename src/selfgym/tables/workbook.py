@@ -12,9 +12,9 @@ from openpyxl import load_workbook
 
 from selfgym.core.errors import InputError
 from selfgym.core.files import MAX_FILE_BYTES
-from selfgym.core.tables.excel_cells import shown_text, value_text
-from selfgym.core.tables.grid import Header, NumberedRow, find_header, first_rows, table_under
-from selfgym.core.tables.table import MAX_COLUMNS, Table
+from selfgym.tables.excel_cells import shown_text, value_text
+from selfgym.tables.grid import Header, NumberedRow, find_header, first_rows, table_under
+from selfgym.tables.table import MAX_COLUMNS, Table
 
 
 def read_workbook(data: bytes, name: str, expected: set[str] | None) -> Table:

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from selfgym.core.plugins import find_plugin
-from selfgym.tasks.questions.graders.base import Grader
-from selfgym.tasks.questions.graders.code import CodeGrader
-from selfgym.tasks.questions.graders.judge import JudgeGrader
-from selfgym.tasks.questions.graders.match import MatchGrader
-from selfgym.tasks.questions.graders.math import MathGrader
-from selfgym.tasks.questions.graders.own import OwnGrader
-from selfgym.tasks.questions.graders.rubric import RubricGrader
+from selfgym.graders.base import Grader
+from selfgym.graders.checks.grader import RubricGrader
+from selfgym.graders.code import CodeGrader
+from selfgym.graders.judge import JudgeGrader
+from selfgym.graders.match.grader import MatchGrader
+from selfgym.graders.match.math import MathGrader
+from selfgym.graders.own import OwnGrader
 
 __all__ = ["GRADERS", "Grader", "default_grader", "load_grader"]
 

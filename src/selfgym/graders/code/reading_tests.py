@@ -3,7 +3,7 @@
 import re
 import sys
 
-from selfgym.tasks.questions.graders.code.syntax import BUILTINS, defined_names, global_names
+from selfgym.graders.code.syntax import BUILTINS, defined_names, global_names
 
 SHOWN_TEST = "\n\nIt must pass tests such as this one:\n"  # In a prompt, one test follows this.
 _FOR_PYTEST = re.compile(r"^[ \t]*+(?:async )?def test|^class Test|\bpytest\b|TestCase\b", re.M)

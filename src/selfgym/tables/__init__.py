@@ -12,10 +12,10 @@ import polars as pl
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.files import MAX_FILE_BYTES, read_bytes
-from selfgym.core.tables.json_rows import read_json_document, read_json_lines
-from selfgym.core.tables.separated import read_separated
-from selfgym.core.tables.table import Table
 from selfgym.core.text import column_key
+from selfgym.tables.json_rows import read_json_document, read_json_lines
+from selfgym.tables.separated import read_separated
+from selfgym.tables.table import Table
 
 __all__ = ["Table", "read_table"]
 
@@ -41,7 +41,7 @@ def read_table(path: Path, expected: Collection[str] = (), has_header: bool = Tr
             raise InputError(f"{name} is {description}.")
     keys = {column_key(column) for column in expected} if has_header else None
     if data.startswith(b"PK\x03\x04"):  # A workbook is a zip archive.
-        from selfgym.core.tables.workbook import read_workbook
+        from selfgym.tables.workbook import read_workbook
 
         return read_workbook(data, name, keys)
     if data.startswith(b"PAR1") or path.suffix.lower() == ".parquet":

@@ -4,11 +4,11 @@ import re
 
 from selfgym.core.environment import Grade
 from selfgym.core.model import Ask
-from selfgym.tasks.questions.choices import inline_choices
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong
-from selfgym.tasks.questions.lists import named_letters, same_list
-from selfgym.tasks.questions.matching import matches, matches_choice
-from selfgym.tasks.questions.remarks import without_counted_noun, without_reason, without_remark
+from selfgym.graders.base import Answered, GradedTask, Grader, right_or_wrong
+from selfgym.graders.match.lists import named_letters, same_list
+from selfgym.graders.match.matching import matches, matches_choice
+from selfgym.graders.match.options import inline_choices
+from selfgym.graders.match.remarks import without_counted_noun, without_reason, without_remark
 
 _STRIPPED_MARKUP = "*_|"  # The reply's parser takes these characters off the ends of an answer.
 _LONGEST_ANSWER = 20_000  # A reference is much shorter, so nothing longer can match.

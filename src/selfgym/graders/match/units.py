@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from selfgym.tasks.questions.normal import plain
+from selfgym.graders.match.normal import plain
 
 # Each line holds the units of one kind of quantity. Each group between bars lists the spellings of one unit,
 # and the first is the one that is compared.

@@ -2,9 +2,9 @@
 
 import re
 
-from selfgym.tasks.questions.matching import matches
-from selfgym.tasks.questions.normal import plain
-from selfgym.tasks.questions.numbers import read_quantity
+from selfgym.graders.match.matching import matches
+from selfgym.graders.match.normal import plain
+from selfgym.graders.match.numbers import read_quantity
 
 _BRACKETED = re.compile(r"([\[(])([^\[\]()]*)([\])])")
 _BETWEEN_LETTERS = re.compile(r"\band\b|\boptions?\b|[\s,;&+、()\[\].*]", re.I)

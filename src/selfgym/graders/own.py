@@ -18,7 +18,7 @@ from selfgym.core.environment import Grade, is_usable_reward
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.model import Ask
 from selfgym.core.text import clip, well_formed
-from selfgym.tasks.questions.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader
+from selfgym.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader
 
 _LONGEST_TEXT = 8_000
 _FIX = "Mend it and run the same command. No reply is paid for again."

@@ -6,7 +6,7 @@ from itertools import islice
 from textwrap import dedent, indent
 
 from selfgym.core.markdown import fenced_blocks
-from selfgym.tasks.questions.graders.code.syntax import BUILTINS, defined_names, global_names, is_python
+from selfgym.graders.code.syntax import BUILTINS, defined_names, global_names, is_python
 
 _PYTHON_LABEL = re.compile(r"\{?\.?(?:python[\d.]*|py3?)\b")
 _FENCE_AFTER_WORDS = re.compile(r"^([^`\n]{0,200}[:>.] ?)(?=```\w)", re.M)

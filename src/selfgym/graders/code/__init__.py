@@ -1,5 +1,5 @@
 """Grading by running a row's tests on the reply's Python code, in the sandbox."""
 
-from selfgym.tasks.questions.graders.code.grader import CodeGrader
+from selfgym.graders.code.grader import CodeGrader
 
 __all__ = ["CodeGrader"]

@@ -2,9 +2,9 @@
 
 import re
 
-from selfgym.tasks.questions.normal import plain
-from selfgym.tasks.questions.numbers import is_counted_noun, read_quantity
-from selfgym.tasks.questions.units import known_unit
+from selfgym.graders.match.normal import plain
+from selfgym.graders.match.numbers import is_counted_noun, read_quantity
+from selfgym.graders.match.units import known_unit
 
 _REASON = re.compile(r"(?:,? \(?(?:since|because)|[,;] (?:as|given that|which)) ", re.I)
 _FURTHER_SENTENCE = re.compile(r"\*{0,2}\. (?=(?:That|This|It|The|I|We|There) [a-z])")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from selfgym.core.thinking import without_thinking
-from selfgym.tasks.questions.graders.withdrawal import withdraws
+from selfgym.graders.withdrawal import withdraws
 
 _LONGEST_LINE = 4_000
 _NUMBERED = re.compile(

@@ -15,14 +15,14 @@ from selfgym.core.environment import Briefing, Grade
 from selfgym.core.errors import Fault
 from selfgym.core.model import Ask
 from selfgym.core.text import clip, well_formed
+from selfgym.graders.base import Answered, GradedTask, Grader
+from selfgym.graders.code.outputs import same_output
+from selfgym.graders.code.reading_tests import asked_names, needs_libraries, needs_pytest
+from selfgym.graders.code.replies import code_in, completed
 from selfgym.machines.pipes import Completed
 from selfgym.machines.sandbox import layout, run_once
 from selfgym.machines.sandbox.own_python import run_own_python
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader
-from selfgym.tasks.questions.graders.code.outputs import same_output
-from selfgym.tasks.questions.graders.code.reading_tests import asked_names, needs_libraries, needs_pytest
-from selfgym.tasks.questions.graders.code.replies import code_in, completed
-from selfgym.tasks.worker import WAITING_FACTOR
+from selfgym.machines.worker import WAITING_FACTOR
 
 _KEPT_OUTPUT = 2_000
 _STOPPED = (128 + 24, 128 + 9)  # These are the statuses of the signals for processor time and for a kill.

@@ -4,7 +4,7 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from selfgym.tasks.questions.units import asks_for, known_unit, requests_unit, with_short_speeds
+from selfgym.graders.match.units import asks_for, known_unit, requests_unit, with_short_speeds
 
 _DIGITS = r"(?:[1-9]\d{0,2}(?:(?:,\d{3})++|(?: \d{3})++)|\d++)"
 _QUANTITY = re.compile(

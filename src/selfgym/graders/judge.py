@@ -8,8 +8,8 @@ from selfgym.core.environment import Grade
 from selfgym.core.model import Ask, Message, OneOf, Request
 from selfgym.core.seeds import digest
 from selfgym.core.thinking import think_tags
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, full_reference, right_or_wrong
-from selfgym.tasks.questions.graders.withdrawal import withdraws
+from selfgym.graders.base import Answered, GradedTask, Grader, full_reference, right_or_wrong
+from selfgym.graders.withdrawal import withdraws
 
 INSTRUCTIONS = """\
 You mark one reply to one question against a reference answer.

@@ -9,10 +9,10 @@ from pathlib import Path
 from selfgym.core.environment import Grade
 from selfgym.core.model import Ask, Message, OneOf, Request
 from selfgym.core.text import clip
-from selfgym.tasks.questions.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader, too_slow
-from selfgym.tasks.questions.graders.judge import CUT_OFF, between_marks
-from selfgym.tasks.questions.graders.rubric_verdicts import read_verdicts
-from selfgym.tasks.worker import ScriptWorker, TooSlow
+from selfgym.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader, too_slow
+from selfgym.graders.checks.verdicts import read_verdicts
+from selfgym.graders.judge import CUT_OFF, between_marks
+from selfgym.machines.worker import ScriptWorker, TooSlow
 
 INSTRUCTIONS = """\
 You check one reply to one task against a numbered list of expectations.

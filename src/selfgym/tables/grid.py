@@ -9,8 +9,8 @@ from typing import NamedTuple
 import polars as pl
 
 from selfgym.core.errors import InputError
-from selfgym.core.tables.table import CHUNK_ROWS, MAX_COLUMNS, Table, check_width
 from selfgym.core.text import column_key, counted
+from selfgym.tables.table import CHUNK_ROWS, MAX_COLUMNS, Table, check_width
 
 NumberedRow = tuple[int, list[str]]  # The line or sheet row at which a row starts, and its cells.
 

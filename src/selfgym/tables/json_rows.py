@@ -14,8 +14,8 @@ import polars as pl
 
 from selfgym.core.documents import parse_json
 from selfgym.core.errors import InputError
-from selfgym.core.tables.table import CHUNK_ROWS, Table, check_width
 from selfgym.core.text import column_key, well_formed
+from selfgym.tables.table import CHUNK_ROWS, Table, check_width
 
 _FIRST_LINE = re.compile(r"\s*+([^\n]*+)\s*+")
 _DTYPES: dict[type, type[pl.DataType]] = {str: pl.String, bool: pl.Boolean, int: pl.Int64, float: pl.Float64}

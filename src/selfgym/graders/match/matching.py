@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
-from selfgym.tasks.questions.moments import read_moment
-from selfgym.tasks.questions.normal import last_boxed, plain, text_key
-from selfgym.tasks.questions.numbers import read_quantity, same_quantity, with_point
-from selfgym.tasks.questions.units import units_after_numbers
+from selfgym.graders.match.moments import read_moment
+from selfgym.graders.match.normal import last_boxed, plain, text_key
+from selfgym.graders.match.numbers import read_quantity, same_quantity, with_point
+from selfgym.graders.match.units import units_after_numbers
 
 _EQUATION = re.compile(r"(?P<name>[A-Za-z](?:_\w{1,8})?) ?[=≈] ?(?P<value>[^=]+)")
 # This matches an answer that starts with an option's letter, such as "B", "(B) Paris" or "option b".

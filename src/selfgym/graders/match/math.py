@@ -8,15 +8,15 @@ from selfgym.core.environment import Grade
 from selfgym.core.errors import missing_extra
 from selfgym.core.model import Ask
 from selfgym.core.plugins import is_installed
-from selfgym.tasks.questions.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
-from selfgym.tasks.questions.graders.match import is_match
-from selfgym.tasks.questions.latex import as_latex, has_only_mathematics
-from selfgym.tasks.questions.matching import matches
-from selfgym.tasks.questions.normal import plain
-from selfgym.tasks.questions.numbers import read_quantity
-from selfgym.tasks.questions.remarks import without_counted_noun, without_remark
-from selfgym.tasks.questions.units import asks_for, units_after_numbers
-from selfgym.tasks.worker import ScriptWorker, TooSlow
+from selfgym.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
+from selfgym.graders.match.grader import is_match
+from selfgym.graders.match.latex import as_latex, has_only_mathematics
+from selfgym.graders.match.matching import matches
+from selfgym.graders.match.normal import plain
+from selfgym.graders.match.numbers import read_quantity
+from selfgym.graders.match.remarks import without_counted_noun, without_remark
+from selfgym.graders.match.units import asks_for, units_after_numbers
+from selfgym.machines.worker import ScriptWorker, TooSlow
 
 _LONGEST_ANSWER = 1_000
 _UNIT = re.compile(

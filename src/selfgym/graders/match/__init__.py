@@ -1,0 +1,1 @@
+"""Grading an answer by whether it means the same as a reference."""
