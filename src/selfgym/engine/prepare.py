@@ -12,7 +12,7 @@ from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.progress import Progress
 from selfgym.engine.context import Prepared
 from selfgym.engine.executors.local import Executor
-from selfgym.engine.executors.outside import OutsideExecutor
+from selfgym.engine.executors.relaying import RelayingExecutor
 from selfgym.engine.grading.earlier_commands import require_same_commands
 from selfgym.experiment.plan import Plan
 from selfgym.machines.sandbox import hide, require_sandbox
@@ -61,7 +61,7 @@ async def prepare(
         plan.outside_agent.installation.require_outside([out], "the run folder")
         stack.callback(agent.places.close)
         await agent.places.open(out)
-        executor = OutsideExecutor()
+        executor = RelayingExecutor()
     if ray is not None:
         from selfgym.engine.executors.ray import join_cluster
 

@@ -9,11 +9,11 @@ from selfgym.agents.base import Agent, Attempt, Calls
 from selfgym.agents.formats import format_of
 from selfgym.agents.outside.jobs import AgentJob, GameJob, QuestionJob, TerminalJob
 from selfgym.agents.outside.launch import Launch, Place
-from selfgym.agents.outside.link import OutsideCalls
 from selfgym.agents.outside.places import Places
 from selfgym.agents.outside.program import ProgramResult
 from selfgym.agents.outside.proxy.calls import AnsweredCall
 from selfgym.agents.outside.setup import AgentSetup
+from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment, StepEnvironment
 from selfgym.core.episode import Status
 from selfgym.core.errors import Fault, UnusableReply
@@ -50,7 +50,7 @@ class OutsideAgent(Agent):
 
     async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
         assert isinstance(environment, StepEnvironment)
-        assert isinstance(calls, OutsideCalls)
+        assert isinstance(calls, RelayedCalls)
         if isinstance(environment, TerminalEnvironment):
             return await self._play_task(environment, snapshot, calls)
         job_class = GameJob if format_of(environment.briefing).scores_each_step else QuestionJob
@@ -60,7 +60,7 @@ class OutsideAgent(Agent):
             return await _with_home_kept([attempt], launch, calls)
 
     async def reflect(
-        self, snapshot: Snapshot, trajectories: str, calls: OutsideCalls
+        self, snapshot: Snapshot, trajectories: str, calls: RelayedCalls
     ) -> tuple[Snapshot, str]:
         """Returns the snapshot with the home that the command leaves, and what it has printed."""
         async with self.places.new(snapshot, copies_home=True) as place:
@@ -77,11 +77,11 @@ class OutsideAgent(Agent):
             await place.machine.kill_all()
             return await launch.snapshot_left(), ended.output.decode(errors="replace").strip()
 
-    def _launch(self, place: Place, snapshot: Snapshot, calls: OutsideCalls) -> Launch:
+    def _launch(self, place: Place, snapshot: Snapshot, calls: RelayedCalls) -> Launch:
         return Launch(self._setup, self._model_name, place, snapshot, calls, self._setup.config.max_calls)
 
     async def _play_task(
-        self, environment: TerminalEnvironment, snapshot: Snapshot, calls: OutsideCalls
+        self, environment: TerminalEnvironment, snapshot: Snapshot, calls: RelayedCalls
     ) -> Attempt:
         """The program starts once for each stage, with the home that the last one left."""
         place = await self.places.in_task(environment, snapshot)
@@ -96,7 +96,7 @@ class OutsideAgent(Agent):
                 return await _with_home_kept(attempts, launch, calls)
             place = await self.places.in_task(environment, snapshot)
 
-    async def _play(self, job: AgentJob, launch: Launch, place: Place, calls: OutsideCalls) -> Attempt:
+    async def _play(self, job: AgentJob, launch: Launch, place: Place, calls: RelayedCalls) -> Attempt:
         earlier_calls = len(launch.calls.answered)
         ended = await launch.play(job, place)
         self._retry_if_overlay_failed(place, ended)
@@ -136,7 +136,7 @@ class OutsideAgent(Agent):
         return (answers or texts or [""])[-1]
 
 
-async def _with_home_kept(attempts: Sequence[Attempt], launch: Launch, calls: OutsideCalls) -> Attempt:
+async def _with_home_kept(attempts: Sequence[Attempt], launch: Launch, calls: RelayedCalls) -> Attempt:
     """Join the attempts at a task's stages into one, and give the engine the home if it wants that."""
     notes = [attempt.note for attempt in attempts]
     if calls.keeps_home:
@@ -153,7 +153,7 @@ async def _with_home_kept(attempts: Sequence[Attempt], launch: Launch, calls: Ou
     )
 
 
-def _check_setup(launch: Launch, ended: ProgramResult, calls: OutsideCalls) -> None:
+def _check_setup(launch: Launch, ended: ProgramResult, calls: RelayedCalls) -> None:
     """A bad set-up looks like wrong answers, so whatever points to one is said, and may stop the run."""
     proxy, was_answered = launch.proxy, bool(launch.calls.answered)
     if proxy.refused_route:

@@ -9,7 +9,6 @@ from importlib import resources
 from selfgym.agents.outside.home import Home, parse_listing
 from selfgym.agents.outside.jobs import AgentJob, GameJob
 from selfgym.agents.outside.lending import with_lent_interpreter
-from selfgym.agents.outside.link import OutsideCalls
 from selfgym.agents.outside.machines import AgentMachine
 from selfgym.agents.outside.program import Program, ProgramResult
 from selfgym.agents.outside.proxy.calls import ProxiedCalls
@@ -17,6 +16,7 @@ from selfgym.agents.outside.proxy.server import Proxy
 from selfgym.agents.outside.read_home import TOO_LARGE
 from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.outside.task_home import TaskHome
+from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.errors import UnusableReply
 from selfgym.core.snapshot import MAX_FILES, Snapshot, adapter_of, titled
 from selfgym.core.text import as_displayed, clip, well_formed
@@ -53,7 +53,7 @@ class Launch:
         model_name: str,
         place: Place,
         snapshot: Snapshot,
-        engine: OutsideCalls,
+        engine: RelayedCalls,
         max_calls: int,
     ) -> None:
         self._setup = setup

@@ -1,11 +1,11 @@
-"""An outside agent cannot be replayed from stored calls. So its answer is kept if grading fails."""
+"""An agent that makes its own requests cannot be replayed. So its answer is kept if grading fails."""
 
 from contextlib import AbstractContextManager
 
 import msgspec
 
 from selfgym.agents.base import Agent, Attempt, Calls
-from selfgym.agents.outside.link import OutsideCalls
+from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment, StepEnvironment
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.thinking import without_thinking
@@ -27,7 +27,7 @@ class AnswerKeeper(Agent):
         return self._agent.preparing(environment, snapshot)
 
     async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
-        assert isinstance(calls, OutsideCalls)
+        assert isinstance(calls, RelayedCalls)
         assert isinstance(environment, StepEnvironment)
         kept = self._store.get(self._key)
         if kept is None or kept["snapshot"] != snapshot.id:

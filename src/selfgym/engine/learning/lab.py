@@ -22,7 +22,7 @@ from selfgym.core.text import count_tokens, well_formed
 from selfgym.core.thinking import without_thinking
 from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.engine.context import Context
-from selfgym.engine.executors.outside import RecordedOutsideCalls
+from selfgym.engine.executors.relaying import RecordedRelay
 from selfgym.engine.learning.feedback import ScoreShuffler, trajectories
 from selfgym.engine.learning.hidden_paths import hidden_paths
 from selfgym.engine.learning.home_keeping import snapshot_left
@@ -180,7 +180,7 @@ class UpdateLab:
         agent = self._context.models.outside_agent(self._model)
         if agent is None or self._context.plan.experiment.agent.reflect is None:
             return snapshot
-        calls = RecordedOutsideCalls(self._recorder, self._model, "learner", derive_seed(*self._seed_parts))
+        calls = RecordedRelay(self._recorder, self._model, "learner", derive_seed(*self._seed_parts))
         with self._working():
             if self._stored_only:
                 raise Fault("learner", "reflecting cannot be repeated from the store")

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from selfgym.agents.outside.config import AgentConfig
-from selfgym.agents.outside.link import OutsideCalls
 from selfgym.agents.outside.proxy.completions import completion, plain_messages
 from selfgym.agents.outside.proxy.requests import hosted_tools, messages_of, ways_out
+from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import BadSetup, Fault, Overflow
 from selfgym.core.model import Message, Reply, Request
@@ -49,7 +49,7 @@ class AnsweredCall:
 
 class ProxiedCalls:
     def __init__(
-        self, engine: OutsideCalls, max_calls: int, config: AgentConfig, adapter: Adapter | None
+        self, engine: RelayedCalls, max_calls: int, config: AgentConfig, adapter: Adapter | None
     ) -> None:
         self._engine = engine
         self._max_calls = max_calls

@@ -1,4 +1,4 @@
-"""Plays episodes with an outside agent. The others wait for the first, which tests the agent's set-up."""
+"""Plays episodes whose requests the agent makes itself. All wait for the first, which tests its set-up."""
 
 import asyncio
 import logging
@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from selfgym.agents.base import Role
-from selfgym.agents.outside.link import OutsideCalls
+from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.episode import Episode
 from selfgym.core.errors import BadSetup, Fault
 from selfgym.core.model import Ask, Model, Reply, Request
@@ -23,7 +23,7 @@ _CRASHED_TRIAL = "crashed trial"
 _MOST_WARNINGS = 10
 
 
-class OutsideExecutor(Executor):
+class RelayingExecutor(Executor):
     def __init__(self) -> None:
         self._trial = asyncio.Lock()
         self._has_passed = False
@@ -48,7 +48,7 @@ class OutsideExecutor(Executor):
 
 async def _play(job: Job, recorder: Recorder, is_trial: bool) -> Episode:
     recorder.raise_if_stopped()
-    calls = RecordedOutsideCalls(recorder, job.model, "agent", job.seed, is_trial)
+    calls = RecordedRelay(recorder, job.model, "agent", job.seed, is_trial)
     calls.keeps_home = job.keeps_home
     keeper = AnswerKeeper(job.agent, recorder.store, recorder.number)
     try:
@@ -60,7 +60,7 @@ async def _play(job: Job, recorder: Recorder, is_trial: bool) -> Episode:
     return episode
 
 
-class RecordedOutsideCalls(OutsideCalls):
+class RecordedRelay(RelayedCalls):
     """`model` is the key of the model that answers, and `role` is "agent", or "learner" for `reflect`."""
 
     def __init__(self, recorder: Recorder, model: str, role: str, seed: int, is_trial: bool = False) -> None:
@@ -78,10 +78,10 @@ class RecordedOutsideCalls(OutsideCalls):
         return await self._recorder.call(JUDGE if role == "judge" else self._model, role, key, request)
 
     async def begin_direct_calls(self) -> None:
-        raise NotImplementedError("all of an outside agent's calls go through the proxy")
+        raise NotImplementedError("all of this agent's calls are relayed")
 
     def store_direct_reply(self, key: str, reply: Reply) -> None:
-        raise NotImplementedError("all of an outside agent's calls go through the proxy")
+        raise NotImplementedError("all of this agent's calls are relayed")
 
     def start_over(self) -> None:
         self._recorder.set_all_aside()

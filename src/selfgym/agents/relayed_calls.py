@@ -1,4 +1,4 @@
-"""What an outside agent needs of the engine, beyond the calls that every agent may make."""
+"""What an agent that makes its own requests needs of the engine, beyond the calls of every agent."""
 
 from abc import abstractmethod
 
@@ -7,8 +7,8 @@ from selfgym.core.model import Ask, Model, Reply, Request
 from selfgym.core.snapshot import Snapshot
 
 
-class OutsideCalls(Calls):
-    """An outside agent's requests differ on a rerun, so its stored replies are never used again."""
+class RelayedCalls(Calls):
+    """Such requests differ on a rerun, so their stored replies are never used again."""
 
     keeps_home = False  # Whether the engine wants what the agent leaves in its home.
     left: Snapshot | None = None  # The agent then puts the snapshot with that home here.
