@@ -2,7 +2,7 @@
 
 python benchmarks/deciding.py [errors] [savings] [caps] [--experiments 4000]
 
-Every look goes through the product's own stopping rule. It prints the tables of docs/deciding.md.
+Every look goes through the product's own stopping rule. It prints its tables in docs/verdict.md.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python benchmarks/worlds.py [curves] [loop] [time] [--runs 200] [--size normal]
 
-It prints the tables of docs/worlds.md.
+It prints the worlds' tables in docs/games.md.
 """
 
 import argparse

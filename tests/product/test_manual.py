@@ -26,16 +26,7 @@ from selfgym.experiment.settings import file_schema
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Any other page must have an example that runs, so that a page cannot lose its examples unnoticed.
-WITHOUT_EXAMPLES = {
-    "CHANGELOG.md",
-    "architecture.md",
-    "benchmarks.md",
-    "glossary.md",
-    "limits.md",
-    "methods.md",
-    "study.md",
-    "verdict.md",
-}
+WITHOUT_EXAMPLES = {"CHANGELOG.md", "architecture.md", "benchmarks.md", "limits.md"}
 RUN_LANGUAGES = {"sh", "python", "toml"}
 # A `console` block holds commands that need a real model or cluster, or that take too long for a test.
 SHOWN_LANGUAGES = {"console", "json", "text", "yaml", ""}
@@ -148,7 +139,7 @@ def test_every_link_leads_somewhere():
 def test_every_key_is_documented():
     schema = file_schema()
     keys = {key for table in (schema, *schema["$defs"].values()) for key in table["properties"]}
-    text = (ROOT / "docs/experiment-file.md").read_text()
+    text = (ROOT / "docs/experiments.md").read_text()
     assert {key for key in keys if not re.search(rf"[`.#] ?{key}[`.\n]", text)} == set()
     metrics = (ROOT / "docs/metrics.md").read_text()
     assert {key for key in Summary.__dataclass_fields__ if f"`{key}`" not in metrics} == set()
