@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from selfgym.analysis.ab import AbResult
     from selfgym.api import Run, ab, load, regrade, run
-    from selfgym.core.environment import Actions, Outcome
+    from selfgym.core.actions import Actions, Outcome
     from selfgym.core.errors import InputError, RunStopped, SelfgymError, UnusableReply
     from selfgym.core.learning import Experience, Lab, Trajectory, Turn
     from selfgym.core.model import Message, OneOf, Pattern, Prompt, Reply
@@ -58,7 +58,7 @@ __all__ = [
 _HOMES = {
     "analysis.ab": "AbResult",
     "api": "Run ab load regrade run",
-    "core.environment": "Actions Outcome",
+    "core.actions": "Actions Outcome",
     "core.errors": "InputError RunStopped SelfgymError UnusableReply",
     "core.learning": "Experience Lab Trajectory Turn",
     "core.model": "Message OneOf Pattern Prompt Reply",

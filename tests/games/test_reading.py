@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from selfgym.agents.formats import FORMATS
+from selfgym.replies import FORMATS
 
 ACTION = FORMATS["action"]
 COMMAND = FORMATS["command"]

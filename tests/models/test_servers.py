@@ -13,7 +13,6 @@ from support.server import Raw, Server, messages, sse
 from support.tiny import tiny_model
 
 from selfgym import InputError, Message, Reply, RunStopped
-from selfgym.agents.formats import FORMATS
 from selfgym.core.errors import Fault, Overflow, Rejected
 from selfgym.core.model import Request
 from selfgym.core.snapshot import Snapshot, adapter_of
@@ -21,6 +20,7 @@ from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import cost, price_of
 from selfgym.models.registry import open_model
 from selfgym.models.remote import retries
+from selfgym.replies import FORMATS
 
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from selfgym import InputError, Rng, SelfgymError
-from selfgym.agents.formats import FORMATS
 from selfgym.analysis.load.sources import read_all
 from selfgym.core.documents import read_json
 from selfgym.experiment.load import read_experiment
@@ -22,6 +21,7 @@ from selfgym.learners.replies import read_json as read_learner_reply
 from selfgym.learners.tips import read_tips
 from selfgym.machines.files import File
 from selfgym.models.remote.failures import from_response
+from selfgym.replies import FORMATS
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.seagym.index import read_index

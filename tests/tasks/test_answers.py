@@ -9,8 +9,8 @@ from support.questions import grades_of, held_out
 from support.runs import run
 from support.server import Server
 
-from selfgym.agents.formats import FORMATS
 from selfgym.graders.judge import read_verdict
+from selfgym.replies import FORMATS
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 METALS = "Which are metals?\nA. iron\nB. oak\nC. gold\nD. silk"

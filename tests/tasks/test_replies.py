@@ -11,8 +11,8 @@ from support.server import Raw, Server
 from support.terminal import attempt, evaluation, make_task
 
 from selfgym import InputError, RunStopped
-from selfgym.agents.formats import FORMATS
 from selfgym.graders.judge import read_verdict
+from selfgym.replies import FORMATS
 
 APPEND = "```bash\necho hi >> /app/done\n```"
 ONCE = 'test "$(cat /app/done)" = hi && echo 1 > /logs/verifier/reward.txt'

@@ -7,7 +7,8 @@ from typing import Any
 
 from selfgym.agents.base import Agent, Attempt, Calls
 from selfgym.agents.harbor_config import agent_config
-from selfgym.core.environment import END, Environment
+from selfgym.core.actions import END
+from selfgym.core.environment import Environment
 from selfgym.core.episode import Step
 from selfgym.core.model import Reply
 from selfgym.core.snapshot import Snapshot, code_of, titled

@@ -3,20 +3,11 @@
 from dataclasses import dataclass
 
 from selfgym.agents.base import Agent, Attempt, Calls
-from selfgym.agents.ending import missing_ending
-from selfgym.agents.formats import format_of
-from selfgym.agents.formats.parsing import ParsedReply
 from selfgym.agents.prompt import Conversation
 from selfgym.agents.snapshot_tools import MAX_TOOL_CALLS_PER_STEP, SnapshotTools
 from selfgym.agents.voting import majority
-from selfgym.core.environment import (
-    END,
-    Environment,
-    Observation,
-    Outcome,
-    StepEnvironment,
-    require_usable_reward,
-)
+from selfgym.core.actions import END, Observation, Outcome
+from selfgym.core.environment import Environment, StepEnvironment, require_usable_reward
 from selfgym.core.episode import Step, StepOutcome
 from selfgym.core.errors import HarnessCrash
 from selfgym.core.model import Message, Reply, ReplyShape, Request
@@ -25,6 +16,9 @@ from selfgym.core.seeds import derive_seed
 from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.text import count_tokens
 from selfgym.core.thinking import without_thinking
+from selfgym.replies import format_of
+from selfgym.replies.ending import missing_ending
+from selfgym.replies.parsing import ParsedReply
 
 _ONLY_A_TOOL_CALL = (
     "Your reply was only a native tool call, which was not run. Reply in text, in the required form."

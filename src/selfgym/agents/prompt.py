@@ -6,13 +6,14 @@ and the observation. Only its end changes from step to step, so that a provider 
 
 from functools import lru_cache
 
-from selfgym.agents.formats import format_of
-from selfgym.core.environment import Briefing, Observation
+from selfgym.core.actions import Observation
+from selfgym.core.environment import Briefing
 from selfgym.core.errors import Fault
 from selfgym.core.learning import Trajectory
 from selfgym.core.model import Message
 from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import clip, count_tokens
+from selfgym.replies import format_of
 
 # Raise this with any change to the layout, to a reply format's texts or to how a local model replies by
 # default. A folder goes on with the version that it was begun with.

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
-from selfgym.agents.formats import format_of
 from selfgym.core.environment import Grade
 from selfgym.core.errors import SelfgymError
 from selfgym.core.rng import Rng
 from selfgym.graders.code import CodeGrader
+from selfgym.replies import format_of
 from selfgym.tasks.check import CheckResult
 from selfgym.tasks.questions.question import Question
 

@@ -82,7 +82,7 @@ def _play_episode(environment: "GameEnvironment", player: str | None) -> None:
 
 def _read_action() -> str:
     """Reads a line, which holds either a bare action or a whole reply such as an agent would write."""
-    from selfgym.agents.formats import FORMATS
+    from selfgym.replies import FORMATS
 
     if sys.stdin is None:
         raise EOFError

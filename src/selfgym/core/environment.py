@@ -5,12 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from selfgym.core.actions import Actions, Observation, Outcome
 from selfgym.core.errors import Fault
-from selfgym.core.model import Ask, OneOf, Pattern
+from selfgym.core.model import Ask
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
 
-END = "END"  # This action ends any episode.
 # The largest magnitude of a reward or a score. Statistics square and sum them, which must not overflow.
 MAX_REWARD = 1e100
 # These name the reply formats of games, questions, tasks whose whole reply is graded, and terminal tasks.
@@ -41,28 +41,6 @@ class Briefing(Struct, frozen=True):
     version: str
     # The first PROMPT_VERSION that had the instructions which go with these rules.
     prompt_version: int = 1
-
-
-class Observation(Struct, frozen=True):
-    text: str
-    images: tuple[str, ...] = ()  # Each image is a data URI.
-
-
-class Outcome(Struct, frozen=True):
-    """The result of one action. The agent sees only `feedback`."""
-
-    reward: float | None = 0.0  # It is None if only the whole episode is graded.
-    feedback: str = ""
-    legal: bool = True
-    terminated: bool = False  # The episode ended by its own rules.
-    truncated: bool = False  # A limit on steps or time ended the episode.
-
-
-class Actions(Struct, frozen=True):
-    """The legal actions and the likely self-scores. A local model's reply is restricted to them."""
-
-    legal: OneOf | Pattern
-    scores: tuple[str, ...] = ("0", "1")
 
 
 class Grade(Struct, frozen=True):

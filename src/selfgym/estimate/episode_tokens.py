@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
 
-from selfgym.agents.formats import format_of
 from selfgym.agents.prompt import MESSAGE_TOKENS
 from selfgym.core.episode import Episode
 from selfgym.core.text import count_tokens
 from selfgym.experiment.suites.base import EXPLORE_VIEWS, StepTokens, Suite, opening_tokens, stretch
+from selfgym.replies import format_of
 from selfgym.store.pilot import PilotEpisode, scored_episodes
 from selfgym.store.reader import Reader
 

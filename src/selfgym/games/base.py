@@ -9,7 +9,8 @@ from typing import Any, Literal
 
 from msgspec.structs import replace
 
-from selfgym.core.environment import END, Actions, Briefing, Outcome
+from selfgym.core.actions import END, Actions, Outcome
+from selfgym.core.environment import Briefing
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
 from selfgym.games.ideal import IdealLearner

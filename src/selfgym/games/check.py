@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from selfgym.core.environment import Outcome
+from selfgym.core.actions import Outcome
 from selfgym.core.errors import InputError
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from statistics import fmean
 
-from selfgym.core.environment import Outcome
+from selfgym.core.actions import Outcome
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
 from selfgym.games.base import Game, Mode, actions_of, briefing_of

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from selfgym.core.environment import Actions, Grade, Observation, Outcome, StepEnvironment
+from selfgym.core.actions import Actions, Observation, Outcome
+from selfgym.core.environment import Grade, StepEnvironment
 from selfgym.core.errors import Fault
 from selfgym.core.model import Ask
 from selfgym.core.rng import Rng

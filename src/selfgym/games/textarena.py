@@ -14,7 +14,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from selfgym.core.environment import Actions, Outcome
+from selfgym.core.actions import Actions, Outcome
 from selfgym.core.errors import InputError, missing_extra
 from selfgym.core.model import Pattern
 from selfgym.core.rng import Rng

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from selfgym.agents.formats import format_of
 from selfgym.core.learning import Experience, Lab, Trajectory
 from selfgym.core.retrieval import BankItem, Retrieval, with_banked, with_retrieval
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, well_formed
 from selfgym.learners.transcript import transcript
+from selfgym.replies import format_of
 
 _LONGEST_KEY = 20_000
 _TITLE_TOKENS = 30

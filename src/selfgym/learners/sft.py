@@ -10,10 +10,7 @@ from typing import Annotated, ClassVar, NamedTuple
 import msgspec
 from pydantic import Field
 
-from selfgym.agents.formats import format_of
-from selfgym.agents.formats.base import ReplyFormat
-from selfgym.agents.formats.parsing import without_scores
-from selfgym.core.environment import Actions
+from selfgym.core.actions import Actions
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import TRUE_SCORES, Experience, Feedback, TrainingLab, Trajectory, Turn
 from selfgym.core.model import Message, OneOf, Pattern, ReplyShape
@@ -22,6 +19,9 @@ from selfgym.core.text import clip, count_tokens
 from selfgym.core.training import Example, Recipe
 from selfgym.learners.returns import UsualReturns
 from selfgym.learners.weights import agent_prompt, with_adapter
+from selfgym.replies import format_of
+from selfgym.replies.base import ReplyFormat
+from selfgym.replies.parsing import without_scores
 
 MAX_STORED_BYTES = 100_000_000  # Beyond this size, the oldest files of examples are dropped.
 CORRECTION = (

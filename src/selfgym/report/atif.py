@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
-from selfgym.agents.formats import format_of
-from selfgym.core.environment import END
+from selfgym.core.actions import END
 from selfgym.core.episode import Episode, Step
 from selfgym.core.model import Message, Reply
+from selfgym.replies import format_of
 from selfgym.store.reader import Reader
 from selfgym.store.tables import as_sent, list_episodes
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
-from selfgym.core.environment import END, Grade, StepEnvironment
+from selfgym.core.actions import END
+from selfgym.core.environment import Grade, StepEnvironment
 from selfgym.core.errors import Fault, InputError, SelfgymError
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot

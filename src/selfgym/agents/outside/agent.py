@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from copy import copy
 
 from selfgym.agents.base import Agent, Attempt, Calls
-from selfgym.agents.formats import format_of
 from selfgym.agents.outside.jobs import AgentJob, GameJob, QuestionJob, TerminalJob
 from selfgym.agents.outside.launch import Launch, Place
 from selfgym.agents.outside.places import Places
@@ -18,6 +17,7 @@ from selfgym.core.environment import Environment, StepEnvironment
 from selfgym.core.episode import Status
 from selfgym.core.errors import Fault, UnusableReply
 from selfgym.core.snapshot import Snapshot
+from selfgym.replies import format_of
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 
 # With these words or statuses, the loader or the shell says that a program cannot start.

@@ -6,16 +6,17 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from selfgym.agents.formats import format_of
-from selfgym.agents.formats.parsing import parse_score
 from selfgym.agents.outside.proxy.calls import AnsweredCall
-from selfgym.core.environment import END, StepEnvironment, require_usable_reward
+from selfgym.core.actions import END
+from selfgym.core.environment import StepEnvironment, require_usable_reward
 from selfgym.core.episode import Step, StepOutcome
 from selfgym.core.text import clip
 from selfgym.core.thinking import without_thinking
 from selfgym.machines.files import File
 from selfgym.models.remote.tool_calls import ToolCall
 from selfgym.models.remote.wire import parse, table
+from selfgym.replies import format_of
+from selfgym.replies.parsing import parse_score
 
 _LONGEST_BARE_ANSWER = 300
 _LONGEST_OBSERVATION = 8_000

@@ -6,9 +6,9 @@ Up to release 2 every shell block of a reply ran. Beside new episodes, those cou
 from collections.abc import Iterable
 from contextlib import suppress
 
-from selfgym.agents.formats import format_of
 from selfgym.core.errors import InputError
 from selfgym.experiment.plan import Plan
+from selfgym.replies import format_of
 from selfgym.store.grades import GradedEpisode, held_out_episodes
 from selfgym.store.reader import Reader
 

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from selfgym.agents.base import Attempt
-from selfgym.agents.formats import format_of
 from selfgym.agents.loop import classify
 from selfgym.core.environment import StepEnvironment
 from selfgym.core.episode import Episode, Step
@@ -26,6 +25,7 @@ from selfgym.engine.scheduling import side_by_side
 from selfgym.experiment.fingerprint import model_identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites.moment import Moment
+from selfgym.replies import format_of
 from selfgym.store import grades
 from selfgym.store.grades import GradedEpisode
 from selfgym.store.reader import Reader

@@ -5,8 +5,6 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from selfgym.agents.formats import format_of
-from selfgym.agents.formats.parsing import without_scores
 from selfgym.core.environment import is_usable_reward
 from selfgym.core.episode import Episode, Step
 from selfgym.core.learning import TRUE_SCORES, Feedback, Trajectory, Turn
@@ -14,6 +12,8 @@ from selfgym.core.model import Reply
 from selfgym.core.rng import Rng
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.suites import Suite
+from selfgym.replies import format_of
+from selfgym.replies.parsing import without_scores
 from selfgym.store.reader import Reader
 from selfgym.store.records import EpisodeResult, Round
 

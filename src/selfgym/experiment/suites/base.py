@@ -5,13 +5,13 @@ from collections.abc import Container, Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
-from selfgym.agents.formats import format_of
 from selfgym.core.environment import Briefing, Environment
 from selfgym.core.errors import InputError
 from selfgym.core.text import count_tokens
 from selfgym.experiment.suites.ideal_player import IdealPlayer
 from selfgym.experiment.suites.moment import Moment
 from selfgym.models.config import ModelConfig
+from selfgym.replies import format_of
 
 if TYPE_CHECKING:
     from selfgym.tasks.terminal.images import NeededImage

@@ -6,7 +6,6 @@ from collections.abc import Container, Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
 
-from selfgym.agents.formats import format_of
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed, digest
@@ -27,6 +26,7 @@ from selfgym.games.base import MODES
 from selfgym.games.environment import GameEnvironment, as_fault
 from selfgym.games.registry import GameFactory, load_game
 from selfgym.models.config import ModelConfig
+from selfgym.replies import format_of
 
 # A seed's two lowest bits are its place in this list, so that no train seed can ever be a held-out one.
 _SEED_USES = ("train", "test", "gate")

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import zip_longest
 from typing import TYPE_CHECKING
 
-from selfgym.agents.formats import FORMATS
 from selfgym.agents.harbor_config import check_agent
 from selfgym.core.environment import Environment
 from selfgym.core.rng import Rng
@@ -16,6 +15,7 @@ from selfgym.experiment.suites.base import ListedTask, PromptSize, StepTokens, S
 from selfgym.experiment.suites.moment import Moment
 from selfgym.graders.base import QUESTION_BRIEFING, full_reference
 from selfgym.models.config import ModelConfig
+from selfgym.replies import FORMATS
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.suite import load_tasks

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from selfgym.core.environment import END, Actions, Outcome
+from selfgym.core.actions import END, Actions, Outcome
 from selfgym.core.errors import InputError
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from selfgym.core.environment import Actions, Outcome
+from selfgym.core.actions import Actions, Outcome
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
 from selfgym.games import boards

@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from selfgym.core.environment import Outcome
+from selfgym.core.actions import Outcome
 from selfgym.core.rng import Rng
 from selfgym.games.base import Game, Mode
 from selfgym.games.parsing import tokens

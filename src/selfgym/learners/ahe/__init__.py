@@ -8,7 +8,6 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from selfgym.agents.formats import format_of
 from selfgym.agents.snapshot_tools import MAX_PROGRAM_SECONDS
 from selfgym.core.learning import Experience, Feedback, Lab, Trajectory
 from selfgym.core.model import Message, Pattern
@@ -29,6 +28,7 @@ from selfgym.learners.ahe.workbench import Workbench, harness_files
 from selfgym.learners.replies import gather_usable
 from selfgym.learners.templates import fill_with_episode, fill_with_items
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
+from selfgym.replies import format_of
 
 _PASSING_SELF_SCORE = 0.5  # If the verifier's result is hidden, a lower self-score counts as a failure.
 _MOST_TRACE_TOKENS = 12_000

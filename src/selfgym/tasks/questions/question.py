@@ -10,7 +10,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from selfgym.core.environment import Actions, Briefing, Form, Grade, Observation, Outcome, StepEnvironment
+from selfgym.core.actions import Actions, Observation, Outcome
+from selfgym.core.environment import Briefing, Form, Grade, StepEnvironment
 from selfgym.core.model import Ask, OneOf, Pattern
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest

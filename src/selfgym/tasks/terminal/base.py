@@ -5,7 +5,8 @@ from abc import abstractmethod
 
 from msgspec.structs import replace
 
-from selfgym.core.environment import END, Actions, Briefing, Grade, Observation, Outcome, StepEnvironment
+from selfgym.core.actions import END, Actions, Observation, Outcome
+from selfgym.core.environment import Briefing, Grade, StepEnvironment
 from selfgym.core.model import Pattern
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import accumulate
 from typing import Any
 
-from selfgym.core.environment import Outcome
+from selfgym.core.actions import Outcome
 from selfgym.core.rng import Rng
 from selfgym.games.base import Mode
 from selfgym.games.worlds.base import World, hidden_choice, invented_words, named_in

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from selfgym.core.environment import END, Actions, Outcome
+from selfgym.core.actions import END, Actions, Outcome
 from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
 from selfgym.games.base import Mode

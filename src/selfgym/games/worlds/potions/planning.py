@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
-from selfgym.core.environment import END
+from selfgym.core.actions import END
 from selfgym.games.worlds.base import Chances
 from selfgym.games.worlds.potions.chemistry import BEGAN, NOW, TARGET, Chemistry, added_in
 

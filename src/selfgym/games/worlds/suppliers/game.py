@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from selfgym.core.environment import Outcome
+from selfgym.core.actions import Outcome
 from selfgym.core.rng import Rng
 from selfgym.games.base import Mode
 from selfgym.games.worlds.base import World, hidden_choice, named_in, plain_names

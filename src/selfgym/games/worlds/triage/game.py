@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from selfgym.core.environment import Outcome
+from selfgym.core.actions import Outcome
 from selfgym.core.rng import Rng
 from selfgym.core.text import counted
 from selfgym.games.base import Mode

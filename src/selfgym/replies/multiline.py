@@ -3,7 +3,7 @@
 import re
 from textwrap import dedent
 
-from selfgym.agents.formats.fences import FENCE
+from selfgym.replies.fences import FENCE
 
 # A line that reads like a sentence, or is in brackets with words, is a remark on the answer above it.
 _REMARK = re.compile(r"[*_(\[]{0,3}[A-Z][a-z']*+[,:]?(?: \S++){2}.*|.*[a-z]{3}[.!?:][*_)]{0,3}|\([a-z]{2}.*")

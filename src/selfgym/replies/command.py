@@ -3,19 +3,19 @@
 import re
 from collections.abc import Sequence
 
-from selfgym.agents.formats.action import clean_action
-from selfgym.agents.formats.base import ReplyFormat, score_choices
-from selfgym.agents.formats.fences import ShellBlock, shell_blocks
-from selfgym.agents.formats.parsing import (
+from selfgym.core.actions import END, Actions
+from selfgym.core.model import Pattern, ReplyShape
+from selfgym.core.thinking import THINK_TAG, without_thinking
+from selfgym.replies.action import clean_action
+from selfgym.replies.base import ReplyFormat, score_choices
+from selfgym.replies.fences import ShellBlock, shell_blocks
+from selfgym.replies.parsing import (
     ANSWER_LABEL,
     ParsedReply,
     ascii_lookalikes,
     find_answer,
     find_score,
 )
-from selfgym.core.environment import END, Actions
-from selfgym.core.model import Pattern, ReplyShape
-from selfgym.core.thinking import THINK_TAG, without_thinking
 
 _CHANGING_COMMAND = re.compile(
     r"\s*+(?:sed|cat|echo|printf|mv|cp|rm|ln|cd|touch|mkdir|chmod|git|make|tar|python3?|bash|sh) "

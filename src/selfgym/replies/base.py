@@ -3,10 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from selfgym.agents.formats.multiline import as_written
-from selfgym.agents.formats.parsing import ParsedReply
-from selfgym.core.environment import Actions
+from selfgym.core.actions import Actions
 from selfgym.core.model import OneOf, Pattern, Reply, ReplyShape
+from selfgym.replies.multiline import as_written
+from selfgym.replies.parsing import ParsedReply
 
 
 class ReplyFormat(ABC):

@@ -2,17 +2,17 @@
 
 import re
 
-from selfgym.agents.formats.base import ReplyFormat
-from selfgym.agents.formats.multiline import multiline_answer, outline
-from selfgym.agents.formats.parsing import (
+from selfgym.core.actions import END
+from selfgym.core.thinking import without_thinking
+from selfgym.replies.base import ReplyFormat
+from selfgym.replies.multiline import multiline_answer, outline
+from selfgym.replies.parsing import (
     ParsedReply,
     ascii_lookalikes,
     content_lines,
     find_answer,
     without_decoration,
 )
-from selfgym.core.environment import END
-from selfgym.core.thinking import without_thinking
 
 _COORDINATES = re.compile(r"\( ?(-?\d+) ?, ?(-?\d+) ?\)")
 _SENTENCE_BREAK = re.compile(r"(?<=[^\s.])\. +(?=[A-Z][a-z ])")

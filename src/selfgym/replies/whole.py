@@ -1,10 +1,10 @@
 """The reply format of tasks whose whole reply is graded, such as code or a piece of writing."""
 
-from selfgym.agents.formats.base import ReplyFormat
-from selfgym.agents.formats.parsing import ParsedReply, split_final_score
-from selfgym.core.environment import Actions
+from selfgym.core.actions import Actions
 from selfgym.core.model import ReplyShape
 from selfgym.core.thinking import without_thinking
+from selfgym.replies.base import ReplyFormat
+from selfgym.replies.parsing import ParsedReply, split_final_score
 
 
 class WholeFormat(ReplyFormat):

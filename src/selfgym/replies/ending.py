@@ -2,10 +2,10 @@
 
 import re
 
-from selfgym.agents.formats.base import ReplyFormat, score_choices
-from selfgym.agents.formats.parsing import ParsedReply
-from selfgym.core.environment import Actions
+from selfgym.core.actions import Actions
 from selfgym.core.model import OneOf, ReplyShape
+from selfgym.replies.base import ReplyFormat, score_choices
+from selfgym.replies.parsing import ParsedReply
 
 
 def missing_ending(

@@ -7,8 +7,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from selfgym.agents.formats.fences import FENCE
 from selfgym.core.environment import is_usable_reward
+from selfgym.replies.fences import FENCE
 
 MAX_ANSWER_CHARACTERS = 8_000
 _MAX_ANSWER_LABELS = 40  # Only the last labels are tried, since each one needs a search of the text after it.

@@ -1,11 +1,11 @@
 """The formats that a reply can have. A briefing's `form` selects one from `FORMATS`."""
 
-from selfgym.agents.formats.action import ActionFormat
-from selfgym.agents.formats.answer import AnswerFormat, FirstAnswerFormat
-from selfgym.agents.formats.base import ReplyFormat
-from selfgym.agents.formats.command import CommandFormat
-from selfgym.agents.formats.whole import WholeFormat
 from selfgym.core.environment import Briefing, Form
+from selfgym.replies.action import ActionFormat
+from selfgym.replies.answer import AnswerFormat, FirstAnswerFormat
+from selfgym.replies.base import ReplyFormat
+from selfgym.replies.command import CommandFormat
+from selfgym.replies.whole import WholeFormat
 
 FORMATS: dict[Form, ReplyFormat] = {
     "action": ActionFormat(),

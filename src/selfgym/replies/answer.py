@@ -2,11 +2,11 @@
 
 import re
 
-from selfgym.agents.formats.base import ReplyFormat
-from selfgym.agents.formats.multiline import multiline_answer
-from selfgym.agents.formats.parsing import ParsedReply, content_lines, find_answer, split_final_score
-from selfgym.agents.formats.unlabelled import unlabelled_answer
 from selfgym.core.thinking import without_thinking
+from selfgym.replies.base import ReplyFormat
+from selfgym.replies.multiline import multiline_answer
+from selfgym.replies.parsing import ParsedReply, content_lines, find_answer, split_final_score
+from selfgym.replies.unlabelled import unlabelled_answer
 
 _BOLD = re.compile(r"(?<!\S)\*\*([^\s*][^*\n]{0,200}(?<!\s))\*\*(?= )")
 _DASH_BEFORE_SCORE = re.compile(r"\s[-–—] $")
