@@ -154,6 +154,8 @@ def _changed_files(reader: Reader, results: Results, record: Mapping[str, Any]) 
     prompt, so it counts where the agent has named it in a command.
     """
     files_a, files_b = record["a"]["files"], record["b"]["files"]
+    played = filter(None, map(reader.episode, results.episodes["id"].to_list()[:_MOST_SEARCHED]))
+    has_known_prompts = all(episode.has_known_prompts for episode in played)
 
     @cache
     def requests_of(checkpoint: int) -> list[tuple[str, str]]:
@@ -164,8 +166,8 @@ def _changed_files(reader: Reader, results: Results, record: Mapping[str, Any]) 
             continue
         change = "removed" if path not in files_b else "changed" if path in files_a else "added"
         file = files_b.get(path) or files_a[path]
-        if results.has_outside_agent:
-            share = _share_of_outside_agent(reader, results, change, file, files_a.get(path, {}))
+        if not has_known_prompts:
+            share = _share_of_own_requests(reader, results, change, file, files_a.get(path, {}))
             yield {"path": path, "change": change, "in_prompt": "text" in file, "share": share}
             continue
         requests = requests_of(0 if change == "removed" else 1)
@@ -178,10 +180,10 @@ def _changed_files(reader: Reader, results: Results, record: Mapping[str, Any]) 
         yield {"path": path, "change": change, "in_prompt": "text" in file, "share": share}
 
 
-def _share_of_outside_agent(
+def _share_of_own_requests(
     reader: Reader, results: Results, change: str, file: Mapping[str, str], earlier: Mapping[str, str]
 ) -> float | None:
-    """Such an agent decides for itself what to read. What its code did cannot be told from its requests."""
+    """The agent decides for itself what to read. What its code did cannot be told from its requests."""
     if "text" not in file:
         return None
     side = 0 if change == "removed" else 1

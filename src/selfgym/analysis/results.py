@@ -164,7 +164,6 @@ class Results:
     # How many answers had no `Answer:` line, by suite, learner, view and checkpoint.
     inferred: Mapping[tuple[object, ...], int] = field(default_factory=dict)
     is_ab: bool = False  # If so, checkpoints 0 and 1 are the sides A and B of `selfgym ab`.
-    has_outside_agent: bool = False
     # For each chain of such an agent, the share of held-out episodes that sent each file to the model.
     reached: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     complete: bool = True

@@ -42,3 +42,8 @@ class Episode(Struct, frozen=True):
     tool_calls: int = 0
     checks_passed: float | None = None
     last_observation: str = ""
+
+    @property
+    def has_known_prompts(self) -> bool:
+        """Whether each step is a model's reply to a prompt that selfgym wrote, and no program's output."""
+        return all(step.call for step in self.steps)

@@ -18,7 +18,6 @@ from selfgym.experiment.plan import Plan
 from selfgym.machines.sandbox import hide, require_sandbox
 from selfgym.machines.scratch import remove_leftovers
 from selfgym.store.reader import Reader
-from selfgym.store.records import AGENT
 
 if TYPE_CHECKING:
     from selfgym.tasks.terminal.images import NeededImage
@@ -39,10 +38,11 @@ async def prepare(
     remove_leftovers()
     # With a cluster, episodes need the sandbox on the nodes. A learner's own code always runs here.
     learners_need_sandbox = any(learner.declares("needs_sandbox") for learner in plan.learners)
-    if learners_need_sandbox or (plan.needs_sandbox and (ray is None or plan.outside_agent)):
+    plays_here = ray is None or not plan.agent.is_portable
+    if learners_need_sandbox or (plan.needs_sandbox and plays_here):
         require_sandbox()
     images = needed_images(plan)
-    if images and (ray is None or plan.outside_agent):
+    if images and plays_here:
         from selfgym.tasks.terminal.images import prepare_images
 
         await prepare_images(images, progress.note_preparing)
@@ -56,18 +56,14 @@ async def prepare(
             from selfgym.agents.retrieval.rankers import load_embedder
 
             await asyncio.to_thread(load_embedder, learner.embedder, plan.loaded.folder)
-    executor = Executor()
-    if plan.outside_agent and (agent := models.outside_agent(AGENT)):
-        plan.outside_agent.installation.require_outside([out], "the run folder")
-        stack.callback(agent.places.close)
-        await agent.places.open(out)
-        executor = RelayingExecutor()
+    await plan.agent.open(stack, out)
+    executor = RelayingExecutor() if plan.agent.makes_own_requests else Executor()
     if ray is not None:
         from selfgym.engine.executors.ray import join_cluster
 
-        cluster = await join_cluster(ray, plan, models, [] if plan.outside_agent else images)
+        cluster = await join_cluster(ray, plan, models, [] if plays_here else images)
         stack.push_async_callback(cluster.close)
-        if plan.outside_agent:
+        if plays_here:
             logging.getLogger("selfgym").warning(
                 "--ray: your own agent runs on this machine, where its files are. "
                 "Only a local model runs on the nodes."
@@ -86,7 +82,7 @@ def needed_images(plan: Plan) -> list["NeededImage"]:
 def obstacles(plan: Plan) -> Iterator[str]:
     """What this machine lacks for the plan, as far as that shows without reaching a model."""
     checks: list[Callable[[], object]] = [plan.require_tasks]
-    if plan.needs_sandbox or (plan.outside_agent and plan.experiment.agent.isolation == "sandbox"):
+    if plan.needs_sandbox or plan.agent.needs_sandbox:
         checks.append(require_sandbox)
     if images := needed_images(plan):
         from selfgym.tasks.terminal.images import require_engine

@@ -48,7 +48,7 @@ async def play_round(
     """Returns a result for each task. A failure leaves its episode missing, and raises nothing.
 
     The snapshot must be stored already. Each episode notes whether its task is in `trained_on`, if given.
-    With `keeps_home`, what an outside agent leaves in its home is stored with the episode.
+    With `keeps_home`, what the agent leaves in its home is stored with the episode.
     """
     context.progress.raise_if_stopped()
     return await _RoundPlayer(context, round, suite, snapshot, trained_on, keeps_home).play(tasks)
@@ -83,7 +83,7 @@ class _RoundPlayer:
                 if stored is not None and stored.status != "missing":
                     self._results[task] = stored
                     continue
-                has_machine = context.plan.outside_agent is not None or self._suite.is_terminal(task)
+                has_machine = context.plan.agent.needs_machine or self._suite.is_terminal(task)
                 slots = context.sandbox_slots if has_machine else context.model_slots
                 await slots.acquire(priority)
                 if context.progress.stopped:

@@ -158,7 +158,7 @@ class Estimator:
         can_fail = chain.learns_on[0].is_pass_fail and chain.learner.feedback in TRUE_SCORES
         update = update_cost.designed(chain.learner, lengths, batch, room, donor_lengths, can_fail)
         if chain.learner.declares("keeps_home"):
-            update = UpdateCost(is_known=self._plan.experiment.agent.reflect is None)
+            update = UpdateCost(is_known=not self._plan.agent.reflects)
         if self._pilot:
             update = update_cost.observed(
                 self._pilot, label, chain.key.suites, update, batch, lengths.scale, room
@@ -180,7 +180,8 @@ class Estimator:
 
     def _find_episode_cost(self, suite: Suite, exploring: bool, size: int) -> Amount:
         lengths = self._lengths(suite, exploring)
-        if self._plan.outside_agent and self._pilot and (used := mean_usage(self._pilot, suite.name)):
+        is_foreseeable = not self._plan.agent.makes_own_requests
+        if not is_foreseeable and self._pilot and (used := mean_usage(self._pilot, suite.name)):
             # Such an agent makes its own prompts, so only what it has used before says what it will use.
             piloted = fmean(self._pilot.snapshots.load(name).tokens for name in used.snapshots)
             input_tokens = max(0.0, used.input_tokens + used.calls * (size - piloted))

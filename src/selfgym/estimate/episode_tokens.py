@@ -81,7 +81,7 @@ def measured(pilot: Reader, suite: str, view: str, past_turns: bool) -> EpisodeL
     lengths = EpisodeLengths(opening_tokens(briefing), list(steps.values()))
 
     billed = {row: steps[row] for row in steps if row.input_tokens and row.output_tokens}
-    if billed and not pilot.get("identity").get("outside agent"):  # That makes prompts of its own.
+    if billed and all(episode.has_known_prompts for episode in episodes.values()):
         pilot_past_turns = pilot.get("identity")["agent"]["past_turns"]
         as_piloted = replace(lengths, keeps_turns=reply_format.keeps_past_turns(pilot_past_turns))
         lengths = _fit_to_usage(as_piloted, billed, pilot)

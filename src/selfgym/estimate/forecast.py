@@ -94,7 +94,7 @@ def _notes_on_estimate(plan: Plan, estimate: CostEstimate, assumptions: Assumpti
     if estimate.from_pilot:
         yield f"Lengths on {', '.join(sorted(estimate.from_pilot))} come from the pilot."
     guessed = [suite for suite in plan.suites if suite in estimate.steps and suite not in estimate.from_pilot]
-    if guessed and plan.outside_agent:
+    if guessed and plan.agent.makes_own_requests:
         yield (
             "Your own agent makes its own prompts, so these figures, which are for selfgym's agent, may be "
             "far too low. Run a few tasks, and give that folder as --pilot."

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from selfgym.agents.outside.config import OPERATIONAL as AGENT_OPERATIONAL
 from selfgym.core.text import counted
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.plan import Plan
@@ -29,9 +28,7 @@ def identity(plan: Plan) -> dict[str, Any]:
         "prompt version": plan.prompt_version,
         "model": model_identity(experiment.model),
         "judge": model_identity(experiment.judge),
-        "agent": {"past_turns": experiment.agent.past_turns},
-        "outside agent": plan.outside_agent
-        and experiment.agent.model_dump(exclude={"past_turns", *AGENT_OPERATIONAL}),
+        **plan.agent.identity(),
         # The caps may change. The number of runs to begin with sets the first look, so it may not.
         "decide": experiment.decide and {"worth": experiment.decide.worth, "first runs": experiment.runs},
         "learners": {learner.label: _learner_identity(learner) for learner in plan.learners},

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from selfgym.core.censor import HIDDEN, Censor
 from selfgym.core.credentials import (
@@ -16,24 +15,21 @@ from selfgym.core.credentials import (
 )
 from selfgym.core.snapshot import HOME, MOUNT, Snapshot, blobs_of
 from selfgym.core.snapshot_secrets import censored
+from selfgym.experiment.agent import PlannedAgent
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.secrets import CREDENTIAL_NAME
 
-if TYPE_CHECKING:
-    from selfgym.agents.outside.setup import AgentSetup
-
 
 def without_secrets(
-    snapshot: Snapshot, loaded: LoadedExperiment, agent: "AgentSetup | None"
+    snapshot: Snapshot, loaded: LoadedExperiment, agent: PlannedAgent
 ) -> tuple[Snapshot, Censor]:
     """For files that the user wrote. It also returns the censor, for other copies of those files.
 
     In text that the model reads, a name alone makes no secret, since a task may depend on that text.
     """
     found = list(known_secrets(loaded)) if snapshot else []
-    if agent:
-        snapshot = agent.with_marks(snapshot)
-        found += agent.secrets.values
+    snapshot = agent.with_marks(snapshot)
+    found += agent.secrets
     learned = set(snapshot.learned)
     for path, blob in blobs_of(snapshot).items():
         if path in learned:

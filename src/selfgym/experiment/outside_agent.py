@@ -1,47 +1,115 @@
-"""Checking that an outside agent fits the rest of its experiment."""
+"""The user's own program as the experiment's agent."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
 
+from selfgym.agents.base import Agent
+from selfgym.agents.outside.agent import OutsideAgent
+from selfgym.agents.outside.config import OPERATIONAL
+from selfgym.agents.outside.places import Places
+from selfgym.agents.outside.setup import AgentSetup
+from selfgym.agents.relayed_calls import RelayedCalls
+from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
+from selfgym.core.snapshot import HOME, MOUNT_NAME, RETRIEVAL, Snapshot, blobs_of
+from selfgym.experiment.ab.agent_files import AbSide
+from selfgym.experiment.ab.outside_sides import read_outside_sides
+from selfgym.experiment.ab.sides import Sides
+from selfgym.experiment.agent import PlannedAgent
 from selfgym.experiment.answer_keys import answer_keys, answer_paths
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.load import LoadedExperiment
-
-if TYPE_CHECKING:
-    from selfgym.agents.outside.setup import AgentSetup
+from selfgym.models.config import ModelConfig
 
 
-def outside_agent_of(loaded: LoadedExperiment, learners: Sequence[PlannedLearner]) -> "AgentSetup | None":
-    experiment = loaded.experiment
-    if not experiment.agent.is_outside:
-        for learner in learners:
-            if learner.declares("keeps_home"):
-                raise InputError(
-                    f"{learner.place}: it keeps the home of your own agent. Add [agent] with a command."
-                )
-        return None
-    # Other experiments should not wait for its libraries.
-    from selfgym.agents.outside.setup import AgentSetup
+class PlannedOutsideAgent(PlannedAgent):
+    is_portable = False
+    needs_machine = True
+    makes_own_requests = True
 
-    keys = answer_keys(loaded)
+    def __init__(self, loaded: LoadedExperiment) -> None:
+        super().__init__(loaded)
+        self._config = config = loaded.experiment.agent
+        self.needs_sandbox = config.isolation == "sandbox"
+        self.reflects = config.reflect is not None
+        self._setup = AgentSetup(config, loaded.folder, loaded.place, _private_paths(loaded))
+        self._places = Places(self._setup)
+        if loaded.experiment.tasks and loaded.experiment.tasks.harbor:
+            raise InputError(f"{self._setup.place}: it runs in the built-in sandbox. Remove [tasks.harbor].")
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._setup.notes
+
+    @property
+    def secrets(self) -> Collection[str]:
+        return self._setup.secrets.values
+
+    def identity(self) -> dict[str, Any]:
+        own = self._config.model_dump(exclude={"past_turns", *OPERATIONAL})
+        return super().identity() | {"outside agent": own}
+
+    def code_digest(self, snapshot: Snapshot | None = None) -> str | None:
+        return self._setup.installation.code_digest(but=snapshot.read(MOUNT_NAME) if snapshot else "")
+
+    def require_learner(self, learner: PlannedLearner) -> None:
+        if learner.declares("trains") or learner.declares("needs_sandbox"):
+            raise InputError(
+                f"{learner.place}: your own agent takes a home and text, not weights, tools or middleware. "
+                'Use "own" or a learner that writes text.'
+            )
+
+    def require_model(self, name: str) -> None:
+        self._setup.require_model(name)
+
+    def require_playable(self, has_terminal_tasks: bool) -> None:
+        self._setup.require_programs()
+        self._setup.installation.require_outside(answer_paths(self._loaded), "the answers")
+        if has_terminal_tasks and not self.needs_sandbox:
+            raise InputError(f'{self._setup.place}: terminal tasks need the sandbox. Remove "isolation".')
+
+    def would_use(self, snapshot: Snapshot) -> bool:
+        return RETRIEVAL in snapshot or bool(snapshot.learned or blobs_of(snapshot, HOME))
+
+    def first_snapshot(self, start: Snapshot) -> Snapshot:
+        return self._setup.with_first_home(start)
+
+    def with_marks(self, snapshot: Snapshot) -> Snapshot:
+        return self._setup.with_marks(snapshot)
+
+    def read_sides(self, written: Sequence[str], sides: Sides, has_terminal: bool) -> list[AbSide]:
+        return read_outside_sides(written, sides, self._setup)
+
+    async def open(self, stack: AsyncExitStack, out: Path) -> None:
+        self._setup.installation.require_outside([out], "the run folder")
+        stack.callback(self._places.close)
+        await self._places.open(out)
+
+    def for_episode(
+        self, environment: Environment, model: ModelConfig, max_input_tokens: int, shaped: bool
+    ) -> Agent:
+        return OutsideAgent(self._setup, self._places, model.name)
+
+    async def reflect(
+        self, snapshot: Snapshot, trajectories: str, model: ModelConfig, calls: RelayedCalls
+    ) -> tuple[Snapshot, str]:
+        agent = OutsideAgent(self._setup, self._places, model.name)
+        return await agent.reflect(snapshot, trajectories, calls)
+
+
+def _private_paths(loaded: LoadedExperiment) -> dict[Path, str]:
+    """The real paths that the agent must not read, each with what it holds."""
+    keys, config = answer_keys(loaded), loaded.experiment.agent
     private = {
         path: reason.removeprefix("it holds ")
-        for name in filter(None, (*experiment.agent.mounts, experiment.agent.home))
+        for name in filter(None, (*config.mounts, config.home))
         for path, reason in keys.within(find_path(loaded.folder, name).resolve()).items()
         if not path.is_symlink()
     }
     private |= {path.resolve(): "the tasks" for path in answer_paths(loaded)}
     if loaded.file:
         private[loaded.file.resolve()] = "the experiment"
-    setup = AgentSetup(experiment.agent, loaded.folder, loaded.place, private)
-    for learner in learners:
-        if learner.declares("trains") or learner.declares("needs_sandbox"):
-            raise InputError(
-                f"{learner.place}: your own agent takes a home and text, not weights, tools or middleware. "
-                'Use "own" or a learner that writes text.'
-            )
-    if experiment.tasks and experiment.tasks.harbor:
-        raise InputError(f"{setup.place}: it runs in the built-in sandbox. Remove [tasks.harbor].")
-    return setup
+    return private

@@ -13,14 +13,14 @@ from selfgym.core.answer_keys import AnswerKeys
 from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.files import find_path
-from selfgym.core.snapshot import HOME, RETRIEVAL, Snapshot, affects_play, blobs_of, code_of
+from selfgym.core.snapshot import Snapshot, code_of
 from selfgym.core.snapshot_folder import read_users_folder
-from selfgym.experiment.answer_keys import answer_keys, answer_paths
+from selfgym.experiment.agent import PlannedAgent
+from selfgym.experiment.answer_keys import answer_keys
 from selfgym.experiment.decide import Deciding
 from selfgym.experiment.known_secrets import without_secrets
 from selfgym.experiment.learners import plan_learner
 from selfgym.experiment.load import LoadedExperiment
-from selfgym.experiment.outside_agent import outside_agent_of
 from selfgym.experiment.schedule import Chain, Curriculum
 from selfgym.experiment.schedule.games import GameCurriculum
 from selfgym.experiment.settings import GameConfig
@@ -52,11 +52,10 @@ class Plan:
         for learner in self.learners:
             for name in getattr(learner.sample, "other_games", ()):
                 self.playable[name] = self.playable.get(name) or self.find_suite(name, learner.place)
-        self.outside_agent = outside_agent_of(loaded, self.learners)
-        self.start = self._read_start()
-        if self.outside_agent:
-            self.start = self.outside_agent.with_first_home(self.start)
-        self.start, _ = without_secrets(self.start, loaded, self.outside_agent)
+        self.agent = _agent_of(loaded)
+        for learner in self.learners:
+            self.agent.require_learner(learner)
+        self.start, _ = without_secrets(self.agent.first_snapshot(self._read_start()), loaded, self.agent)
         self._check_train_on()
         self._check_worlds()
         self._check_sampling()
@@ -91,11 +90,7 @@ class Plan:
             snapshot = read_users_folder(folder, self.answer_keys)
         except InputError as error:
             raise InputError(f"{self.loaded.place}: start: {error}") from None
-        if self.outside_agent is None:
-            is_used = affects_play(snapshot.edit(dict.fromkeys(blobs_of(snapshot, HOME))))
-        else:
-            is_used = RETRIEVAL in snapshot or bool(snapshot.learned or blobs_of(snapshot, HOME))
-        if not is_used:
+        if not self.agent.would_use(snapshot):
             raise InputError(
                 f"{self.loaded.place}: start: {folder} holds nothing that an agent would use. "
                 'Give a folder that "selfgym snapshot export" wrote, or one with system.md or memory/.'
@@ -124,7 +119,7 @@ class Plan:
                 raise InputError(
                     f"{learner.place}: it needs replies that differ. Raise model.temperature above 0."
                 )
-            can_vote = not self.outside_agent and all(
+            can_vote = not self.agent.makes_own_requests and all(
                 suite.has_short_answers for suite in self.suites.values()
             )
             if learner.declares("votes") and not can_vote:
@@ -145,20 +140,13 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """What the user should know about how the tasks and the agent's files were read."""
-        of_agent = self.outside_agent.notes if self.outside_agent else []
-        return [*(note for suite in self.suites.values() for note in suite.notes), *of_agent]
+        return [*(note for suite in self.suites.values() for note in suite.notes), *self.agent.notes]
 
     def require_tasks(self) -> None:
         """Raises InputError unless the tasks can be played on this machine and with this model."""
         for suite in self.suites.values():
             suite.require_playable(self.experiment.model)
-        if self.outside_agent:
-            self.outside_agent.require_programs()
-            self.outside_agent.installation.require_outside(answer_paths(self.loaded), "the answers")
-            if self.experiment.agent.isolation == "none" and self.has_terminal_tasks:
-                raise InputError(
-                    f'{self.outside_agent.place}: terminal tasks need the sandbox. Remove "isolation".'
-                )
+        self.agent.require_playable(self.has_terminal_tasks)
 
     @property
     def has_terminal_tasks(self) -> bool:
@@ -194,6 +182,15 @@ class Plan:
             or any(learner.declares("needs_sandbox") for learner in self.learners)
             or bool(code_of(self.start))
         )
+
+
+def _agent_of(loaded: LoadedExperiment) -> PlannedAgent:
+    if not loaded.experiment.agent.is_outside:
+        return PlannedAgent(loaded)
+    # Other experiments should not wait for its libraries.
+    from selfgym.experiment.outside_agent import PlannedOutsideAgent
+
+    return PlannedOutsideAgent(loaded)
 
 
 def _curriculum_of(loaded: LoadedExperiment) -> Curriculum:

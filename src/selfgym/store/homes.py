@@ -1,4 +1,4 @@
-"""The snapshots that an outside agent's train episodes leave behind."""
+"""The snapshots that train episodes leave behind, where the agent keeps its home."""
 
 from selfgym.core.snapshot import Snapshot
 from selfgym.store.reader import Reader
@@ -9,6 +9,10 @@ from selfgym.store.writer import Store
 def add_left(store: Store, episode: int, left: Snapshot, before: Snapshot) -> None:
     store.snapshots.save(left, before)
     store.database.execute("INSERT INTO left_snapshots VALUES (?, ?)", (episode, left.id))
+
+
+def has_left_any(reader: Reader) -> bool:
+    return reader.database.one("SELECT 1 FROM left_snapshots LIMIT 1", ()) is not None
 
 
 def latest_left(reader: Reader, chain: ChainKey, updates: int, before: int | None = None) -> str | None:

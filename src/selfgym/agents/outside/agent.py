@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 
 from selfgym.agents.base import Agent, Attempt, Calls
 from selfgym.agents.outside.jobs import AgentJob, GameJob, QuestionJob, TerminalJob
@@ -26,19 +25,12 @@ _CANNOT_START = (126, 127)
 
 
 class OutsideAgent(Agent):
-    """One serves a whole condition. It must be opened before it plays, and it plays only on this machine."""
+    """It plays only on this machine, in `places` that have been opened."""
 
-    def __init__(self, setup: AgentSetup, model_name: str) -> None:
-        setup.require_model(model_name)
+    def __init__(self, setup: AgentSetup, places: Places, model_name: str) -> None:
         self._setup = setup
         self._model_name = model_name
-        self.places = Places(setup)
-
-    def with_model(self, model_name: str) -> "OutsideAgent":
-        """The same agent, on the same machines, for a learner that has a model of its own."""
-        other = copy(self)
-        other._model_name = model_name
-        return other
+        self.places = places
 
     @contextmanager
     def preparing(self, environment: Environment, snapshot: Snapshot) -> Iterator[None]:

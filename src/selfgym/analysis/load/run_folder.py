@@ -90,7 +90,6 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         ),
         inferred={tuple(row[:4]): row[4] for row in queries.inferred_answers(reader)},
         is_ab=bool(reader.get("ab")),
-        has_outside_agent=bool(reader.get("identity", {}).get("outside agent")),
         reached=reader.get("reached", {}),
         notes=tuple(reader.get("notes", ())),
     )

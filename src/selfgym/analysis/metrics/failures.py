@@ -44,13 +44,11 @@ def _episode_problems(results: Results, summaries: Sequence[Summary]) -> Iterato
 
     crashed = results.episodes.filter(status="crashed").height
     if crashed:
-        episodes = counted(crashed, "episode")
-        what = "The agent" if results.has_outside_agent else "Code that a learner wrote"
-        problem = f"{what} crashed in {episodes}, which counts against it."
+        problem = f"The agent's own code crashed in {counted(crashed, 'episode')}, which counts against it."
         yield _with_example(problem, results, "crashed")
 
     stopped = results.episodes.filter(status="timeout").height
-    if stopped and results.has_outside_agent:
+    if stopped:
         problem = (
             f"The agent met a limit in {counted(stopped, 'episode')}, and was scored on what it had done."
         )

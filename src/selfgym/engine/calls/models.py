@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from selfgym.agents.base import Agent
-from selfgym.agents.registry import choose_agent
 from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.model import Model
@@ -22,9 +21,6 @@ from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import listed_window, price_of
 from selfgym.models.registry import open_model
 from selfgym.store.records import AGENT, JUDGE, learner_model
-
-if TYPE_CHECKING:
-    from selfgym.agents.outside.agent import OutsideAgent
 
 # Tokens are estimated without the model's tokeniser, so a known window is not filled to the brim.
 _SHARE_OF_WINDOW = 0.75
@@ -105,14 +101,6 @@ def _require_own_address(role: ModelRole, variable: str | None) -> None:
         )
 
 
-def _outside_agent(plan: Plan, model_name: str) -> "OutsideAgent | None":
-    if plan.outside_agent is None:
-        return None
-    from selfgym.agents.outside.agent import OutsideAgent  # Most runs need none of its libraries.
-
-    return OutsideAgent(plan.outside_agent, model_name)
-
-
 class Models:
     """The models of one condition, by the keys that `store.records` defines."""
 
@@ -140,7 +128,7 @@ class Models:
                 self._add_role(key, config, "--model")
             self._reached = [each for each in self.roles if each in (key, JUDGE)]
         self.player = self.roles[AGENT if player is None else player[0]]
-        self._outside = _outside_agent(plan, self.player.config.name)
+        plan.agent.require_model(self.player.config.name)
         self._check_roles()
 
     def _add_role(self, key: str, config: ModelConfig, place: str) -> None:
@@ -243,17 +231,7 @@ class Models:
     def agent(self, key: str, environment: Environment) -> Agent:
         """The agent that plays this environment with the model of this key."""
         role = self.roles[key]
-        return self.outside_agent(key) or choose_agent(
-            environment,
-            role.config,
-            max_input_tokens=role.max_input_tokens,
-            past_turns=self._plan.experiment.agent.past_turns,
-            shaped=role.shaped,
-        )
-
-    def outside_agent(self, key: str) -> "OutsideAgent | None":
-        """The user's own agent, if there is one, with the model of this key behind its proxy."""
-        return self._outside and self._outside.with_model(self.roles[key].config.name)
+        return self._plan.agent.for_episode(environment, role.config, role.max_input_tokens, role.shaped)
 
     @property
     def has_judge(self) -> bool:

@@ -1,4 +1,4 @@
-"""Noting which of the files that an outside agent has learned ever reach its model."""
+"""Noting which of the files that an agent has learned ever reach its model, if it chooses what to read."""
 
 from selfgym.core.snapshot import HOME, Snapshot, blobs_of
 from selfgym.engine.context import Context
@@ -13,7 +13,7 @@ _MOST_EPISODES = 20
 
 def note_reach(context: Context, chain: Chain, last_checkpoint: int, last: Snapshot) -> None:
     """Looks at some `test` episodes of run 0's last snapshot, and stores the meta entry `reached`."""
-    if context.plan.outside_agent is None or chain.key.run != 0:
+    if not context.plan.agent.makes_own_requests or chain.key.run != 0:
         return
     store, first = context.store, context.plan.start
     paths = [path for path in (*last.learned, *blobs_of(last, HOME)) if last[path] != first.get(path)]

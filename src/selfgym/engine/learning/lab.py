@@ -177,8 +177,8 @@ class UpdateLab:
         return snapshot_left(self._context, self._chain, self._stage, self._parent)
 
     async def reflect(self, snapshot: Snapshot, experience: Experience) -> Snapshot:
-        agent = self._context.models.outside_agent(self._model)
-        if agent is None or self._context.plan.experiment.agent.reflect is None:
+        agent, model = self._context.plan.agent, self._context.models.roles[self._model].config
+        if not agent.reflects:
             return snapshot
         calls = RecordedRelay(self._recorder, self._model, "learner", derive_seed(*self._seed_parts))
         with self._working():
@@ -186,7 +186,7 @@ class UpdateLab:
                 raise Fault("learner", "reflecting cannot be repeated from the store")
             lines = msgspec.json.Encoder().encode_lines(experience.trajectories).decode()
             try:
-                snapshot, printed = await agent.reflect(snapshot, lines, calls)
+                snapshot, printed = await agent.reflect(snapshot, lines, model, calls)
             except (Unanswerable, UnusableReply) as error:
                 printed = f"The home stays as it was before reflecting. {error}"
         self.note(printed[-_KEPT_OUTPUT:])

@@ -14,7 +14,7 @@ from selfgym.store import history
 from selfgym.store.writer import Store
 
 _log = logging.getLogger("selfgym")
-_AGENT = "the agent"  # An outside agent's files count as a plug-in of this name.
+_AGENT = "the agent"  # The agent's own files count as a plug-in of this name.
 # Before a plug-in's name or a learner's label, these stand for further code that is watched.
 _IMPORTS = "the imports of "
 _COMMAND = "the command of "
@@ -73,7 +73,7 @@ def record_evaluated_code(store: Store, names: Iterable[str], plan: Plan) -> Non
 
 def _digest(name: str, plan: Plan) -> str | None:
     if name == _AGENT:
-        return plan.outside_agent.installation.code_digest() if plan.outside_agent else None
+        return plan.agent.code_digest()
     folder = plan.loaded.folder
     if name.startswith(_IMPORTS):
         plugin = name.removeprefix(_IMPORTS)
@@ -111,8 +111,7 @@ def _plugins(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bool]
 def _named_code(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bool]]]:
     """The name of each game, learner and model, with a function that says whether it has left results."""
     experiment = plan.experiment
-    if plan.outside_agent:
-        yield _AGENT, partial(history.has_finished_an_episode, store)
+    yield _AGENT, partial(history.has_finished_an_episode, store)
     for suite in plan.suites.values():
         if suite.plugin is not None:
             yield suite.plugin, partial(history.has_played, store, suite.name)

@@ -13,7 +13,6 @@ from selfgym.core.errors import InputError
 from selfgym.core.plugins import code_digest
 from selfgym.core.seeds import digest
 from selfgym.core.settings import validate
-from selfgym.core.snapshot import MOUNT_NAME, is_for_outside_agent
 from selfgym.experiment.ab.sides import Sides
 from selfgym.experiment.decide import require_attainable
 from selfgym.experiment.fingerprint import identity
@@ -78,19 +77,10 @@ class AbPlan:
         has_terminal = any(suite.is_terminal(task) for suite, task in self.tasks(self.all_tasks or 1))
         has_terminal = has_terminal and not (harbor and harbor.agent)
         sides = Sides(self.plan.answer_keys, folder)
-        if self.plan.outside_agent:
-            from selfgym.experiment.ab.outside_sides import read_outside_sides
-
-            self.a, self.b = read_outside_sides((a, b), sides, self.plan.outside_agent)
-        else:
-            self.a, self.b = (sides.read(side, has_terminal=has_terminal) for side in (a, b))
+        self.a, self.b = self.plan.agent.read_sides((a, b), sides, has_terminal)
         for side in (self.a, self.b):
             check_start(harbor, side.snapshot, side.name)
-            if is_for_outside_agent(side.snapshot) and not self.plan.outside_agent:
-                raise InputError(
-                    f"{side.name} is the home of an agent of your own. Add its [agent] to {place}."
-                )
-            side.snapshot, censor = without_secrets(side.snapshot, self.plan.loaded, self.plan.outside_agent)
+            side.snapshot, censor = without_secrets(side.snapshot, self.plan.loaded, self.plan.agent)
             side.taken = censor.in_data(side.taken)
         for suite in self.suites:
             if suite.has_hidden_rule:
@@ -173,8 +163,8 @@ class AbPlan:
         names = [suite.plugin for suite in self.suites if suite.plugin]
         names += [model.name for model in (experiment.model, experiment.judge) if model]
         digests = [code_digest(name, self.plan.loaded.folder) for name in names]
-        if agent := self.plan.outside_agent:  # A mount that the sides stand in for is never played.
-            digests.append(agent.installation.code_digest(but=self.a.snapshot.read(MOUNT_NAME)))
+        if own_code := self.plan.agent.code_digest(self.a.snapshot):
+            digests.append(own_code)
         return digests
 
 

@@ -9,7 +9,7 @@ from selfgym.report.records import Record
 from selfgym.report.records.learned_text import Item, LearnedText, marked
 from selfgym.report.records.updates import file_changes
 from selfgym.store import results as queries
-from selfgym.store.homes import latest_left
+from selfgym.store.homes import has_left_any, latest_left
 from selfgym.store.learning import stored_selection
 from selfgym.store.reader import Owner, Reader
 from selfgym.store.records import ChainKey
@@ -22,7 +22,7 @@ class CallReader:
 
     def __init__(self, reader: Reader, condition: str | None) -> None:
         self._reader = reader
-        self._has_homes = bool(reader.get("identity", {}).get("outside agent"))
+        self._has_homes = has_left_any(reader)
         self._learned = LearnedText(reader, condition)
         self._openings: OrderedDict[tuple[bytes, object], Record] = OrderedDict()
         self._items: OrderedDict[object, list[Item]] = OrderedDict()

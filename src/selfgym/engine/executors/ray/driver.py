@@ -231,7 +231,7 @@ class Cluster(Executor):
             scheduling_strategy=NodeAffinitySchedulingStrategy(place[0], soft=False),
         ).remote(self._config, self._plan.loaded.folder)
         try:
-            needs_sandbox = self._plan.needs_sandbox and not self._plan.outside_agent
+            needs_sandbox = self._plan.needs_sandbox and self._plan.agent.is_portable
             ready = actor.prepare.remote(version("selfgym"), needs_sandbox)
             self.window = _value(await asyncio.wait_for(ready, _START_SECONDS))
             problem = ""

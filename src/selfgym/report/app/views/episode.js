@@ -132,7 +132,7 @@ async function pane({ episode, stored }, main, wanted, episodes) {
     each.name,
     `${position + 1} of ${stored.calls.length}: ${each.name}`,
   ]);
-  const isOutside = step?.call === "" && stored.calls.length > 0;
+  const isPrinted = step?.call === "" && stored.calls.length > 0;
   const hasRequest = step?.call && call?.last !== null;
   const snapshot = episode.side
     ? stored.snapshot
@@ -152,8 +152,8 @@ async function pane({ episode, stored }, main, wanted, episodes) {
     !hasRequest &&
       stored.rules &&
       element("details", {}, element("summary", {}, "Rules"), element("pre", { tabindex: 0 }, stored.rules)),
-    !hasRequest && titledBlock(isOutside ? "The agent was given" : "Observation", step?.observation),
-    isOutside && titledBlock("The agent printed", step.reply),
+    !hasRequest && titledBlock(isPrinted ? "The agent was given" : "Observation", step?.observation),
+    isPrinted && titledBlock("The agent printed", step.reply),
     hasFurtherCalls && element("div.controls", {}, choice("Call", name, options, call?.name)),
     call && (await request(stored, call)),
     titledBlock("Thinking", answered?.thinking),

@@ -1,0 +1,103 @@
+"""The experiment's agent. The rest of selfgym knows it only through this class."""
+
+from collections.abc import Collection, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from selfgym.agents.base import Agent
+from selfgym.agents.registry import choose_agent
+from selfgym.agents.relayed_calls import RelayedCalls
+from selfgym.core.environment import Environment
+from selfgym.core.errors import InputError
+from selfgym.core.snapshot import HOME, Snapshot, affects_play, blobs_of, is_for_outside_agent
+from selfgym.experiment.learners import PlannedLearner
+from selfgym.experiment.load import LoadedExperiment
+from selfgym.models.config import ModelConfig
+
+if TYPE_CHECKING:
+    from selfgym.experiment.ab.agent_files import AbSide
+    from selfgym.experiment.ab.sides import Sides
+
+
+class PlannedAgent:
+    """It gives each episode its `Agent`. This class is the built-in agent, and another one subclasses it."""
+
+    is_portable = True  # Whether another machine can play its episodes.
+    needs_machine = False  # Whether every episode takes a machine of its own, as a terminal task does.
+    needs_sandbox = False
+    # Such an agent gets `RelayedCalls`. Its episodes cannot be replayed, and its prompts cannot be foreseen.
+    makes_own_requests = False
+    reflects = False  # Whether `reflect` does anything.
+
+    def __init__(self, loaded: LoadedExperiment) -> None:
+        self._loaded = loaded
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should know about how its files were read."""
+        return ()
+
+    @property
+    def secrets(self) -> Collection[str]:
+        return ()
+
+    def identity(self) -> dict[str, Any]:
+        """Its settings that shape results."""
+        return {"agent": {"past_turns": self._loaded.experiment.agent.past_turns}, "outside agent": None}
+
+    def code_digest(self, snapshot: Snapshot | None = None) -> str | None:
+        """A hash of any code that it brings, less what the snapshot stands in for."""
+        return None
+
+    def require_learner(self, learner: PlannedLearner) -> None:
+        """Raises InputError unless it can take what this learner makes."""
+        if learner.declares("keeps_home"):
+            raise InputError(
+                f"{learner.place}: it keeps the home of your own agent. Add [agent] with a command."
+            )
+
+    def require_model(self, name: str) -> None:
+        """Raises InputError unless it can play with this model."""
+
+    def require_playable(self, has_terminal_tasks: bool) -> None:
+        """Raises InputError unless it can play on this machine."""
+
+    def would_use(self, snapshot: Snapshot) -> bool:
+        return affects_play(snapshot.edit(dict.fromkeys(blobs_of(snapshot, HOME))))
+
+    def first_snapshot(self, start: Snapshot) -> Snapshot:
+        """Adds what the agent itself begins with to the experiment's `start`."""
+        return start
+
+    def with_marks(self, snapshot: Snapshot) -> Snapshot:
+        """Replaces the secrets that it needs by marks, for which it gets them back when it plays."""
+        return snapshot
+
+    def read_sides(self, written: Sequence[str], sides: "Sides", has_terminal: bool) -> list["AbSide"]:
+        """The snapshots that the two sides of a comparison stand for."""
+        found = [sides.read(side, has_terminal=has_terminal) for side in written]
+        for side in found:
+            if is_for_outside_agent(side.snapshot):
+                raise InputError(
+                    f"{side.name} is the home of an agent of your own. Add its [agent] to "
+                    f"{self._loaded.place}."
+                )
+        return found
+
+    async def open(self, stack: AsyncExitStack, out: Path) -> None:
+        """Gets ready to play, until the stack closes. `out` is the run folder."""
+
+    def for_episode(
+        self, environment: Environment, model: ModelConfig, max_input_tokens: int, shaped: bool
+    ) -> Agent:
+        past_turns = self._loaded.experiment.agent.past_turns
+        return choose_agent(
+            environment, model, max_input_tokens=max_input_tokens, past_turns=past_turns, shaped=shaped
+        )
+
+    async def reflect(
+        self, snapshot: Snapshot, trajectories: str, model: ModelConfig, calls: RelayedCalls
+    ) -> tuple[Snapshot, str]:
+        """Lets it go over a batch. Returns the snapshot that it leaves, and what it has printed."""
+        return snapshot, ""
