@@ -23,7 +23,7 @@ AGENT = """import json, os, sys
 from pathlib import Path
 from urllib.request import Request, urlopen
 found = [p for top in (Path.home(), Path(__file__).parent) for p in sorted(top.rglob("*")) if p.is_file()]
-text = sys.stdin.read() + "".join(f"\\n{p}: {p.read_text()}" for p in found)
+text = sys.stdin.read() + "".join(f"\\n{p}: {p.read_text('latin-1')}" for p in found)
 body = json.dumps({"model": "x", "messages": [{"role": "user", "content": text}]}).encode()
 urlopen(Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body))
 print("Answer: no")
@@ -139,12 +139,18 @@ def test_no_form_of_the_answers_reaches_a_prompt(project, compare):
         "side/skills/memo/linked.md": "-> evals/notes.md",
         "side/skills/memo/references/evals/guide.md": "How to write evals.",
         "side/skills/evals/SKILL.md": "A skill on evals.",
+        "side/skills/memo/evaluations/README.md": "LEAK",
+        "side/skills/memo-workspace/iteration-1/eval-0/outputs/memo.md": "LEAK",
+        "side/skills/memo/tests/cases.jsonl": rows("LEAK-0"),
+        "side/skills/memo/tests/expected.md": "LEAK",
+        "side/skills/evals/tests/guide.md": "How to test.",
     }
     commit(write(project, files))
     write(project, {"side/memory/cases.jsonl": rows("LEAK-2"), "side/memory/renamed.txt": rows("LEAK-2")})
     result, sent = compare("git:main:side", "side", project / "side/memory/cases.jsonl")
     assert "LEAK" not in sent
-    assert all(text in sent for text in ("Write memos.", "How to write evals.", "A skill on evals."))
+    for text in ("Write memos.", "How to write evals.", "A skill on evals.", "How to test."):
+        assert text in sent
     assert not result.changed_files
 
 
@@ -160,11 +166,14 @@ def test_a_skill_is_installed_under_its_name_and_without_its_evals(project, comp
         "old/evals/more.json": "LEAK",
     }
     write(project, files)
+    for name in ("agent/packed", "old/packed"):
+        shutil.make_archive(name, "zip", "skills")
     agent = {"command": ["python3", "agent/run.py"], "mounts": ["agent"], "skills": "skills"}
     _, sent = compare("old", "skills/copywriting", "skills/copywriting/evals/cases.jsonl", agent=agent)
     assert "home/skills/copywriting/SKILL.md: Write well." in sent
     assert "home/skills/pitching/SKILL.md" in sent
     assert "LEAK" not in sent
+    assert "cases.jsonl" not in sent
 
 
 @pytest.mark.sandbox
@@ -172,6 +181,12 @@ def test_terminal_tasks_within_a_skill_are_not_put_on_the_machine(project, compa
     write(project, {"job/SKILL.md": "Do the job.", "job/run.sh": "true"})
     for name in ("one", "two"):
         make_task(project / "job/checks" / name)
+    staged = project / "job/checks/two"
+    (staged / "steps/first").mkdir(parents=True)
+    for name in ("instruction.md", "tests", "solution"):
+        (staged / name).rename(staged / "steps/first" / name)
+    with (staged / "task.toml").open("a") as file:
+        file.write('\n[[steps]]\nname = "first"\n')
     assert paths(compare("none", "job", "job")[0]) == ["job/SKILL.md", "job/run.sh"]
 
 
@@ -183,6 +198,9 @@ def test_a_start_folder_gives_up_its_answers_and_credentials(project, caplog):
     run = library.run(experiment | {"start": "start", "tasks": tasks}, "out", report=False)
     assert list(run.snapshot("frozen")) == ["skills/a/SKILL.md"]
     assert caplog.text.count("is left out") == 3
+    write(project, {"start/AGENTS.md": "Be brief."})
+    with pytest.raises(InputError, match=r"would not read .*AGENTS\.md\. Rename it to system\.md"):
+        library.run(experiment | {"start": "start", "tasks": tasks}, "other", report=False)
 
 
 def test_a_submodule_is_read_at_its_commit_or_refused(project, tmp_path, compare):

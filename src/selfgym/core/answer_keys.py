@@ -1,14 +1,18 @@
 """Which files give answers away, and so must reach no agent and no learner."""
 
+import io
 import os
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path, PurePath
+from zipfile import BadZipFile, ZipFile
 
 TASKS = "it holds tasks or their answers"
 EVALS = "it holds a skill's evals"
 RUN = "it holds a run"
 
-_EVALS_FOLDERS = {"evals", "eval", ".evals"}
+_EVALS_FOLDERS = {"evals", "eval", ".evals", "evaluations"}
+_TEST_FOLDERS = {"test", "tests", "benchmark", "benchmarks"}  # These hold evals if they hold the tasks.
+_ARCHIVES = (".zip", ".skill")
 _EVALS_FILES = {
     *("evals.json", "evals.jsonl", "evals.yaml", "evals.yml", "eval.json", "eval.yaml", "eval.yml"),
     *("trigger-evals.json", "promptfooconfig.yaml", "promptfooconfig.yml"),
@@ -34,17 +38,28 @@ class AnswerKeys:
         def is_skill(folder: PurePath) -> bool:
             return exists(folder / "SKILL.md") or exists(folder / "skill.md")
 
+        def holds(*names: str) -> bool:
+            return any(exists(path / name) for name in names)
+
         name = path.name.lower()
-        if path.name in self._file_names or (path.name in self._folder_names and exists(path / "tests")):
+        if path.name in self._file_names or (path.name in self._folder_names and holds("task.toml", "tests")):
             return TASKS
         if name in _EVALS_FILES and is_skill(path.parent):
             return EVALS
-        is_in_place = name in _EVALS_FOLDERS and (is_skill(path.parent) or exists(path / "evals.json"))
-        if is_in_place and not is_skill(path):
+        is_evals = (
+            (name in _EVALS_FOLDERS and (is_skill(path.parent) or holds("evals.json")))
+            or (name in _TEST_FOLDERS and is_skill(path.parent) and holds(*self._file_names))
+            # Here skill-creator keeps the graded replies to a skill's evals.
+            or (name.endswith("-workspace") and holds("iteration-1", "iteration-2"))
+        )
+        if is_evals and not is_skill(path):
             return EVALS
-        return RUN if exists(path / "run.sqlite") else None
+        return RUN if holds("run.sqlite") else None
 
     def is_copy(self, content: bytes) -> bool:
+        """An archive counts if it holds anything that is withheld, as a packed skill may."""
+        if content.startswith(b"PK") and self.among(_names_in_archive(io.BytesIO(content))):
+            return True
         return any(
             size == len(content) and path.read_bytes() == content for path, size in self._sizes.items()
         )
@@ -68,8 +83,19 @@ class AnswerKeys:
         return found
 
     def _is_copy_on_disk(self, path: Path) -> bool:
-        has_size = os.path.isfile(path) and path.stat().st_size in self._sizes.values()
-        return has_size and os.access(path, os.R_OK) and self.is_copy(path.read_bytes())
+        if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+            return False
+        if path.suffix in _ARCHIVES and self.among(_names_in_archive(path)):
+            return True
+        return path.stat().st_size in self._sizes.values() and self.is_copy(path.read_bytes())
+
+
+def _names_in_archive(file: Path | io.BytesIO) -> list[str]:
+    try:
+        with ZipFile(file) as archive:
+            return archive.namelist()
+    except (BadZipFile, ValueError, NotImplementedError, OSError):
+        return []
 
 
 def _names(paths: Iterable[Path]) -> set[str]:

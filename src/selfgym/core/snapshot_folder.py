@@ -88,15 +88,13 @@ def read_users_folder(folder: Path, keys: AnswerKeys | None = None) -> Snapshot:
     for path in snapshot.learned:
         if not snapshot.read(path).strip():
             _log.warning("%s is empty, so it tells the agent nothing.", folder / path)
-    for name in snapshot.keys() & {"AGENTS.md", "CLAUDE.md"}:
-        _log.warning("%s is not read. To start from it, rename it to system.md.", folder / name)
     return snapshot
 
 
 def _refuse_misnamed(folder: Path, name: str) -> None:
-    """Catches a name such as "Memory" or "system.md.txt", which the agent would silently ignore."""
+    """Catches a name such as "Memory" or "AGENTS.md", which the agent would silently ignore."""
     intended = name.lower()
-    if re.fullmatch(r"system(\.md)?(\.txt)?", intended):
+    if re.fullmatch(r"system(\.md)?(\.txt)?|(agents|claude)\.md", intended):
         intended = "system.md"
     if intended != name and intended in _NAMES_THE_AGENT_READS:
         raise InputError(f"the agent would not read {folder / name}. Rename it to {intended}.")

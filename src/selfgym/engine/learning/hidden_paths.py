@@ -1,11 +1,13 @@
 """Where a learner that is a program could read answers on this machine."""
 
+import os
 import shutil
 from pathlib import Path
 
 from selfgym.experiment.ab.git import git, repository_of
 from selfgym.experiment.plan import Plan
 from selfgym.store.database import is_run_folder
+from selfgym.store.schema import DATABASE, ERRORS, REPORT
 
 
 def hidden_paths(plan: Plan, run_folder: Path) -> list[Path]:
@@ -13,13 +15,15 @@ def hidden_paths(plan: Plan, run_folder: Path) -> list[Path]:
     keys, folder, run_folder = plan.answer_keys, plan.loaded.folder.resolve(), run_folder.resolve()
     found = [*keys.paths, *plan.answers_nearby, *filter(is_run_folder, run_folder.parent.iterdir())]
     for repository in filter(None, set(map(repository_of, keys.paths))) if shutil.which("git") else ():
-        objects = git(repository, "rev-parse", "--git-path", "objects")
-        found += [repository / objects.decode().strip()] if objects else []
+        if shared := git(repository, "rev-parse", "--git-common-dir"):
+            found += [repository / os.fsdecode(shared.strip()) / name for name in ("objects", "lfs")]
     harbor = plan.experiment.tasks and plan.experiment.tasks.harbor
     if harbor and harbor.trials:
         found.append(folder / harbor.trials)
     # The program must be able to start, so a run folder that holds it is hidden file by file.
     found = [path.resolve() for path in found]
     around = [path for path in found if folder.is_relative_to(path)]
-    stored = [file for path in around for name in ("run.sqlite*", "report.html") for file in path.glob(name)]
+    stored = [
+        file for path in around for name in (f"{DATABASE}*", REPORT, ERRORS) for file in path.glob(name)
+    ]
     return [*(path for path in found if path not in around), *stored]

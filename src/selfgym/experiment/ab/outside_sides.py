@@ -64,8 +64,13 @@ def _replaced_path(sides: Sequence[ListedSide], setup: AgentSetup) -> Path | Non
 def _is_copy(side: ListedSide, original: Path) -> bool:
     if side.listing.is_file:
         return original.is_file() and side.place.name == original.name
+    shared = {path for path in side.listing.files if os.path.isfile(original / path)}
+    # A skill may happen to share a file's name with the agent, and any two folders a .gitignore.
+    if any(path.lower() == "skill.md" for path in side.listing.files.keys() - shared):
+        return False
     return any(
-        not path.lower().endswith(PROSE) and os.path.isfile(original / path) for path in side.listing.files
+        Path(path).suffix.lower() not in ("", *PROSE) or os.access(original / path, os.X_OK)
+        for path in shared
     )
 
 
