@@ -37,7 +37,7 @@ class Run:
         self.folder = Path(folder).absolute()
         self._condition: str | None = None
         with read_conditions(self.folder) as readers:
-            self.complete = all(reader.get("complete") for reader in readers)
+            self.complete = all(reader.manifest.complete for reader in readers)
 
     def __repr__(self) -> str:
         return f"<selfgym.Run {str(self.folder)!r}, {'complete' if self.complete else 'incomplete'}>"
@@ -80,7 +80,7 @@ class Run:
         narrowed = Run(self.folder)
         with Reader(self.folder, name) as reader:
             narrowed._condition = reader.condition
-            narrowed.complete = bool(reader.get("complete"))
+            narrowed.complete = reader.manifest.complete
         return narrowed
 
     def _table(self, name: str) -> "pl.DataFrame":

@@ -8,8 +8,7 @@ from support.cli import selfgym as command
 from support.runs import results, run
 from support.server import Server
 from support.stored import (
-    EXPERIMENTS,
-    SINCE_FORMAT_2,
+    FOLDERS,
     assert_reads_as_released,
     experiment_file,
     respond,
@@ -20,8 +19,6 @@ from support.stored import (
 
 import selfgym
 from selfgym.report.page import write_report
-
-FOLDERS = [*((1, name) for name in EXPERIMENTS), *((2, name) for name in (*EXPERIMENTS, *SINCE_FORMAT_2))]
 
 
 @pytest.mark.parametrize(("version", "name"), FOLDERS)

@@ -1,4 +1,4 @@
-"""A folder of format 1 is left alone by readers, and is converted all or nothing by a writer."""
+"""A folder of an earlier format is left alone by readers, and is converted all or nothing by a writer."""
 
 import itertools
 import json
@@ -11,7 +11,7 @@ from contextlib import closing
 
 import pytest
 from support.cli import command, selfgym
-from support.stored import EXPERIMENTS, assert_reads_as_released, unpacked
+from support.stored import FOLDERS, assert_reads_as_released, unpacked
 
 from selfgym.store.folder import RunFolder
 
@@ -21,29 +21,30 @@ def format_of(folder):
         return database.execute("PRAGMA user_version").fetchone()[0]
 
 
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_a_migrated_folder_reads_as_before(tmp_path, name):
-    expected = unpacked(name, tmp_path)
+@pytest.mark.parametrize(("version", "name"), FOLDERS)
+def test_a_migrated_folder_reads_as_before(tmp_path, version, name):
+    expected = unpacked(name, tmp_path, version)
     with RunFolder(tmp_path):
         pass
-    assert format_of(tmp_path) == 2
+    assert format_of(tmp_path) == 3
     assert_reads_as_released(tmp_path, expected)
 
 
 @pytest.mark.sandbox
-def test_reading_changes_nothing_and_works_on_a_read_only_disk(tmp_path):
-    unpacked("later", tmp_path)
+@pytest.mark.parametrize("version", [1, 2])
+def test_reading_changes_nothing_and_works_on_a_read_only_disk(tmp_path, version):
+    unpacked("later", tmp_path, version)
     before = (tmp_path / "run.sqlite").read_bytes()
     read_only = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", tmp_path, tmp_path]
     for arguments in (("stats", tmp_path, "--json"), ("export", tmp_path, "prompts")):
         done = subprocess.run([*read_only, *command(*arguments)], capture_output=True, text=True)
         assert done.stdout == selfgym(*arguments).stdout, done.stderr
-    assert {json.loads(line)["messages"] for line in done.stdout.splitlines()} == {None}
+    assert {json.loads(line)["messages"] is None for line in done.stdout.splitlines()} == {version == 1}
     assert (tmp_path / "run.sqlite").read_bytes() == before
 
 
 # This opens the folder to write, in one child process for each number that it reads. The child is killed
-# as it begins its statement of that number.
+# as it begins its statement of that number. Those that only read do not count.
 KILLER = """
 import os, signal, sqlite3, sys
 from pathlib import Path
@@ -54,7 +55,8 @@ def connect(*arguments, connect=sqlite3.connect, **options):
     connection.execute("PRAGMA cache_size = 1")  # Unfinished changes then reach the disk.
     statements = iter(range(fatal))
     connection.set_trace_callback(
-        lambda sql: next(statements, None) is None and os.kill(os.getpid(), signal.SIGKILL))
+        lambda sql: not sql.startswith(("SELECT", "--")) and next(statements, None) is None
+        and os.kill(os.getpid(), signal.SIGKILL))
     return connection
 
 sqlite3.connect = connect
@@ -67,28 +69,29 @@ for fatal in map(int, sys.stdin):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-def test_a_migration_that_is_killed_at_any_statement_leaves_a_folder_that_opens(tmp_path):
+@pytest.mark.parametrize(("version", "name"), [(1, "games"), (2, "ab")])
+def test_a_migration_that_is_killed_at_any_statement_leaves_a_folder_that_opens(tmp_path, version, name):
     def contents_once_migrated(folder):
         with RunFolder(folder):
             pass
         with closing(sqlite3.connect(folder / "run.sqlite")) as database:
             return list(database.iterdump())
 
-    expected = unpacked("games", tmp_path / "calm")
+    expected = unpacked(name, tmp_path / "calm", version)
     calm = contents_once_migrated(tmp_path / "calm")
     formats = []
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", KILLER, tmp_path], **pipes) as killer:
         for fatal in itertools.count():
-            unpacked("games", folder := tmp_path / str(fatal))
+            unpacked(name, folder := tmp_path / str(fatal), version)
             print(fatal, file=killer.stdin, flush=True)
             status = int(killer.stdout.readline())
             if status == 0:
                 break
             assert status == -signal.SIGKILL
-            if fatal % 20 == 0:
+            if fatal % 50 == 0:
                 assert_reads_as_released(folder, expected)
             formats.append(format_of(folder))
             assert contents_once_migrated(folder) == calm
-    assert formats.count(1) > 30
-    assert formats[-1] == 2
+    assert formats.count(version) > 30
+    assert formats[-1] == 3

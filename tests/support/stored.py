@@ -228,6 +228,7 @@ SINCE_FORMAT_2 = {
     "terminal": _play_terminal,
     "unfinished-terminal": partial(_play_terminal, budget={"tokens": 6_000}),
 }
+FOLDERS = [*((1, name) for name in EXPERIMENTS), *((2, name) for name in (*EXPERIMENTS, *SINCE_FORMAT_2))]
 _SEVERAL_CONDITIONS = ("sweep", "decided", "candidates")
 
 
@@ -260,7 +261,7 @@ def _store(name, stem):
             expected["figures"] = {key: [t.columns, t.rows()] for key, t in figures(found.folder).items()}
         with closing(sqlite3.connect(found.folder / DATABASE, isolation_level=None)) as database:
             # Both of these name the temporary folder.
-            database.execute("""UPDATE meta SET value = '[".."]' WHERE key = 'homes'""")
+            database.execute("""UPDATE meta SET value = '[".."]' WHERE key = 'folders'""")
             database.execute(
                 "UPDATE meta SET value = json_set(value, '$.command', '') WHERE key = 'heartbeat'"
             )

@@ -71,7 +71,7 @@ def read_ab(folder: Path, key: str) -> AbResult:
 def _count_candidates(reader: Reader) -> int:
     """The more candidates have met the same tasks, the likelier one is to have passed by luck."""
     others = [Reader(reader.folder, name, reader.database) for name in condition_ids(reader.database)]
-    rivals = [other.get("ab") for other in others if other.get("suites") == reader.get("suites")]
+    rivals = [other.get("ab") for other in others if other.manifest.suites == reader.manifest.suites]
     return len({rival["b"]["snapshot"] for rival in rivals})
 
 

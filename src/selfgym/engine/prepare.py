@@ -70,7 +70,7 @@ async def prepare(
             )
         else:
             executor = cluster
-    await models.check(store.get("models", {}) if store else {})
+    await models.check(store.manifest.models if store else {})
     return Prepared(plan, models, executor)
 
 

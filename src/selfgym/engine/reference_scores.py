@@ -5,6 +5,7 @@ from math import ceil
 
 from selfgym.engine.context import Context
 from selfgym.experiment.suites import Suite
+from selfgym.store.manifest import Levels
 from selfgym.store.reader import Reader
 
 MOST_SEEDS = 30
@@ -12,30 +13,30 @@ RANDOM_EPISODES = 60
 
 
 async def measure_reference_scores(context: Context, many_seeds: bool = False) -> None:
-    """Stores each suite's scores in the meta entry `levels`. They are measured anew when runs are added.
+    """Stores each suite's scores. They are measured anew when runs are added.
 
     A sequential test needs `many_seeds`, since it goes on past the schedule's and its goal is on this scale.
     """
     plan = context.plan
     runs = plan.experiment.runs
-    levels = context.store.get("levels", {})
+    levels = context.store.manifest.levels
     # The first checkpoint plays every held-out view, each with its full number of episodes.
     sizes = {(key.suite, key.view): count for key, count in plan.one_run.items() if key.checkpoint == 0}
     for (name, view), count in sizes.items():
         suite, key = plan.suites[name], f"{name}/{view}"
-        if view == "train" or not suite.has_scripted_players or levels.get(key, {}).get("runs") == runs:
+        if view == "train" or not suite.has_scripted_players or levels.get(key, Levels()).runs == runs:
             continue
         tasks = _some_tasks(suite, view, runs, MOST_SEEDS if many_seeds else count)
         random = await suite.scripted_score("random", view, list(tasks) * ceil(RANDOM_EPISODES / len(tasks)))
         reference = await suite.scripted_score("reference", view, tasks)
-        levels[key] = {"runs": runs, "random": random, "reference": reference}
-        context.store.set("levels", levels)
+        levels[key] = Levels(runs, random, reference)
+        context.store.manifest.levels = levels
 
 
 def score_scale(reader: Reader, suite: str, view: str) -> float:
     """The points from the random to the reference player. It is 1 where those give no scale, as on tasks."""
-    scores = reader.get("levels", {}).get(f"{suite}/{view}", {})
-    random, reference = scores.get("random"), scores.get("reference")
+    scores = reader.manifest.levels.get(f"{suite}/{view}", Levels())
+    random, reference = scores.random, scores.reference
     if random is None or reference is None or reference <= random:
         return 1.0
     return float(reference - random)
@@ -43,7 +44,7 @@ def score_scale(reader: Reader, suite: str, view: str) -> float:
 
 def score_origin(reader: Reader, suite: str, view: str) -> float:
     """The score that is 0 on the common scale, which is the random player's."""
-    return float(reader.get("levels", {}).get(f"{suite}/{view}", {}).get("random") or 0.0)
+    return reader.manifest.levels.get(f"{suite}/{view}", Levels()).random or 0.0
 
 
 def _some_tasks(suite: Suite, view: str, runs: int, count: int) -> Sequence[tuple[int, str]]:

@@ -112,4 +112,4 @@ async def _run_condition(context: Context, family: int) -> None:
         work = itertools.chain[Work]([partial(measure_reference_scores, context)], chains)
         await side_by_side(context, work, chains_at_once(plan))
     if not context.progress.stopped and not context.has_missing:
-        context.store.set("complete", True)
+        context.store.manifest.complete = True

@@ -29,6 +29,7 @@ from selfgym.experiment.load import CANDIDATE
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.store import baselines
 from selfgym.store.folder import RunFolder
+from selfgym.store.manifest import StoredLearner
 from selfgym.store.records import ChainKey, Round
 from selfgym.store.writer import Store
 
@@ -46,7 +47,7 @@ async def run_ab(ab: AbPlan, out: Path, progress: Progress) -> None:
         for side in (ab.a, ab.b):
             models.require_adapter_support(side.snapshot, side.name)
 
-        is_complete = store is not None and store.get("complete") and store.get("decide") == _described(ab)
+        is_complete = store is not None and store.manifest.complete and store.get("decide") == _described(ab)
         if store is not None and is_complete and not has_new_grader(store, ab.plan):
             # Nothing is left to play, but a price may have changed.
             record_models(store, models, models.roles)
@@ -63,7 +64,7 @@ async def run_ab(ab: AbPlan, out: Path, progress: Progress) -> None:
             store = store or _add_comparison(folder, ab, models)
             record_models(store, models, models.roles)
             store.set("decide", _described(ab))
-            store.set("complete", False)
+            store.manifest.complete = False
         [context] = make_contexts([prepared], [store], progress)
         finished = store.count_scheduled()
         work = [partial(compare_sides, context, ab)]
@@ -102,14 +103,7 @@ def _add_comparison(folder: RunFolder, ab: AbPlan, models: Models) -> Store:
     store = folder.store(name)
     record_plan(store, ab.plan)
     store.set_planned(())
-    learner = {
-        "learner": CANDIDATE,
-        "method": "ab",
-        "feedback": "none",
-        "control": False,
-        "uses_verifier": False,
-    }
-    store.set("learners", [learner])
+    store.manifest.learners = [StoredLearner(CANDIDATE, "ab", "none", control=False, uses_verifier=False)]
     sides = {"a": _side_record(ab.a), "b": _side_record(ab.b)}
     store.set("ab", {"key": ab.comparison_key(), "number": number, "fixed tasks": ab.fixed_tasks, **sides})
     store.set("baseline", msgspec.to_builtins(_stored_baseline(store, earlier, ab, models)))

@@ -154,13 +154,13 @@ class SnapshotEvaluator:
 
     def _admit_model(self, store: Store) -> None:
         """Another model's stored episodes are found by its name, so its settings must stay."""
-        models = store.get("models", {})
+        models = store.manifest.models
         if not self.model or self._model_key not in models:
             return
         if not has_used_model(store, self._model_key):
             # Nothing came of the earlier settings, as when the server rejected one of them.
             del models[self._model_key]
-            store.set("models", models)
+            store.manifest.models = models
         elif changed := changes(models[self._model_key]["settings"], model_identity(self.model)):
             raise InputError(
                 f"{store.folder} has episodes of {self.model.name} with other settings: {changed[0]}. "
@@ -210,8 +210,8 @@ def _expect(store: Store, rounds: Sequence[SnapshotRound]) -> None:
             has_changed = store.expect_episodes(store.open_round(wanted.round), versions, drop_others=is_own)
             if has_changed and is_own:
                 changed_kinds.add(wanted.round.kind)
-        looks = store.get("later looks", {})
-        store.set("later looks", looks | {kind: looks.get(kind, 1) + 1 for kind in changed_kinds})
+        looks = store.manifest.later_looks
+        store.manifest.later_looks = looks | {kind: looks.get(kind, 1) + 1 for kind in changed_kinds}
 
 
 async def _play_all(context: Context, rounds: Sequence[SnapshotRound]) -> None:

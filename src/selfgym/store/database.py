@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from selfgym.core.errors import InputError, RunStopped, SelfgymError
-from selfgym.store.migration import migrate_format_1, present_format_1
+from selfgym.store.migrations import migrate, present
 from selfgym.store.schema import DATABASE, FORMAT_VERSION, SCHEMA
 
 
@@ -48,8 +48,8 @@ class Database:
             )
             if version == 0:
                 connection.executescript(f"BEGIN; {SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
-            elif version == 1:
-                migrate_format_1(connection)
+            elif version < FORMAT_VERSION:
+                migrate(connection, version)
         except BaseException:
             connection.close()
             raise
@@ -78,8 +78,8 @@ class Database:
             version = self._format_version(connection)
             if version == 0:
                 raise no_results(self.folder)
-            if version == 1:
-                present_format_1(connection)
+            if version < FORMAT_VERSION:
+                present(connection, version)
         except BaseException:
             connection.close()
             raise

@@ -13,6 +13,7 @@ from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError
 from selfgym.core.model import Reply
 from selfgym.store.database import Database, is_run_folder
+from selfgym.store.manifest import Manifest
 from selfgym.store.prompts import Prompts
 from selfgym.store.schema import DATABASE
 from selfgym.store.snapshots import Snapshots
@@ -50,6 +51,7 @@ class Reader:
             if database is None:
                 self.database.close()
             raise
+        self.manifest = Manifest(self.database, self.condition_id)
         self.snapshots = Snapshots(self.database)
         self.prompts = Prompts(self.database)
         self._briefings: dict[str, Briefing] = {}

@@ -2,7 +2,7 @@
 
 import struct
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE = "run.sqlite"
 REPORT = "report.html"
 ERRORS = "errors.log"
@@ -17,31 +17,29 @@ MARK = struct.Struct("<dd?II")
 # Release 1 stored no versions, and all its learners had version 1.
 VERSION_OF_UPDATE = 'coalesce((SELECT version FROM learner_versions WHERE "update" = updates.id), 1)'
 
-# The tables that format 2 added or reshaped. They are written apart, with a slot for the schema's name,
-# because `migration.py` also creates them beside the tables of format 1.
-FORMAT_2_TABLES = """
+SCHEMA = """
 -- A condition is one combination of model and settings. A plain experiment has one.
-CREATE TABLE {schema}.conditions (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE conditions (id INTEGER PRIMARY KEY, name TEXT NOT NULL);
 
--- Each value is JSON.
-CREATE TABLE {schema}.meta (
+-- Each value is JSON. `manifest.py` has the keys.
+CREATE TABLE meta (
     condition INTEGER NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL,
     PRIMARY KEY (condition, key)
 );
 
 -- A round is one snapshot on some tasks of one view. `records.Round` explains the columns.
-CREATE TABLE {schema}.rounds (
+CREATE TABLE rounds (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL, chain TEXT NOT NULL, learner TEXT NOT NULL,
     suite TEXT NOT NULL, view TEXT NOT NULL, checkpoint INTEGER NOT NULL, updates INTEGER NOT NULL,
     variant TEXT, snapshot TEXT NOT NULL,
-    model TEXT NOT NULL,  -- The key of the agent's model in the meta entry `models`.
+    model TEXT NOT NULL,  -- The key of the agent's model in the manifest's `models`.
     condition INTEGER NOT NULL, kind TEXT NOT NULL,
     gate_role TEXT, rollout_number INTEGER, left_out TEXT, source TEXT, other_model TEXT
 );
-CREATE INDEX {schema}.rounds_in_order ON rounds (condition, run, chain, learner, view, checkpoint, variant);
+CREATE INDEX rounds_in_order ON rounds (condition, run, chain, learner, view, checkpoint, variant);
 
-CREATE TABLE {schema}.updates (
+CREATE TABLE updates (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL, chain TEXT NOT NULL, learner TEXT NOT NULL, number INTEGER NOT NULL,
     from_checkpoint INTEGER NOT NULL, checkpoint INTEGER NOT NULL,
@@ -53,78 +51,76 @@ CREATE TABLE {schema}.updates (
 );
 
 -- The scheduled evaluations, played or not.
-CREATE TABLE {schema}.planned (
+CREATE TABLE planned (
     run INTEGER NOT NULL, suite TEXT NOT NULL, learner TEXT NOT NULL, view TEXT NOT NULL,
     checkpoint INTEGER NOT NULL, episodes INTEGER NOT NULL, condition INTEGER NOT NULL
 );
 
 -- The checkpoint that was chosen on `val`.
-CREATE TABLE {schema}.best (
+CREATE TABLE best (
     run INTEGER NOT NULL, suite TEXT NOT NULL, learner TEXT NOT NULL, checkpoint INTEGER NOT NULL,
     condition INTEGER NOT NULL,
     PRIMARY KEY (condition, run, suite, learner)
 );
 
 -- Every request, as a chain of parts. `prompts.py` explains them.
-CREATE TABLE {schema}.prompt_parts (
+CREATE TABLE prompt_parts (
     hash BLOB PRIMARY KEY, before BLOB, role TEXT NOT NULL, text TEXT, long_text INTEGER
 ) WITHOUT ROWID;
-CREATE TABLE {schema}.long_texts (id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
+CREATE TABLE long_texts (id INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, data BLOB NOT NULL);
 
 -- Calls that were sent and probably billed, but whose reply and usage never reached the store.
-CREATE TABLE {schema}.lost_calls (
+CREATE TABLE lost_calls (
     id INTEGER PRIMARY KEY, condition INTEGER NOT NULL, model TEXT NOT NULL,
     prompt_characters INTEGER NOT NULL, reply_characters INTEGER NOT NULL
 );
 
 -- The looks of sequential tests, each as the JSON of a `Look`, and the size that was decided on for the next.
-CREATE TABLE {schema}.looks (
+CREATE TABLE looks (
     id INTEGER PRIMARY KEY, condition INTEGER NOT NULL,
     suite TEXT NOT NULL, learner TEXT NOT NULL, view TEXT NOT NULL,
     look TEXT NOT NULL, next_units INTEGER NOT NULL
 );
 
 -- Episodes that count the result of another one again. Their calls and costs stay with the original.
-CREATE TABLE {schema}.copies (episode INTEGER PRIMARY KEY, original INTEGER NOT NULL);
+CREATE TABLE copies (episode INTEGER PRIMARY KEY, original INTEGER NOT NULL);
 
 -- What a world's ideal learner gained on a held-out task, when it explored for itself and when it was given
 -- the train episodes of this learner.
-CREATE TABLE {schema}.ideal_gains (
+CREATE TABLE ideal_gains (
     condition INTEGER NOT NULL, run INTEGER NOT NULL, suite TEXT NOT NULL, learner TEXT NOT NULL,
     task TEXT NOT NULL, learnable REAL NOT NULL, exposed REAL NOT NULL,
     PRIMARY KEY (condition, run, suite, learner, task)
 ) WITHOUT ROWID;
 
 -- The share of its checks that an episode passed, where the verifier says so.
-CREATE TABLE {schema}.checks_passed (episode INTEGER PRIMARY KEY, share REAL NOT NULL);
+CREATE TABLE checks_passed (episode INTEGER PRIMARY KEY, share REAL NOT NULL);
 
 -- The episodes whose answer was read from a reply with no `Answer:` line.
-CREATE TABLE {schema}.inferred_answers (episode INTEGER PRIMARY KEY);
+CREATE TABLE inferred_answers (episode INTEGER PRIMARY KEY);
 
 -- The grades that regrading has replaced. `regrading` counts from 1 in each condition.
-CREATE TABLE {schema}.old_grades (
+CREATE TABLE old_grades (
     episode INTEGER NOT NULL, regrading INTEGER NOT NULL, grader TEXT NOT NULL,
     status TEXT NOT NULL, score REAL, output TEXT NOT NULL, note TEXT NOT NULL,
     PRIMARY KEY (episode, regrading)
 );
 
 -- The version of the learner that made an update.
-CREATE TABLE {schema}.learner_versions ("update" INTEGER PRIMARY KEY, version INTEGER NOT NULL);
+CREATE TABLE learner_versions ("update" INTEGER PRIMARY KEY, version INTEGER NOT NULL);
 
 -- The names of the items that retrieval showed in an episode, as JSON, with the best match first.
-CREATE TABLE {schema}.selections (episode INTEGER PRIMARY KEY, items TEXT NOT NULL);
+CREATE TABLE selections (episode INTEGER PRIMARY KEY, items TEXT NOT NULL);
 
 -- The snapshot with the home that a train episode of an outside agent has left.
-CREATE TABLE {schema}.left_snapshots (episode INTEGER PRIMARY KEY, snapshot TEXT NOT NULL);
+CREATE TABLE left_snapshots (episode INTEGER PRIMARY KEY, snapshot TEXT NOT NULL);
 
 -- In how many starts of the run a provider has failed an episode or an update.
-CREATE TABLE {schema}.failed_starts (
+CREATE TABLE failed_starts (
     owner TEXT NOT NULL, number INTEGER NOT NULL, starts INTEGER NOT NULL,
     PRIMARY KEY (owner, number)
 );
-"""
 
-_OTHER_TABLES = """
 -- `packed` is 0 for the bytes themselves, 1 for zlib's, and 2 for the ids of the blobs that are its chunks.
 CREATE TABLE blobs (id TEXT PRIMARY KEY, packed INTEGER NOT NULL, data BLOB NOT NULL);
 
@@ -178,5 +174,3 @@ CREATE TRIGGER usage AFTER INSERT ON calls WHEN NEW.role = 'agent' BEGIN
     WHERE id = NEW.episode;
 END;
 """
-
-SCHEMA = FORMAT_2_TABLES.format(schema="main") + _OTHER_TABLES

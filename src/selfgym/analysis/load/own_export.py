@@ -7,7 +7,7 @@ import polars as pl
 
 from selfgym.analysis.frames import frame_of
 from selfgym.analysis.results import KIND, Results
-from selfgym.store.migration import unpack_variant
+from selfgym.store.migrations.format_1 import unpack_variant
 
 _EXPORT_COLUMNS = {"episode", "snapshot", "variant", "update"}
 _ROUND_COLUMNS = ("kind", "left_out", "source", "other_model")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -52,8 +53,8 @@ def read_run(path: Path, steps: bool = True, condition: str | None = None) -> Re
 
 def results_of(reader: Reader, steps: bool = True) -> Results:
     episodes = _episodes(reader)
-    model = reader.get("models", {}).get(AGENT, {}).get("name", "")
-    swept = reader.get("condition", {})  # Folders of format 1 lack this entry.
+    model = reader.manifest.models.get(AGENT, {}).get("name", "")
+    swept = reader.manifest.swept
     return Results(
         episodes=episodes,
         steps=_steps(reader) if steps else STEPS.to_frame(),
@@ -61,7 +62,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         costs=frame_of_rows(_cost_rows(reader), COSTS),
         planned=frame_of_rows(queries.planned_rows(reader), PLANNED),
         best=frame_of_rows(queries.best_rows(reader), BEST),
-        learners=frame_of(reader.get("learners", []), LEARNERS),
+        learners=frame_of(msgspec.to_builtins(reader.manifest.learners), LEARNERS),
         tasks=_tasks(reader),
         levels=_levels(reader),
         tips=_tips(reader),
@@ -70,28 +71,28 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         examples=dict(
             [*_episode_examples(reader), *_update_examples(reader), *_reply_example(reader, episodes)]
         ),
-        looks=tuple(reader.get("looks", ())),
-        later_looks=reader.get("later looks", {}),
+        looks=tuple(reader.manifest.runs_at_looks),
+        later_looks=reader.manifest.later_looks,
         shared_chains=queries.shared_chains(reader),
-        clusters=reader.get("clusters", {}),
+        clusters=reader.manifest.clusters,
         sequential=dict(_sequential_tests(reader)),
         path=reader.folder,
         condition=reader.condition,
         model=model,
-        model_label=swept.get("model") or model,
-        settings=swept.get("settings", {}),
-        complete=bool(reader.get("complete")),
+        model_label=swept.model or model,
+        settings=swept.settings,
+        complete=reader.manifest.complete,
         warnings=(
-            *reader.get("warnings", ()),
+            *reader.manifest.warnings,
             *agent_warnings(reader),
-            *reader.get("regradings", ()),
+            *reader.manifest.regradings,
             *_mixed_versions(reader),
             *_memorised(reader),
         ),
         inferred={tuple(row[:4]): row[4] for row in queries.inferred_answers(reader)},
         is_ab=bool(reader.get("ab")),
-        reached=reader.get("reached", {}),
-        notes=tuple(reader.get("notes", ())),
+        reached=reader.manifest.reached,
+        notes=tuple(reader.manifest.notes),
     )
 
 
@@ -127,20 +128,20 @@ def _sequential_tests(reader: Reader) -> Iterator[tuple[ComparisonKey, Sequentia
 
 def agent_warnings(reader: Reader) -> Iterator[str]:
     """What could have let an outside agent know more than its snapshot holds."""
-    settings = reader.get("identity", {}).get("outside agent") or {}
+    settings = reader.manifest.identity.get("outside agent") or {}
     if settings.get("isolation") == "none":
         yield "The agent ran on the host, with no sandbox, so state and answers could leak between episodes."
     if settings.get("network"):
         yield "The agent had the network, so state and answers could leak between episodes."
-    yield from reader.get("agent warnings", ())
+    yield from reader.manifest.agent_warnings
 
 
 def _memorised(reader: Reader) -> Iterator[str]:
-    for label, (_, minus_run, questions, answers, tasks) in sorted(reader.get("memorised", {}).items()):
+    for label, found in sorted(reader.manifest.memorised.items()):
         yield (
-            f"{label} may have memorised train tasks: {answers:,} of {tasks:,} answers and {questions:,} of "
-            f"their questions stand verbatim in its last snapshot of run {-minus_run}. A gain on replay then "
-            "says little."
+            f"{label} may have memorised train tasks: {found.answers:,} of {found.tasks:,} answers and "
+            f"{found.questions:,} of their questions stand verbatim in its last snapshot of run {found.run}. "
+            "A gain on replay then says little."
         )
 
 
@@ -151,7 +152,7 @@ def _mixed_versions(reader: Reader) -> Iterator[str]:
 
 
 def _verifier_twins(reader: Reader) -> Iterator[tuple[str, str]]:
-    learners = reader.get("identity", {}).get("learners", {})
+    learners = reader.manifest.identity.get("learners", {})
     for label, settings in learners.items():
         for other, other_settings in learners.items():
             with_verifier = settings | {"feedback": "verifier"}
@@ -190,9 +191,9 @@ def _cost_rows(reader: Reader) -> Iterator[tuple[object, ...]]:
 
 
 def _tasks(reader: Reader) -> pl.DataFrame:
-    suites = reader.get("suites", [])  # An experiment that has tasks has just one suite.
-    rows = {task[0]: (suites[0], *task) for task in reader.get("tasks", [])}
-    if rows and reader.get("identity")["tasks"].get("endless"):
+    suites = reader.manifest.suites  # An experiment that has tasks has just one suite.
+    rows = {task[0]: (suites[0], *task) for task in reader.manifest.tasks}
+    if rows and reader.manifest.identity["tasks"].get("endless"):
         for task in queries.played_tasks(reader):  # The id of a fresh task starts with its generator's name.
             rows.setdefault(task, (suites[0], task, task.rsplit("-", 2)[0], 1.0))
     return pl.DataFrame(list(rows.values()), TASKS, orient="row")
@@ -200,9 +201,9 @@ def _tasks(reader: Reader) -> pl.DataFrame:
 
 def _levels(reader: Reader) -> pl.DataFrame:
     rows = []
-    for key, scores in reader.get("levels", {}).items():
+    for key, scores in reader.manifest.levels.items():
         suite, view = key.rsplit("/", 1)
-        rows.append((suite, view, scores["random"], scores["reference"]))
+        rows.append((suite, view, scores.random, scores.reference))
     return pl.DataFrame(rows, LEVELS, orient="row")
 
 

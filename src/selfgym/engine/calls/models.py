@@ -238,7 +238,7 @@ class Models:
         return JUDGE in self.roles
 
     def described(self) -> dict[str, Any]:
-        """What the run folder keeps about these models, in the meta entry `models`."""
+        """What the run folder keeps about these models."""
         return {
             key: {
                 "name": role.config.name,

@@ -16,7 +16,7 @@ from selfgym.engine.context import Context
 from selfgym.engine.deciding.baseline import RECHECK_EVERY, Baseline, BaselineState, estimate_shift
 from selfgym.engine.deciding.comparison import Comparison, cluster_numbers
 from selfgym.engine.grading.earlier_commands import ran_several_blocks
-from selfgym.engine.grading.regrader import GRADING, Regrader, grading_of, regrade_if_outdated
+from selfgym.engine.grading.regrader import Regrader, grading_of, regrade_if_outdated
 from selfgym.engine.reference_scores import measure_reference_scores, score_origin, score_scale
 from selfgym.engine.rounds import all_final, play_round
 from selfgym.experiment.ab.plan import AbPlan, SuiteTask
@@ -42,9 +42,9 @@ async def compare_sides(context: Context, ab: AbPlan) -> None:
         return
     sides = _Sides(context, ab)
     await sides.run()
-    context.store.set("warnings", list(sides.notes_for_readers()))
+    context.store.manifest.warnings = list(sides.notes_for_readers())
     if not context.progress.stopped and not context.has_missing:
-        context.store.set("complete", True)
+        context.store.manifest.complete = True
 
 
 async def _check_borrowed_grades(context: Context, ab: AbPlan) -> bool:
@@ -58,7 +58,7 @@ async def _check_borrowed_grades(context: Context, ab: AbPlan) -> bool:
         return True
     lenders = conditions_of(store, (number for numbers in state.stored.values() for number in numbers))
     grading = grading_of(ab.plan)
-    is_same = all(store.database.get_meta(lender, GRADING, None) == grading for lender in lenders)
+    is_same = all(store.database.get_meta(lender, "grading", None) == grading for lender in lenders)
     if is_same and not grading["code"]:
         return True
     regrader = Regrader(context)

@@ -9,6 +9,7 @@ from selfgym.engine.context import Context
 from selfgym.experiment.schedule import Chain
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.moment import Moment
+from selfgym.store.manifest import Memorised
 
 _MOST_TASKS = 2_000
 # Shorter texts, such as "12" or "Yes", turn up by chance.
@@ -20,7 +21,7 @@ _MOST_SHARING = 2  # An answer that more tasks have is a label, and no sign of c
 
 
 def note_memorised(context: Context, chain: Chain, last: Snapshot) -> None:
-    """Stores counts in the meta entry `memorised`, for the learner's run that has copied the most."""
+    """Stores the counts of the learner's run that has copied the most."""
     learner = chain.learner
     if not chain.train_tasks or learner.declares("keeps_episodes") or not (text := _text_of(last)):
         return
@@ -46,11 +47,13 @@ def note_memorised(context: Context, chain: Chain, last: Snapshot) -> None:
         for words in references.values()
     )
     answers = answers if answers > _TIMES_CHANCE * by_chance * len(tasks) else 0
-    stored = context.store.get("memorised", {})
-    # Lists compare item by item, so the run that copied most is kept, and of equal ones the earliest.
-    found = [questions + answers, -chain.key.run, questions, answers, len(tasks)]
-    if found[0] and found > stored.get(learner.label, []):
-        context.store.set("memorised", stored | {learner.label: found})
+    stored = context.store.manifest.memorised
+    found = Memorised(chain.key.run, questions, answers, len(tasks))
+    if questions + answers:
+        # The run that has copied most is kept, and of equal ones the earliest.
+        both = (stored.get(learner.label, found), found)
+        most = max(both, key=lambda each: (each.questions + each.answers, -each.run))
+        context.store.manifest.memorised = stored | {learner.label: most}
 
 
 def _answer_of(suite: Suite, task: str) -> str:

@@ -12,7 +12,7 @@ _MOST_EPISODES = 20
 
 
 def note_reach(context: Context, chain: Chain, last_checkpoint: int, last: Snapshot) -> None:
-    """Looks at some `test` episodes of run 0's last snapshot, and stores the meta entry `reached`."""
+    """Looks at some `test` episodes of run 0's last snapshot, and stores what reached the model."""
     if not context.plan.agent.makes_own_requests or chain.key.run != 0:
         return
     store, first = context.store, context.plan.start
@@ -23,7 +23,7 @@ def note_reach(context: Context, chain: Chain, last_checkpoint: int, last: Snaps
     baseline = Round(chain.key, chain.plays[0].name, "test", 0, 0, first.id)
     if shares := shares_reached(store, episodes, changes, _episode_ids(store, baseline)):
         name = f"{chain.key.learner} on {chain.key.suites}"
-        store.set("reached", store.get("reached", {}) | {name: shares})
+        store.manifest.reached = store.manifest.reached | {name: shares}
 
 
 def _episode_ids(store: Store, round: Round) -> list[int]:

@@ -18,8 +18,6 @@ from selfgym.engine.executors.local import Executor
 from selfgym.store.history import has_finished_an_episode
 from selfgym.store.records import JUDGE
 
-WARNINGS = "agent warnings"
-_CRASHED_TRIAL = "crashed trial"
 _MOST_WARNINGS = 10
 
 
@@ -98,18 +96,18 @@ class RecordedRelay(RelayedCalls):
 
     def warn(self, warning: str) -> None:
         store = self._recorder.store
-        warnings = store.get(WARNINGS, [])
+        warnings = store.manifest.agent_warnings
         if warning not in warnings and len(warnings) < _MOST_WARNINGS:
-            store.set(WARNINGS, [*warnings, warning])
+            store.manifest.agent_warnings = [*warnings, warning]
             logging.getLogger("selfgym").warning("%s", warning)
 
     def suspect_setup(self, problem: str, was_answered: bool) -> None:
         """An agent that has reached its model may have failed on this task alone, so it is stopped once."""
         store = self._recorder.store
-        if not self._is_trial or (was_answered and store.get(_CRASHED_TRIAL)):
+        if not self._is_trial or (was_answered and store.manifest.has_crashed_trial):
             return
         message = f"The trial episode failed, so no other was played. {problem}"
         if was_answered:
-            store.set(_CRASHED_TRIAL, True)
+            store.manifest.has_crashed_trial = True
             message += "\nIf the agent is sound, run the same command again, and its crashes will be scored."
         raise BadSetup(message, was_paid_for=was_answered)

@@ -43,7 +43,7 @@ def plans_to_regrade(
                 f"{folder} holds the comparisons of `selfgym ab`. Run that command again, and it applies a "
                 "mended grader to the stored replies."
             )
-        if not all(reader.get("identity", {"tasks": True})["tasks"] for reader in readers):
+        if not all(reader.manifest.identity.get("tasks", True) for reader in readers):
             raise InputError(f"{folder} holds games, which score themselves. Only questions can be regraded.")
         conditions = [reader.condition for reader in readers]
     return {
@@ -124,7 +124,7 @@ def _require_same_experiment(store: Store, plan: Plan) -> None:
         splits = {task: text.partition(",")[0] for task, text in tasks["task"].items()}
         return settings | {"judge": None, "tasks": tasks | {"graders": {}, "spare tasks": "", "task": splits}}
 
-    if changes := differences(without_grading(store.get("identity")), without_grading(identity(plan))):
+    if changes := differences(without_grading(store.manifest.identity), without_grading(identity(plan))):
         raise InputError(
             f"{store.folder} was run otherwise: {'; '.join(changes)}. Regrading can change only the "
             "graders, the judge and the references."
@@ -147,7 +147,7 @@ def _require_same_prompts(context: Context, episodes: list[GradedEpisode]) -> No
             raise InputError(
                 f'The task "{stored.task}" now reads otherwise than when it was answered. Undo that.'
             )
-        if old.briefing != context.plan.as_prompted(environment.briefing) and not store.get("complete"):
+        if old.briefing != context.plan.as_prompted(environment.briefing) and not store.manifest.complete:
             raise InputError(
                 f"{store.folder} is not complete, and the new grader asks for replies in another form, so "
                 "its later episodes could not be compared with the earlier ones. Finish the run first."
@@ -163,21 +163,18 @@ def _record(context: Context, has_new_scores: bool) -> None:
     """From now on the folder's experiment is the changed one."""
     store, plan = context.store, context.plan
     new = identity(plan)
-    store.set("identity", store.get("identity") | {"judge": new["judge"], "tasks": new["tasks"]})
+    store.manifest.identity = store.manifest.identity | {"judge": new["judge"], "tasks": new["tasks"]}
     record_settings(store, plan)
     if JUDGE in context.models.roles:  # An earlier judge's calls keep their own prices.
-        store.set("models", store.get("models") | {JUDGE: context.models.described()[JUDGE]})
+        store.manifest.models = store.manifest.models | {JUDGE: context.models.described()[JUDGE]}
     graders = {name for suite in plan.suites.values() for name in suite.graders.values()}
-    store.set(
-        "probed code",
-        {
-            name: code
-            for name, code in store.get("probed code", {}).items()
-            if not name.endswith(tuple(graders))
-        },
-    )
+    store.manifest.evaluated_code = {
+        name: code
+        for name, code in store.manifest.evaluated_code.items()
+        if not name.endswith(tuple(graders))
+    }
     if plan.deciding and has_new_scores:
         from selfgym.engine.deciding.decide import look_again
 
         if not look_again(context, plan.deciding, store.get("decide")["family"]):
-            store.set("complete", False)
+            store.manifest.complete = False

@@ -31,8 +31,6 @@ from selfgym.store.grades import GradedEpisode
 from selfgym.store.reader import Reader
 from selfgym.store.records import JUDGE
 
-GRADING = "grading"  # This meta entry says by what the held-out episodes were graded.
-_JUDGE_CHANGED = "judge changed"
 _SAMPLE = 50
 
 
@@ -55,7 +53,7 @@ def grading_of(plan: Plan) -> dict[str, Any]:
 
 def has_new_grader(reader: Reader, plan: Plan) -> bool:
     """Whether stored replies to questions were graded by another release, or by other code of the user's."""
-    if plan.experiment.tasks is None or reader.get(GRADING) == grading_of(plan):
+    if plan.experiment.tasks is None or reader.manifest.grading == grading_of(plan):
         return False
     return bool(_of_questions(reader, plan, grades.held_out_episodes(reader)))
 
@@ -77,10 +75,10 @@ async def regrade_if_outdated(context: Context) -> bool:
     if context.plan.experiment.tasks is None:
         return True
     grading = grading_of(context.plan)
-    if context.store.get(GRADING) == grading and not grading["code"]:
+    if context.store.manifest.grading == grading and not grading["code"]:
         return True
     regrader = Regrader(context)
-    if not await regrader.grade_if_needed(regrader.own_episodes(), context.store.get(GRADING) == grading):
+    if not await regrader.grade_if_needed(regrader.own_episodes(), context.store.manifest.grading == grading):
         return False
     if sentence := regrader.commit():
         context.failures.warn_once(context.in_condition(sentence))
@@ -107,9 +105,9 @@ class Regrader:
         self._store = store = context.store
         self._changes: list[_Change] = []
         self._graded = 0
-        old_identity = store.get("identity")
+        old_identity = store.manifest.identity
         self._judge = model_identity(context.plan.experiment.judge)
-        self._has_other_judge = store.get(_JUDGE_CHANGED, False) or self._judge != old_identity["judge"]
+        self._has_other_judge = store.manifest.has_judge_changed or self._judge != old_identity["judge"]
         names = {*old_identity["tasks"].get("graders", {}).values()} or {
             "judge" if old_identity["judge"] else "match"
         }
@@ -219,7 +217,7 @@ class Regrader:
     def commit(self) -> str:
         """Replaces the grades, all at once. Returns what the results will say, if a score has changed."""
         store, plan = self._store, self._context.plan
-        earlier = store.get("regradings", [])
+        earlier = store.manifest.regradings
         copies = grades.copies_by_original(store)
         sentence = ""
         with store.database.transaction():
@@ -234,9 +232,9 @@ class Regrader:
                     f"{self._graded:,} scores changed. Learners, gates and the choice of the best snapshot "
                     "saw the old grades, which `selfgym export DIR old_grades` lists."
                 )
-                store.set("regradings", [*earlier, sentence])
+                store.manifest.regradings = [*earlier, sentence]
                 grades.drop_latest_looks(store)
-            store.set(GRADING, grading_of(plan))
+            store.manifest.grading = grading_of(plan)
             if self._has_other_judge:
-                store.set(_JUDGE_CHANGED, True)
+                store.manifest.has_judge_changed = True
         return sentence

@@ -9,6 +9,7 @@ from selfgym.core.errors import InputError
 from selfgym.experiment.fingerprint import differences, identity
 from selfgym.experiment.plan import Plan
 from selfgym.store.folder import RunFolder
+from selfgym.store.manifest import Swept
 from selfgym.store.reader import Reader
 from selfgym.store.writer import Store
 
@@ -16,7 +17,7 @@ from selfgym.store.writer import Store
 def keep_prompt_version(plan: Plan, stored: Iterable[Reader]) -> None:
     """Makes the plan prompt and sample as these conditions did, so that all their results are comparable."""
     for condition in stored:
-        plan.prompt_version = min(plan.prompt_version, condition.get("identity")["prompt version"])
+        plan.prompt_version = min(plan.prompt_version, condition.manifest.identity["prompt version"])
 
 
 def match_conditions(folder: RunFolder, plans: Sequence[Plan]) -> list[Store | None]:
@@ -75,12 +76,10 @@ def name_conditions(folder: RunFolder, plans: Sequence[Plan], matched: Sequence[
                 name = stored_names[store.condition_id]
             if store is None or may_rename:
                 condition = plan.loaded.condition
-                folder.store(name).set(
-                    "condition", {"model": condition.model, "settings": condition.settings}
-                )
+                folder.store(name).manifest.swept = Swept(condition.model, dict(condition.settings))
             if may_rename:
                 # A condition that had no reply yet was removed and has a new id, so ids give no order.
-                folder.store(name).set("place", len(names))
+                folder.store(name).manifest.place = len(names)
             names.append(name)
     return [folder.store(name) for name in names]
 
@@ -99,11 +98,11 @@ def count_comparisons(
 
 def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
     """Whether the stored condition is complete, and the plan neither adds to it nor changes a limit."""
-    if store is None or not store.get("complete"):
+    if store is None or not store.manifest.complete:
         return False
     if plan.deciding and store.get("decide") != plan.deciding.described(family):
         return False
-    old, new = store.get("identity"), identity(plan)
+    old, new = store.manifest.identity, identity(plan)
     adds_nothing = old["runs"] == new["runs"] and all(
         old[key].keys() == new[key].keys() for key in ("games", "learners")
     )
@@ -112,7 +111,7 @@ def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
 
 def require_same_experiment(store: Store, plan: Plan) -> None:
     """For playing stored snapshots, where the plan has no learners of its own."""
-    old = _with_decoder_of(store.get("identity"), identity(plan))
+    old = _with_decoder_of(store.manifest.identity, identity(plan))
     changes = differences(old, identity(plan) | {"learners": old["learners"], "decide": old.get("decide")})
     if changes:
         raise InputError(
@@ -123,7 +122,7 @@ def require_same_experiment(store: Store, plan: Plan) -> None:
 
 
 def _refused_changes(store: Store, plan: Plan) -> list[str]:
-    old, new = store.get("identity"), identity(plan)
+    old, new = store.manifest.identity, identity(plan)
     return differences(_with_new_limits(old, new), new)
 
 

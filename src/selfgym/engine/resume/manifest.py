@@ -20,10 +20,9 @@ from selfgym.experiment.secrets import restored, still_hidden, storable
 from selfgym.models.prices import cost
 from selfgym.store.database import is_run_folder
 from selfgym.store.history import has_shown_a_gain
+from selfgym.store.manifest import StoredLearner
 from selfgym.store.reader import Reader, read_conditions
 from selfgym.store.writer import Store
-
-_EARLIER_SPLITS = "earlier splits"  # A folder without this entry is from a release that had only those.
 
 
 def plans_for(conditions: Iterable[LoadedExperiment], out: Path) -> list[Plan]:
@@ -32,48 +31,41 @@ def plans_for(conditions: Iterable[LoadedExperiment], out: Path) -> list[Plan]:
     if is_run_folder(out):
         # A folder whose making was cut short cannot be read. Opening it for the run mends or refuses it.
         with suppress(InputError), read_conditions(out) as readers:
-            is_earlier = any(map(_has_earlier_splits, readers))
+            is_earlier = any(reader.manifest.has_earlier_splits for reader in readers)
     return [Plan(replace(each, has_earlier_splits=is_earlier)) for each in conditions]
-
-
-def _has_earlier_splits(reader: Reader) -> bool:
-    return bool(reader.get("identity") and reader.get(_EARLIER_SPLITS, True))
 
 
 def record_plan(store: Store, plan: Plan) -> None:
     experiment = plan.experiment
-    looks = store.get("looks", [])
+    looks = store.manifest.runs_at_looks
     if experiment.runs not in looks:
         # More runs are a second look at the data only if there was something to see at the first.
         earlier_looks = looks if has_shown_a_gain(store) else []
         looks = [*earlier_looks, experiment.runs]
     learners = [
-        {
-            "learner": learner.label,
-            "method": learner.config.name,
-            "feedback": learner.feedback,
-            "control": learner.declares("control"),
-            "uses_verifier": not learner.declares("ignores_experience")
+        StoredLearner(
+            learner.label,
+            learner.config.name,
+            learner.feedback,
+            control=learner.declares("control"),
+            uses_verifier=not learner.declares("ignores_experience")
             and (learner.feedback in TRUE_SCORES or learner.config.gate > 0),
-        }
+        )
         for learner in plan.learners
     ]
-    entries = {
-        "identity": identity(plan),
-        "releases": list(dict.fromkeys([*store.get("releases", []), version("selfgym")])),
-        "looks": looks,
-        "learners": learners,
-        "suites": list(plan.suites),
-        "tasks": [task for suite in plan.suites.values() for task in suite.listed_tasks()],
-        "clusters": {task: name for suite in plan.suites.values() for task, name in suite.clusters.items()},
-        "notes": plan.notes,
-        _EARLIER_SPLITS: plan.loaded.has_earlier_splits,
-        "complete": False,
-    }
+    manifest, suites = store.manifest, plan.suites.values()
     with store.database.transaction():
         record_settings(store, plan)
-        for key, value in entries.items():
-            store.set(key, value)
+        manifest.identity = identity(plan)
+        manifest.releases = list(dict.fromkeys([*manifest.releases, version("selfgym")]))
+        manifest.runs_at_looks = looks
+        manifest.learners = learners
+        manifest.suites = list(plan.suites)
+        manifest.tasks = [task for suite in suites for task in suite.listed_tasks()]
+        manifest.clusters = {task: name for suite in suites for task, name in suite.clusters.items()}
+        manifest.notes = plan.notes
+        manifest.has_earlier_splits = plan.loaded.has_earlier_splits
+        manifest.complete = False
         counts = [(*key, count) for key, count in plan.one_run.items() if key.view != "train"]
         store.set_planned((run, *row) for run in range(experiment.runs) for row in counts)
         store.snapshots.save(plan.start)
@@ -89,15 +81,15 @@ def record_settings(store: Store, plan: Plan) -> None:
     with suppress(ValueError):  # There is no relative path to another drive.
         homes.insert(0, os.path.relpath(home, store.folder.resolve()))
     with store.database.transaction():
-        store.set("experiment", storable(plan.loaded.written))
-        store.set("homes", homes)
+        store.manifest.experiment = storable(plan.loaded.written)
+        store.manifest.folders = homes
         if plan.loaded.file:
-            store.set("file", plan.loaded.file.name)
+            store.manifest.file = plan.loaded.file.name
 
 
 def record_models(store: Store, models: Models, keys: Iterable[str]) -> None:
     """A price in the experiment file also holds for the calls that were made before it was put there."""
-    stored, described = store.get("models", {}), models.described()
+    stored, described = store.manifest.models, models.described()
     with store.database.transaction():
         for key in keys:
             price = models.roles[key].config.price
@@ -108,7 +100,7 @@ def record_models(store: Store, models: Models, keys: Iterable[str]) -> None:
             if described[key]["max_input_tokens"] < stored[key]["max_input_tokens"]:
                 stored[key] |= {name: described[key][name] for name in ("max_input_tokens", "fitted")}
             stored[key]["settings"] = described[key]["settings"]
-        store.set("models", stored)
+        store.manifest.models = stored
 
 
 def _for_playing(written: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,9 +131,9 @@ def stored_plan(
     Their secrets come from the experiment file. Raises InputError if a `used` table still lacks one.
     """
     with Reader(folder, condition) as reader:
-        written, homes, file = reader.get("experiment"), reader.get("homes"), reader.get("file")
-        is_earlier = _has_earlier_splits(reader)
-    if written is None:
+        written, homes, file = reader.manifest.experiment, reader.manifest.folders, reader.manifest.file
+        is_earlier = reader.manifest.has_earlier_splits
+    if not written:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
 
     def plan_in(home: str) -> Plan:

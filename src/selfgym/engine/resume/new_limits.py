@@ -16,7 +16,7 @@ from selfgym.store.records import AGENT, JUDGE, Round
 
 def reopen_cut_off_judgments(context: Context) -> None:
     """If the judge has more room now, episodes that it cut off are replayed from the stored replies."""
-    stored = context.store.get("models", {}).get(JUDGE)
+    stored = context.store.manifest.models.get(JUDGE)
     judge = context.plan.experiment.judge
     if stored and judge and judge.max_output_tokens > stored["settings"]["max_output_tokens"]:
         reopening.reopen_cut_off_judgments(context.store)
@@ -27,7 +27,7 @@ async def check_lower_prompt_limit(context: Context) -> list[int]:
 
     Returns the ids of the updates that must be made again. No finished episode depends on them.
     """
-    stored = context.store.get("models", {})
+    stored = context.store.manifest.models
     lowered = [
         key
         for key, role in context.models.roles.items()

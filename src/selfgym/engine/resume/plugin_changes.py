@@ -23,26 +23,26 @@ _SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R")
 
 def record_code(store: Store, plan: Plan) -> None:
     """Call this before more is played. A warning is stored, so that it stays with the results."""
-    warnings = store.get("warnings", [])
+    warnings = store.manifest.warnings
     for name in _changed(store, plan):
         warning = f"The code of {name} changed during this run, so its results may mix two versions."
         warnings.append(warning)
         _log.warning("%s To avoid that, choose another --out.", warning)
     digests = {name: _digest(name, plan) for name, _ in _plugins(store, plan)}
     with store.database.transaction():
-        store.set("warnings", list(dict.fromkeys(warnings)))
-        store.set("code", digests)
+        store.manifest.warnings = list(dict.fromkeys(warnings))
+        store.manifest.code = digests
 
 
 def warn_of_new_agent_loop(store: Store, plan: Plan) -> None:
     """Call this before the plan is stored again. Only folders of release 1 have no entry `decide` in it."""
-    is_of_release_1 = "decide" not in store.get("identity", {"decide": None})
+    is_of_release_1 = "decide" not in (store.manifest.identity or {"decide": None})
     if is_of_release_1 and plan.has_terminal_tasks and history.has_finished_an_episode(store):
         warning = (
             "This run was begun by an earlier release, whose terminal agent forgot its reasoning between "
             "turns and ran only a reply's last block. That may account for some of any gain."
         )
-        store.set("warnings", [*store.get("warnings", []), warning])
+        store.manifest.warnings = [*store.manifest.warnings, warning]
         _log.warning("%s To avoid that, choose another --out.", warning)
 
 
@@ -57,8 +57,8 @@ def warn_of_new_code(store: Store, plan: Plan) -> None:
 
 def record_evaluated_code(store: Store, names: Iterable[str], plan: Plan) -> None:
     """Refuses changed code: a stored baseline beside new episodes would pass the edit off as a gain."""
-    of_run = store.get("code", {})
-    evaluated = store.get("probed code", {})
+    of_run = store.manifest.code
+    evaluated = store.manifest.evaluated_code
     digests = {name: _digest(name, plan) for each in (*names, _AGENT) for name in _with_imports(each)}
     for name, current in digests.items():
         if evaluated.get(name) not in (None, current) and history.has_evaluated_snapshots(store):
@@ -68,7 +68,7 @@ def record_evaluated_code(store: Store, names: Iterable[str], plan: Plan) -> Non
             )
         if of_run.get(name) not in (None, current):
             _log.warning("The code of %s has changed since the run. Both sides play the new code.", name)
-    store.set("probed code", evaluated | digests)
+    store.manifest.evaluated_code = evaluated | digests
 
 
 def _digest(name: str, plan: Plan) -> str | None:
@@ -94,7 +94,7 @@ def _with_imports(name: str) -> list[str]:
 
 def _changed(store: Store, plan: Plan) -> list[str]:
     """The plug-ins whose code has changed since it left results."""
-    stored = store.get("code", {})
+    stored = store.manifest.code
     changed = [
         name
         for name, has_results in _plugins(store, plan)

@@ -146,7 +146,7 @@ def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) ->
                 f"{folder} holds several conditions. Write the snapshot out with `selfgym snapshot export` "
                 "and --condition, and give that folder as the side."
             )
-        found, seed = find_snapshot(reader, name), reader.get("identity")["seed"]
+        found, seed = find_snapshot(reader, name), reader.manifest.identity["seed"]
         whole = reader.snapshots.load(found.snapshot)
     left = withheld_from(whole, keys)
     whole = whole.edit(dict.fromkeys(left))

@@ -18,7 +18,7 @@ def status_record(readers: Sequence[Reader]) -> Record:
     """Its `state` is a text that changes whenever any other record might."""
     database = readers[0].database
     writer, heartbeat = writer_of(database), read_heartbeat(database)
-    is_complete = all(reader.get("complete") for reader in readers)
+    is_complete = all(reader.manifest.complete for reader in readers)
     if writer == "alive":
         phase, reason = _while_alive(heartbeat)
     elif writer == "dead":
@@ -35,7 +35,7 @@ def status_record(readers: Sequence[Reader]) -> Record:
         heartbeat = None  # It is from another command, such as `tips`, which finished its own work.
     can_resume = phase in ("dead", "stopped")
     missing = heartbeat.missing if heartbeat else 0
-    regradings = [reader.get("regradings") for reader in readers]
+    regradings = [reader.manifest.regradings for reader in readers]
     return {
         "state": repr((progress_counts(readers[0]), missing, is_complete, writer, regradings)),
         "phase": phase,
