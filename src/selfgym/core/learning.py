@@ -106,7 +106,8 @@ class Learner(Protocol):
     """Turns experience into a new snapshot.
 
     The keyword arguments of its constructor are its options. It must keep all its state in the snapshot,
-    since a resumed run builds a new learner.
+    since a resumed run builds a new learner. It may have traits, which core/traits.py lists, and a method
+    `estimate`, which core/update_cost.py describes.
     """
 
     def update(

@@ -96,7 +96,7 @@ class _ChainRunner:
         return None
 
     async def _play_batch(self, stage: Stage, snapshot: Snapshot) -> list[list[EpisodeResult]]:
-        if self._chain.learner.declares("keeps_home"):
+        if self._chain.learner.traits.keeps_home:
             return await play_in_turn(self._context, self._chain, stage, snapshot)
         return await asyncio.gather(*(self._play(stage, planned, snapshot) for planned in stage.batch))
 

@@ -37,7 +37,7 @@ async def prepare(
     hide(out)
     remove_leftovers()
     # With a cluster, episodes need the sandbox on the nodes. A learner's own code always runs here.
-    learners_need_sandbox = any(learner.declares("needs_sandbox") for learner in plan.learners)
+    learners_need_sandbox = any(learner.traits.needs_sandbox for learner in plan.learners)
     plays_here = ray is None or not plan.agent.is_portable
     if learners_need_sandbox or (plan.needs_sandbox and plays_here):
         require_sandbox()

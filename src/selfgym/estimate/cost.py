@@ -7,14 +7,14 @@ from statistics import fmean
 
 from selfgym.core.learning import TRUE_SCORES
 from selfgym.core.model import Reply
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.engine.calls.models import Models
-from selfgym.estimate import episode_tokens, update_cost
+from selfgym.estimate import episode_tokens
 from selfgym.estimate.episode_tokens import EpisodeLengths
-from selfgym.estimate.update_cost import UpdateCost
+from selfgym.estimate.update_cost import expected, next_size, observed
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.schedule import Chain, PlannedRound, Stage
 from selfgym.experiment.suites import EXPLORE_VIEWS, Suite
-from selfgym.learners.placebo import Placebo
 from selfgym.models.prices import cost
 from selfgym.store.pilot import mean_usage
 from selfgym.store.reader import Reader
@@ -47,7 +47,7 @@ class CostEstimate:
     parts: dict[tuple[str, str], Amount] = field(default_factory=lambda: defaultdict(Amount))
     steps: dict[str, float] = field(default_factory=dict)  # The steps of an episode of each suite.
     from_pilot: set[str] = field(default_factory=set)  # The suites whose lengths were measured.
-    unknown_learners: set[str] = field(default_factory=set)
+    unknown_learners: dict[str, str] = field(default_factory=dict)  # Why each one's updates are left out.
     # These three price what a sequential test adds. The first is one held-out episode of the first snapshot,
     # by suite, and the second is one of the last snapshot, by suite and learner.
     first_episodes: dict[str, Amount] = field(default_factory=dict)
@@ -95,7 +95,7 @@ class Estimator:
             if stage.batch:
                 update = update or self._update_cost(chain, stage.batch_size)
                 self._add_learning(chain, stage, update, size, shown)
-                size = update.next_size(size)
+                size = next_size(update, size)
                 shown = min(size, update.most_shown)
             elif validations > 2:
                 # The best snapshot is tested too, unless it is the first or the last.
@@ -134,38 +134,42 @@ class Estimator:
             # A gate plays its tasks with both the new snapshot and its parent.
             gate_episode = self._episode_cost(planned.suite, False, round(shown))
             self._add(chain, "rollouts", gate_episode, 2 * chain.learner.config.gate)
-        if donor := self._donor(chain):
-            self._add(chain, "rollouts", self._episode_cost(donor, True, 0), update.donor_episodes)
+        if other := self._other_game(chain):
+            self._add(chain, "rollouts", self._episode_cost(other, True, 0), update.other_episodes)
         scale = self._lengths(chain.learns_on[0], True).scale
         input_tokens = scale * (update.input_tokens + update.calls_with_snapshot * size)
         model = learner_model(chain.learner.label)
         self._add(chain, "updates", self._priced(model, update.calls, input_tokens, 0, update.output_tokens))
 
-    def _donor(self, chain: Chain) -> Suite | None:
-        """The other game from which a placebo takes its text."""
-        learner = chain.learner.sample
-        if not isinstance(learner, Placebo):
-            return None
-        name = learner.donor_beside({suite.plugin for suite in chain.learns_on if suite.plugin})
+    def _other_game(self, chain: Chain) -> Suite | None:
+        name = chain.learner.traits.other_game({suite.plugin for suite in chain.learns_on if suite.plugin})
         return self._plan.playable[name] if name else None
 
     def _update_cost(self, chain: Chain, batch: int) -> UpdateCost:
-        label = chain.learner.label
-        lengths = self._lengths(chain.learns_on[0], True)
-        room = min(map(self._models.room, chain.plays))
-        donor = self._donor(chain)
-        donor_lengths = self._lengths(donor, True) if donor else None
-        can_fail = chain.learns_on[0].is_pass_fail and chain.learner.feedback in TRUE_SCORES
-        update = update_cost.designed(chain.learner, lengths, batch, room, donor_lengths, can_fail)
-        if chain.learner.declares("keeps_home"):
-            update = UpdateCost(is_known=not self._plan.agent.reflects)
-        if self._pilot:
-            update = update_cost.observed(
-                self._pilot, label, chain.key.suites, update, batch, lengths.scale, room
-            )
-        if not update.is_known:
-            self._estimate.unknown_learners.add(label)
-        return update
+        learner, suite = chain.learner, chain.learns_on[0]
+        sizes = self._sizes(chain, suite, batch, suite.is_pass_fail and learner.feedback in TRUE_SCORES)
+        if other := self._other_game(chain):
+            sizes = replace(sizes, other_game=self._sizes(chain, other, 1, tells_failures=False))
+        update, problem = expected(learner, sizes)
+        if learner.traits.keeps_home and self._plan.agent.reflects:
+            problem = "the calls of reflect cannot be foreseen"
+        scale = self._lengths(suite, True).scale
+        seen = self._pilot and observed(self._pilot, learner.label, chain.key.suites, update, batch, scale)
+        if problem and not seen:
+            self._estimate.unknown_learners[learner.label] = problem
+        return seen or update
+
+    def _sizes(self, chain: Chain, suite: Suite, batch: int, tells_failures: bool) -> UpdateSizes:
+        lengths = self._lengths(suite, True)
+        return UpdateSizes(
+            batch=batch,
+            steps=lengths.steps,
+            episode=lengths.transcript,
+            rules=lengths.opening,
+            reply=lengths.reply,
+            room=min(map(self._models.room, chain.plays)),
+            tells_failures=tells_failures,
+        )
 
     def _add_round(
         self, chain: Chain, kind: str, planned: PlannedRound, size: float, times: float = 1

@@ -111,8 +111,8 @@ def _notes_on_estimate(plan: Plan, estimate: CostEstimate, assumptions: Assumpti
                 "Terminal tasks are taken to be as long as in SEAGym's paper, which used about 770M tokens "
                 "for one learner, or 1M an episode. Yours may differ tenfold."
             )
-    for label in sorted(estimate.unknown_learners):
-        yield f'The updates and the text of "{label}" are not counted. A --pilot would show them.'
+    for label, problem in sorted(estimate.unknown_learners.items()):
+        yield f'The updates of "{label}" are not counted, as {problem}. A --pilot would show them.'
     if estimate.total.usd is None:
         yield "A price is unknown. Add price = { input = …, output = … } to the model, per million tokens."
 

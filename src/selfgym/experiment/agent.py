@@ -52,7 +52,7 @@ class PlannedAgent:
 
     def require_learner(self, learner: PlannedLearner) -> None:
         """Raises InputError unless it can take what this learner makes."""
-        if learner.declares("keeps_home"):
+        if learner.traits.keeps_home:
             raise InputError(
                 f"{learner.place}: it keeps the home of your own agent. Add [agent] with a command."
             )

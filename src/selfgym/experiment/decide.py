@@ -38,7 +38,7 @@ class Deciding:
         self._first_sizes: dict[ComparisonKey, int] = {}
         self._last_checkpoints: dict[ComparisonKey, int] = {}
         # A control is not expected to gain, so nothing is spent on settling whether it has.
-        tested = [learner.label for learner in learners if not learner.declares("control")]
+        tested = [learner.label for learner in learners if not learner.traits.control]
         for (suite, learner, view, checkpoint), count in one_run.items():
             if learner in tested and view in ("test", "ood"):
                 key = ComparisonKey(suite, learner, view)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from selfgym.core.plugins import find_plugin
 from selfgym.core.retrieval import Retrieval, always_shown, retrieval_of, with_retrieval
 from selfgym.core.settings import Settings, validate
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.traits import Traits, traits_of
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.settings import LearnerConfig
 from selfgym.learners.registry import LEARNERS, build_learner
@@ -31,11 +32,9 @@ class PlannedLearner:
 
     retrieval: Retrieval | None = None  # This is from `retrieve = k`.
 
-    @property
-    def version(self) -> int:
-        """A learner's class raises it with any change in what it does."""
-        version = getattr(self.sample, "version", 1)
-        return version if type(version) is int else 1
+    @cached_property
+    def traits(self) -> Traits:
+        return traits_of(self.sample)
 
     def as_played(self, snapshot: Snapshot, start: Snapshot) -> Snapshot:
         """What the first snapshot was always shown stays so. Hiding it would pass for harm by learning."""
@@ -46,30 +45,12 @@ class PlannedLearner:
 
     @property
     def embedder(self) -> str | None:
-        own = getattr(self.sample, "retrieval", None)
-        retrieval = self.retrieval or (own if isinstance(own, Retrieval) else None)
+        retrieval = self.retrieval or self.traits.retrieval
         return retrieval.embedder if retrieval else None
 
     @property
     def label(self) -> str:
         return self.config.title
-
-    def declares(self, trait: str) -> bool:
-        """Whether the learner's class sets this trait, so that no other code need know it by name.
-
-        control              It should not help, and is left out of the family of verdicts.
-        ignores_experience   Its snapshots do not depend on the episodes or their scores.
-        trains               It trains an adapter.
-        votes                Its snapshots take the majority of several replies.
-        writes_one_text      It writes one prompt, and no items that retrieval could choose from.
-        keeps_episodes       It stores episodes on purpose, so that is not reported as memorising.
-        keeps_home           It keeps what an outside agent leaves in its home.
-        needs_sampling       It needs replies that differ, and so a temperature above 0.
-        needs_sandbox        It writes and runs code.
-        needs_scores         It cannot work with `feedback = "none"`.
-        needs_worlds         It learns only on worlds that have an ideal learner.
-        """
-        return bool(getattr(self.sample, trait, False))
 
     @property
     def chosen_options(self) -> Mapping[str, Any]:
@@ -89,13 +70,14 @@ def plan_learner(loaded: LoadedExperiment, config: LearnerConfig) -> PlannedLear
     build = partial(build_learner, config.name, options, loaded.folder, place, other_keys)
     feedback = config.feedback or ("self" if loaded.experiment.games else "verifier")
     learner = PlannedLearner(config, place, feedback, build, build(), retrieval)
-    has_own_retrieval = isinstance(getattr(learner.sample, "retrieval", None), Retrieval)
-    if retrieval and has_own_retrieval:
+    traits = learner.traits
+    if retrieval and traits.retrieval:
         raise InputError(f'{place}: it retrieves by itself. Write "k" in place of "retrieve".')
-    traits_without_items = ("ignores_experience", "writes_one_text", "trains", "keeps_home")
-    if retrieval and any(map(learner.declares, traits_without_items)):
+    if retrieval and (
+        traits.ignores_experience or traits.writes_one_text or traits.trains or traits.keeps_home
+    ):
         raise InputError(f'{place}: it writes no items of text to choose from. Remove "retrieve".')
-    if feedback == "none" and learner.declares("needs_scores"):
+    if feedback == "none" and traits.needs_scores:
         raise InputError(f'{place}: it learns by comparing scores, so its feedback cannot be "none".')
     return learner
 

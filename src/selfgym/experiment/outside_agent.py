@@ -56,7 +56,7 @@ class PlannedOutsideAgent(PlannedAgent):
         return self._setup.installation.code_digest(but=snapshot.read(MOUNT_NAME) if snapshot else "")
 
     def require_learner(self, learner: PlannedLearner) -> None:
-        if learner.declares("trains") or learner.declares("needs_sandbox"):
+        if learner.traits.trains or learner.traits.needs_sandbox:
             raise InputError(
                 f"{learner.place}: your own agent takes a home and text, not weights, tools or middleware. "
                 'Use "own" or a learner that writes text.'

@@ -50,7 +50,7 @@ class Plan:
         # A learner such as the placebo may also ask to play games on which nothing is evaluated.
         self.playable = dict(self.suites)
         for learner in self.learners:
-            for name in getattr(learner.sample, "other_games", ()):
+            for name in learner.traits.other_games:
                 self.playable[name] = self.playable.get(name) or self.find_suite(name, learner.place)
         self.agent = _agent_of(loaded)
         for learner in self.learners:
@@ -107,7 +107,7 @@ class Plan:
     def _check_worlds(self) -> None:
         for learner in self.learners:
             for name in learner.config.train_on or self.suites:
-                if learner.declares("needs_worlds") and self.suites[name].ideal is None:
+                if learner.traits.needs_worlds and self.suites[name].ideal is None:
                     raise InputError(
                         f"{learner.place}: it learns only on worlds that have an ideal learner, such as "
                         f"triage, and {name} is not one. Give it an experiment of its own."
@@ -115,14 +115,14 @@ class Plan:
 
     def _check_sampling(self) -> None:
         for learner in self.learners:
-            if learner.declares("needs_sampling") and self.experiment.model.temperature == 0:
+            if learner.traits.needs_sampling and self.experiment.model.temperature == 0:
                 raise InputError(
                     f"{learner.place}: it needs replies that differ. Raise model.temperature above 0."
                 )
             can_vote = not self.agent.makes_own_requests and all(
                 suite.has_short_answers for suite in self.suites.values()
             )
-            if learner.declares("votes") and not can_vote:
+            if learner.traits.votes and not can_vote:
                 raise InputError(
                     f"{learner.place}: only the built-in agent's short answers and actions can be voted on, "
                     "and not commands or whole replies. Remove this learner."
@@ -179,7 +179,7 @@ class Plan:
     def needs_sandbox(self) -> bool:
         return (
             any(suite.needs_sandbox for suite in self.suites.values())
-            or any(learner.declares("needs_sandbox") for learner in self.learners)
+            or any(learner.traits.needs_sandbox for learner in self.learners)
             or bool(code_of(self.start))
         )
 

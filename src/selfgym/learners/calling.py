@@ -11,8 +11,18 @@ from typing import Any
 from selfgym.core.errors import InputError
 from selfgym.core.learning import Experience, Lab, Learner
 from selfgym.core.snapshot import Snapshot, affects_play
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 
 _BOOKKEEPING_FOLDERS = ("state/", "sources/", "examples/")  # The agent is not meant to read these.
+
+
+def call_estimate(learner: Learner, sizes: UpdateSizes) -> UpdateCost | None:
+    """Returns None if the learner cannot say what an update costs."""
+    estimate = getattr(learner, "estimate", None)
+    cost = estimate(sizes) if callable(estimate) else None
+    if not isinstance(cost, UpdateCost | None):
+        raise TypeError(f"it must return an UpdateCost, and not {type(cost).__name__}")
+    return cost
 
 
 async def call_update(learner: Learner, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:

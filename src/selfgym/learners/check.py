@@ -12,6 +12,7 @@ from selfgym.core.learning import Experience, Feedback, Learner, TaskName, Traje
 from selfgym.core.model import Message, ReplyShape
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.traits import traits_of
 from selfgym.learners.calling import call_update
 
 _UPDATES = 12
@@ -79,7 +80,7 @@ def _find_mistakes(build: Callable[[], Learner], feedback: Feedback, reply: str)
         if not all(updated.sources(path) for path in updated.learned):
             yield "An item names no episodes. Write it with snapshot.remember(path, text, episodes)."
         snapshot = updated
-    if not snapshot and not any_update_failed and not getattr(learner, "control", False):
+    if not snapshot and not any_update_failed and not traits_of(learner).control:
         yield "It never changes the snapshot. Return the copy that edit() or remember() gives."
 
 

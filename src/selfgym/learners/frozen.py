@@ -2,11 +2,15 @@
 
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 
 
 class Frozen:
-    control = True
-    ignores_experience = True
+    traits = Traits(control=True, ignores_experience=True)
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        return UpdateCost()
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         return snapshot

@@ -6,7 +6,7 @@ Its rollouts and reflections go through the lab, so they are stored, costed and 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from msgspec.structs import replace
 from pydantic import Field
@@ -17,8 +17,11 @@ from selfgym.core.model import Pattern
 from selfgym.core.plugins import is_installed
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import counted
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.transcript import SCORE_MEANINGS, transcript
 
+_USUAL_PROMPT_TOKENS = 600
 _PATH = "system.md"
 _ROLLOUTS_AT_ONCE = 32
 _SHAPE = (Pattern(r"```\n[^`]{20,600}\n```"),)
@@ -26,8 +29,7 @@ _SHAPE = (Pattern(r"```\n[^`]{20,600}\n```"),)
 
 @dataclass(frozen=True)
 class Gepa:
-    needs_scores: ClassVar[bool] = True
-    writes_one_text: ClassVar[bool] = True
+    traits = Traits(needs_scores=True, writes_one_text=True)
 
     rollouts: Annotated[int, Field(ge=1)] = 150  # The search ends once it has played this many episodes.
     minibatch: Annotated[int, Field(ge=1, le=100)] = 3
@@ -36,6 +38,21 @@ class Gepa:
     def __post_init__(self) -> None:
         if not is_installed("gepa"):
             raise missing_extra("gepa", "it")
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        """Each proposal plays a minibatch twice, and about half of them then play the whole batch."""
+        minibatch = min(self.minibatch, sizes.batch)
+        calls = self.rollouts / (2 * minibatch + sizes.batch / 2)
+        prompt = min(sizes.room, self.max_tokens, _USUAL_PROMPT_TOKENS)
+        return UpdateCost(
+            calls=calls,
+            input_tokens=calls * (sizes.review + (minibatch - 1) * sizes.episode),
+            calls_with_snapshot=calls,
+            output_tokens=calls * (sizes.reply + prompt),
+            rollouts=self.rollouts,
+            growth=prompt,
+            max_tokens=prompt,
+        )
 
     def update(self, snapshot: Snapshot, experience: Experience, lab: Any) -> Snapshot:
         """The package is not async, so this runs in a thread, with a lab whose methods block."""

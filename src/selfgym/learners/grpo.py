@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -14,6 +14,8 @@ from selfgym.core.model import Message
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import count_tokens
 from selfgym.core.training import Example, Recipe
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.weights import agent_prompt, as_it_was_played, with_adapter
 
 _SMALLEST_DEVIATION = 1e-4
@@ -29,10 +31,7 @@ def advantages(scores: Sequence[float]) -> list[float]:
 
 @dataclass(frozen=True)
 class Grpo:
-    version: ClassVar[int] = 2
-    trains: ClassVar[bool] = True
-    needs_scores: ClassVar[bool] = True
-    needs_sampling: ClassVar[bool] = True
+    traits = Traits(version=2, trains=True, needs_scores=True, needs_sampling=True)
 
     group_size: Annotated[int, Field(ge=2, le=64)] = 8
     kl: Annotated[float, Field(ge=0)] = 0.04
@@ -43,6 +42,9 @@ class Grpo:
     epochs: Annotated[int, Field(ge=1)] = 1
     max_steps: Annotated[int, Field(ge=1)] = 32
     max_example_tokens: Annotated[int, Field(ge=200)] = 4_000
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        return UpdateCost(rollouts=sizes.batch * (self.group_size - 1))
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: TrainingLab) -> Snapshot:
         groups = await asyncio.gather(

@@ -8,8 +8,11 @@ from selfgym.core.learning import Experience, Trajectory
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import first_tokens
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.games.ideal import IdealLearner, WorldLab
 
+_USUAL_NOTES_TOKENS = 450
 _HEADING_TOKENS = 10
 
 
@@ -39,11 +42,14 @@ class _Belief:
 class Ideal:
     """It learns from what the feedback says, and uses no score."""
 
-    needs_worlds = True
+    traits = Traits(needs_worlds=True)
 
     def __init__(self) -> None:
         # This only saves going through all the earlier batches at each update.
         self._cache: dict[str, _Belief] = {}
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        return UpdateCost(growth=_USUAL_NOTES_TOKENS, max_tokens=_USUAL_NOTES_TOKENS)
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: WorldLab) -> Snapshot:
         suites = dict.fromkeys(trajectory.suite for trajectory in experience.trajectories)

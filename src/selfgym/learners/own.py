@@ -4,6 +4,8 @@ from typing import Protocol
 
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 
 
 class HomeLab(Lab, Protocol):
@@ -17,7 +19,11 @@ class HomeLab(Lab, Protocol):
 
 
 class Own:
-    keeps_home = True
+    traits = Traits(keeps_home=True)
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        """This leaves out `reflect`, whose calls only a pilot can show."""
+        return UpdateCost()
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: HomeLab) -> Snapshot:
         return await lab.reflect(lab.snapshot_left(), experience)

@@ -1,6 +1,7 @@
 """The control for a longer prompt. It adds as much text as a real learner, but about another game."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.core.text import count_tokens, first_tokens
-from selfgym.learners.calling import call_update
+from selfgym.core.traits import Traits, traits_of
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
+from selfgym.learners.calling import call_estimate, call_update
 from selfgym.learners.registry import build_learner
 
 # The placebo keeps three whole snapshots in these folders of its own snapshot.
@@ -25,8 +28,6 @@ _DEFAULT_DONORS = ("snake", "tetris", "minesweeper", "forage")
 class Placebo:
     """The wrapped learner learns twice. The real episodes set the amount, and a donor game gives the text."""
 
-    control = True
-
     def __init__(
         self,
         experiment_folder: Path,
@@ -36,26 +37,39 @@ class Placebo:
         donor_snapshot: str | None = None,
     ) -> None:
         self.wrapped = build_learner(learner, options or {}, experiment_folder, f'"{learner}"')
-        if any(
-            getattr(self.wrapped, trait, False)
-            for trait in ("trains", "control", "needs_sandbox", "needs_worlds", "keeps_home", "retrieval")
-        ):
+        inner = traits_of(self.wrapped)
+        takes_more = inner.trains or inner.needs_sandbox or inner.needs_worlds or inner.keeps_home
+        if takes_more or inner.control or inner.retrieval:
             raise InputError(f'"{learner}" does not learn text alone. Wrap history, summary, ace or tfgrpo.')
-        self.version = getattr(self.wrapped, "version", 1)
         if donor and donor_snapshot:
             raise InputError('give "donor" or "donor_snapshot", not both.')
         self._donor_snapshot: Snapshot | None = None
-        self.other_games: tuple[str, ...] = ()  # These games may be the donor, in order of preference.
+        donors: tuple[str, ...] = ()
         if donor_snapshot:
             self._donor_snapshot = read_users_folder(find_path(experiment_folder, donor_snapshot))
             if not self._donor_snapshot.learned:
                 raise InputError(
                     f'"{donor_snapshot}" holds no learned text. Name an exported snapshot\'s folder.'
                 )
-        elif donor:
-            self.other_games = tuple(dict.fromkeys([donor, *_DEFAULT_DONORS]))
         else:
-            self.other_games = _DEFAULT_DONORS
+            donors = tuple(dict.fromkeys(filter(None, [donor, *_DEFAULT_DONORS])))
+        self.traits = Traits(version=inner.version, control=True, other_games=donors)
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost | None:
+        """It also learns from one donor episode after another, until that text is as long as the real one."""
+        real = call_estimate(self.wrapped, sizes)
+        each = sizes.other_game and call_estimate(self.wrapped, sizes.other_game)
+        if real is None or each is None:
+            return real
+        episodes = min(sizes.batch, real.growth / each.growth if each.growth else 1)
+        return replace(
+            real,
+            calls=real.calls + episodes * each.calls,
+            input_tokens=real.input_tokens + episodes * each.input_tokens,
+            calls_with_snapshot=real.calls_with_snapshot + episodes * each.calls_with_snapshot,
+            output_tokens=real.output_tokens + episodes * each.output_tokens,
+            other_episodes=episodes * (1 + each.rollouts),
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         """The start snapshot stays, as it does for every learner. Only the added text is the donor's."""
@@ -73,10 +87,6 @@ class Placebo:
         state = _pack(start, _START) | _pack(real, _REAL) | _pack(donor, _DONOR)
         return _pad(start, donor, real.tokens).edit(state)
 
-    def donor_beside(self, played: Collection[str]) -> str | None:
-        """The first possible donor that is not one of the games being learned."""
-        return next((name for name in self.other_games if name not in played), None)
-
     async def _learn_on_donor(
         self, donor: Snapshot, wanted_tokens: int, experience: Experience, lab: Lab
     ) -> Snapshot:
@@ -87,7 +97,7 @@ class Placebo:
         played = {trajectory.suite for trajectory in experience.trajectories}
         # A suite may have a label of its own, but its version still names the game, as in "snake-v1".
         played |= {trajectory.briefing.version.rpartition("-v")[0] for trajectory in experience.trajectories}
-        game = self.donor_beside(played)
+        game = self.traits.other_game(played)
         if game is None:
             raise UnusableReply('Every donor is a game that it learns on. Name another as "donor".')
         for _ in experience.trajectories:

@@ -10,12 +10,15 @@ from selfgym.core.learning import Experience, Feedback, Lab, Trajectory
 from selfgym.core.retrieval import BankItem, Retrieval, with_banked, with_retrieval
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, first_tokens
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.replies import gather_usable, read_json
 from selfgym.learners.retrieval import bank_item
 from selfgym.learners.shapes import json_reply, list_of, object_with, string
 from selfgym.learners.templates import fill_with_episode
 
 MOST_STRATEGIES = 3
+_USUAL_STRATEGIES_TOKENS = 200
 _MOST_STRATEGY_TOKENS = 400
 _LONGEST_REASON = 600
 JUDGE = """\
@@ -89,6 +92,19 @@ class ReasoningBank:
 
     def __init__(self, k: Annotated[int, Field(ge=1, le=1_000)] = 1, embedder: str | None = None) -> None:
         self.retrieval = Retrieval(k, embedder)
+        self.traits = Traits(retrieval=self.retrieval)
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        calls = sizes.batch * (1 if sizes.tells_failures else 2)
+        shown = min(sizes.room, self.retrieval.k * _USUAL_STRATEGIES_TOKENS)
+        return UpdateCost(
+            calls=calls,
+            input_tokens=calls * sizes.review,
+            output_tokens=calls * sizes.reply,
+            growth=sizes.batch * _USUAL_STRATEGIES_TOKENS,
+            max_tokens=shown,
+            most_shown=shown,
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         calls = [

@@ -8,6 +8,8 @@ from selfgym.core.learning import Experience, Lab, Trajectory
 from selfgym.core.retrieval import BankItem, Retrieval, with_banked, with_retrieval
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, well_formed
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.transcript import transcript
 from selfgym.replies import format_of
 
@@ -16,10 +18,13 @@ _TITLE_TOKENS = 30
 
 
 class EpisodeRetrieval:
-    keeps_episodes = True
-
     def __init__(self, k: Annotated[int, Field(ge=1, le=1_000)] = 4, embedder: str | None = None) -> None:
         self.retrieval = Retrieval(k, embedder)
+        self.traits = Traits(keeps_episodes=True, retrieval=self.retrieval)
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        shown = min(sizes.room, self.retrieval.k * sizes.episode)
+        return UpdateCost(growth=sizes.batch * sizes.episode, max_tokens=shown, most_shown=shown)
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         limit = max(_TITLE_TOKENS, (lab.room - snapshot.tokens) // self.retrieval.k - _TITLE_TOKENS)

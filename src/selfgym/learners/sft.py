@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Annotated, ClassVar, NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 from pydantic import Field
@@ -17,6 +17,8 @@ from selfgym.core.model import Message, OneOf, Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip, count_tokens
 from selfgym.core.training import Example, Recipe
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.returns import UsualReturns
 from selfgym.learners.weights import agent_prompt, with_adapter
 from selfgym.replies import format_of
@@ -55,8 +57,7 @@ class _StoredExample(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Sft:
-    version: ClassVar[int] = 2
-    trains: ClassVar[bool] = True
+    traits = Traits(version=2, trains=True)
 
     min_score: float | None = None  # By default, each step is compared with the rest of its batch.
     # Whether a game's steps are judged by their episode's score, as a task's always are.
@@ -71,6 +72,11 @@ class Sft:
     epochs: Annotated[int, Field(ge=1)] = 3
     max_steps: Annotated[int, Field(ge=1)] = 32
     max_example_tokens: Annotated[int, Field(ge=200)] = 4_000
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        calls = min(self.corrections, sizes.batch * sizes.steps)
+        input_tokens = calls * (sizes.rules + sizes.episode / 2)
+        return UpdateCost(calls=calls, input_tokens=input_tokens, output_tokens=calls * sizes.reply)
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: TrainingLab) -> Snapshot:
         steps = [

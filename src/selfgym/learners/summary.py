@@ -1,7 +1,7 @@
 """Summary Memory: one call rewrites the tips, from the previous ones and the scored episodes."""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,6 +10,8 @@ from selfgym.core.learning import Experience, Lab
 from selfgym.core.model import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import count_tokens
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.tips import read_tips
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
 
@@ -51,9 +53,19 @@ _SHAPE = (Pattern("".join(rf"{name}:\n- [^\n]{{8,120}}\n" for name in ("Retain",
 
 @dataclass(frozen=True)
 class SummaryMemory:
-    version: ClassVar[int] = 2
+    traits = Traits(version=2)
 
     max_tokens: Annotated[int, Field(ge=50)] = 1_500
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        return UpdateCost(
+            calls=1,
+            input_tokens=sizes.review + (sizes.batch - 1) * sizes.episode,
+            calls_with_snapshot=1,
+            output_tokens=sizes.reply,
+            growth=sizes.reply,
+            max_tokens=min(self.max_tokens, sizes.reply),
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         budget = min(self.max_tokens, lab.room)

@@ -137,7 +137,7 @@ class Models:
     def _check_roles(self) -> None:
         plan, agent = self._plan, self.roles[AGENT]
         for learner in plan.learners:
-            if learner.declares("trains"):
+            if learner.traits.trains:
                 self._require_trainable(learner.place)
         self.require_adapter_support(plan.start, f"{plan.loaded.place}, start")
         for role in self.roles.values():
@@ -194,7 +194,7 @@ class Models:
         agent = self.roles[AGENT]
         is_greedy = agent.model.defaults().get("sampling", {}).get("temperature") == 0
         for learner in self._plan.learners:
-            if is_greedy and learner.declares("needs_sampling"):
+            if is_greedy and learner.traits.needs_sampling:
                 raise InputError(
                     f"{learner.place}: it needs replies that differ, and the generation_config.json of "
                     f"{agent.config.name} turns sampling off. Set model.temperature above 0."

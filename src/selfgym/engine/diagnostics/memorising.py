@@ -23,7 +23,7 @@ _MOST_SHARING = 2  # An answer that more tasks have is a label, and no sign of c
 def note_memorised(context: Context, chain: Chain, last: Snapshot) -> None:
     """Stores the counts of the learner's run that has copied the most."""
     learner = chain.learner
-    if not chain.train_tasks or learner.declares("keeps_episodes") or not (text := _text_of(last)):
+    if not chain.train_tasks or learner.traits.keeps_episodes or not (text := _text_of(last)):
         return
     suite, given = chain.learns_on[0], _text_of(context.plan.start)
     tasks = [task for task in sorted(chain.train_tasks)[:_MOST_TASKS] if not suite.is_terminal(task)]

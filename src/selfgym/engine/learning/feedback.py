@@ -22,7 +22,7 @@ def trajectories(
     reader: Reader, round: Round, suite: Suite, results: Sequence[EpisodeResult], learner: PlannedLearner
 ) -> list[Trajectory]:
     """Episodes that have no grade are left out. Shuffled feedback still needs a `ScoreShuffler`."""
-    feedback, trains = learner.feedback, learner.declares("trains")
+    feedback, trains = learner.feedback, learner.traits.trains
     seen = []
     for number, task, _, score in results:
         if score is None or not (episode := reader.episode(number)):

@@ -104,7 +104,7 @@ class Updater:
             self._leave_missing(stage, record, result)
             return None
         context.store.snapshots.save(result, parent)
-        set_learner_version(context.store, record.id, self._chain.learner.version)
+        set_learner_version(context.store, record.id, self._chain.learner.traits.version)
         record.proposed = result.id
         record.note = clip(context.failures.censor("\n".join(lab.notes)), _LONGEST_NOTE)
         return result

@@ -47,8 +47,8 @@ def record_plan(store: Store, plan: Plan) -> None:
             learner.label,
             learner.config.name,
             learner.feedback,
-            control=learner.declares("control"),
-            uses_verifier=not learner.declares("ignores_experience")
+            control=learner.traits.control,
+            uses_verifier=not learner.traits.ignores_experience
             and (learner.feedback in TRUE_SCORES or learner.config.gate > 0),
         )
         for learner in plan.learners

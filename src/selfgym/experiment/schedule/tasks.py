@@ -42,7 +42,7 @@ class TaskCurriculum(Curriculum):
         self._check_schedule()
         harbor = self._config.harbor
         learns_more_than_text = any(
-            learner.declares("trains") or learner.declares("needs_sandbox") for learner in learners
+            learner.traits.trains or learner.traits.needs_sandbox for learner in learners
         )
         if harbor and harbor.agent and learns_more_than_text:
             raise InputError(

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from msgspec import Struct
 from pydantic import Field
@@ -16,12 +16,15 @@ from selfgym.core.model import ReplyShape
 from selfgym.core.retrieval import FOR_THIS_TASK
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, count_tokens
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import INSTRUCTION_TOKENS, UpdateCost, UpdateSizes
 from selfgym.learners.ace.playbook import SECTIONS, Playbook
 from selfgym.learners.ace.prompts import CURATE, REFLECT
 from selfgym.learners.replies import gather_usable, read_json
 from selfgym.learners.shapes import json_reply, list_of, object_with, one_of, string
 from selfgym.learners.templates import fill_with_episode, fill_with_items
 
+_USUAL_BULLET_TOKENS = 50
 _MAX_OPERATIONS = 200
 _ROOM_FOR_EPISODE = 20_000  # A large playbook leaves this many tokens of the reflector's prompt.
 _REFLECTION = f"{FOR_THIS_TASK}reflection.md"  # Only a retry has this file.
@@ -70,11 +73,25 @@ class _Review:
 
 @dataclass(frozen=True)
 class Ace:
-    version: ClassVar[int] = 2
+    traits = Traits(version=2)
 
     max_tokens: Annotated[int, Field(ge=100)] = 8_000
     # A failed task is reflected on and tried again at most this often.
     rounds: Annotated[int, Field(ge=0, le=20)] = 3
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        """Each attempt at a task is taken to fail half of the time, and an update to add five bullets."""
+        retries = [sizes.batch / 2**number for number in range(1, self.rounds + 1) if sizes.tells_failures]
+        reflections = sizes.batch + sum(retries[1:])
+        return UpdateCost(
+            calls=reflections + 1,
+            input_tokens=reflections * sizes.review + sizes.batch * sizes.reply + INSTRUCTION_TOKENS,
+            calls_with_snapshot=reflections + 1,
+            output_tokens=(reflections + 1) * sizes.reply,
+            rollouts=sum(retries),
+            growth=_USUAL_BULLET_TOKENS * min(sizes.batch, 5),
+            max_tokens=self.max_tokens,
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         playbook = Playbook(snapshot)

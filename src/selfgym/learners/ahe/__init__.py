@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from pydantic import Field
 
@@ -13,6 +13,8 @@ from selfgym.core.learning import Experience, Feedback, Lab, Trajectory
 from selfgym.core.model import Message, Pattern
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, count_tokens, first_tokens
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.ahe.editor import run_editor
 from selfgym.learners.ahe.manifest import (
     Change,
@@ -30,6 +32,9 @@ from selfgym.learners.templates import fill_with_episode, fill_with_items
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
 from selfgym.replies import format_of
 
+_USUAL_EDITOR_TURNS = 4
+_USUAL_BRIEF_TOKENS = 1_000
+_USUAL_GROWTH_TOKENS = 200
 _PASSING_SELF_SCORE = 0.5  # If the verifier's result is hidden, a lower self-score counts as a failure.
 _MOST_TRACE_TOKENS = 12_000
 _DIAGNOSIS_SHAPE = (Pattern(r"[^\x00]{20,500}"),)
@@ -37,8 +42,7 @@ _DIAGNOSIS_SHAPE = (Pattern(r"[^\x00]{20,500}"),)
 
 @dataclass(frozen=True)
 class Ahe:
-    version: ClassVar[int] = 2
-    needs_sandbox: ClassVar[bool] = True
+    traits = Traits(version=2, needs_sandbox=True)
 
     max_tokens: Annotated[int, Field(ge=100)] = 6_000
     # At most this many earlier tasks are played again to check the changes.
@@ -46,6 +50,21 @@ class Ahe:
     editor_turns: Annotated[int, Field(ge=1, le=200)] = 12
     # A task whose score fell is played again at most this often.
     rechecks: Annotated[int, Field(ge=0, le=20)] = 2
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        replays = min(sizes.batch, self.replays)
+        failures = (sizes.batch + replays) / 2
+        editor_prompt = _USUAL_BRIEF_TOKENS + sizes.rules + (failures + 2) * sizes.reply + sizes.episode
+        calls = failures + _USUAL_EDITOR_TURNS
+        return UpdateCost(
+            calls=calls,
+            input_tokens=failures * sizes.review + _USUAL_EDITOR_TURNS * editor_prompt,
+            calls_with_snapshot=calls,
+            output_tokens=calls * sizes.reply,
+            rollouts=replays,
+            growth=_USUAL_GROWTH_TOKENS,
+            max_tokens=self.max_tokens,
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         manifest = read_manifest(snapshot)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from typing import Annotated
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,6 +15,8 @@ from selfgym.core.learning import TRUE_SCORES, Experience, Feedback, Lab, Trajec
 from selfgym.core.model import Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, first_tokens
+from selfgym.core.traits import Traits
+from selfgym.core.update_cost import INSTRUCTION_TOKENS, UpdateCost, UpdateSizes
 from selfgym.learners.replies import gather_usable, read_json
 from selfgym.learners.shapes import json_reply, list_of, object_with, one_of, string
 from selfgym.learners.templates import fill_with_episode, fill_with_items
@@ -22,6 +24,7 @@ from selfgym.learners.tfgrpo.lessons import MAX_WORDS, LessonOperation, Lessons
 from selfgym.learners.tfgrpo.prompts import CONSOLIDATE, CONTRAST, SHORTEN, SUMMARISE
 from selfgym.learners.transcript import SCORE_MEANINGS
 
+_USUAL_LESSON_TOKENS = 40
 _TOKENS_PER_LESSON = 45
 _CONSOLIDATION_ATTEMPTS = 3
 _MAX_TASK_TOKENS = 2_000
@@ -38,11 +41,25 @@ class Operations(Struct):
 
 @dataclass(frozen=True)
 class TfGrpo:
-    version: ClassVar[int] = 2
+    traits = Traits(version=2)
 
     group_size: Annotated[int, Field(ge=2, le=64)] = 5
     max_tokens: Annotated[int, Field(ge=100)] = 4_000
     skip_equal_groups: bool = False  # With true scores, leave out the groups whose rollouts all scored alike.
+
+    def estimate(self, sizes: UpdateSizes) -> UpdateCost:
+        """An update is taken to add three lessons."""
+        batch, group = sizes.batch, self.group_size
+        calls = batch * (group + 1) + 1
+        return UpdateCost(
+            calls=calls,
+            input_tokens=batch * group * (sizes.review + sizes.reply) + (batch + 1) * INSTRUCTION_TOKENS,
+            calls_with_snapshot=batch + 1,
+            output_tokens=calls * sizes.reply,
+            rollouts=batch * (group - 1),
+            growth=_USUAL_LESSON_TOKENS * min(batch, 3),
+            max_tokens=self.max_tokens,
+        )
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         lessons = Lessons(snapshot)
