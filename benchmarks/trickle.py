@@ -13,7 +13,7 @@ from pathlib import Path
 import aiohttp
 from server import serving
 
-from selfgym.core.model import Message, Request
+from selfgym.core.messages import Message, Request
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
 

@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from selfgym.core.actions import Actions, Outcome
     from selfgym.core.errors import InputError, RunStopped, SelfgymError, UnusableReply
     from selfgym.core.learning import Experience, Lab, Trajectory, Turn
-    from selfgym.core.model import Message, OneOf, Pattern, Prompt, Reply
+    from selfgym.core.messages import Message, Prompt, Reply
     from selfgym.core.own_grade import Grade
     from selfgym.core.rng import Rng
+    from selfgym.core.shapes import OneOf, Pattern
     from selfgym.core.snapshot import Snapshot
     from selfgym.core.text import count_tokens
     from selfgym.games.base import Game
@@ -61,7 +62,8 @@ _HOMES = {
     "core.actions": "Actions Outcome",
     "core.errors": "InputError RunStopped SelfgymError UnusableReply",
     "core.learning": "Experience Lab Trajectory Turn",
-    "core.model": "Message OneOf Pattern Prompt Reply",
+    "core.messages": "Message Prompt Reply",
+    "core.shapes": "OneOf Pattern",
     "core.own_grade": "Grade",
     "core.rng": "Rng",
     "core.snapshot": "Snapshot",

@@ -8,7 +8,7 @@ from support.calls import APIS, HELLO, LONG, completion, error, serving, talk
 from support.server import Raw, Server, messages, named_events, sse
 
 from selfgym import Message
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.models.config import ModelConfig
 from selfgym.models.prices import cost, price_of
 from selfgym.models.registry import open_model
@@ -90,7 +90,7 @@ def test_a_server_that_counts_only_whole_replies_is_asked_for_those_with_a_warni
     with Server(lambda body: WITHOUT_USAGE if body.get("stream") else "ok") as server:
         replies = talk(server, *[HELLO] * 7)
     assert streamed(server) == [True] * 5 + [False] * 2
-    assert replies[-1].input_tokens is not None
+    assert replies[-1].usage.input_tokens is not None
     assert "now asks for whole replies" in caplog.text
 
 
@@ -112,7 +112,7 @@ def test_the_last_count_of_a_messages_stream_holds_unless_it_is_zero(final, expe
     }
     with serving(Raw(200, named_events(MESSAGE_START, TEXT_DELTA, end))) as server:
         [reply] = talk(server, name="anthropic/m")
-    assert (reply.input_tokens, reply.output_tokens) == (expected, 5)
+    assert (reply.usage.input_tokens, reply.usage.output_tokens) == (expected, 5)
 
 
 def test_claude_behind_a_chat_gateway_gets_cache_marks_and_other_models_do_not():
@@ -151,4 +151,4 @@ def test_claudes_cache_reads_and_writes_are_priced_through_a_gateway(cache_count
     with serving(completion({"content": "ok"}, usage=usage)) as server:
         [reply] = talk(server)
     price = price_of(ModelConfig(name=f"openai/anthropic/{model}", base_url="https://openrouter.ai/api/v1"))
-    assert cost(price, reply) == pytest.approx(0.01 * 3 + 0.06 * 0.3 + 0.03 * 3.75 + 0.001 * 15)
+    assert cost(price, reply.usage) == pytest.approx(0.01 * 3 + 0.06 * 0.3 + 0.03 * 3.75 + 0.001 * 15)

@@ -14,7 +14,7 @@ from support.tiny import THINKING_TEMPLATE, tiny_model
 
 from selfgym import InputError, Message, RunStopped
 from selfgym.core.errors import Fault
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model

@@ -9,7 +9,7 @@ from support.cli import DATA, needs_data, selfgym
 from support.runs import games, run, started, until, written
 
 from selfgym import InputError, Message, Snapshot, load
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.core.snapshot import adapter_of
 from selfgym.core.training import Example, Recipe
 from selfgym.games.registry import GAMES

@@ -10,7 +10,7 @@ from support.server import Raw, Server, messages, named_events
 
 from selfgym import InputError, Message, RunStopped
 from selfgym.core.errors import Overflow, Rejected
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
 
@@ -67,8 +67,12 @@ def test_reasoning_is_kept_apart_and_counted_once(stream):
     with serving(response(stream, *output)) as server:
         [reply] = ask(server)
     assert (reply.text, reply.reasoning, reply.model) == ("UP", "Hmm.\n\nLet me see.", "m-1")
-    assert (reply.input_tokens, reply.cached_tokens, reply.cache_write_tokens) == (100, 60, 30)
-    assert reply.output_tokens == 50
+    assert (reply.usage.input_tokens, reply.usage.cached_tokens, reply.usage.cache_write_tokens) == (
+        100,
+        60,
+        30,
+    )
+    assert reply.usage.output_tokens == 50
 
 
 def test_streamed_text_is_kept_if_the_final_response_does_not_repeat_it():
@@ -103,7 +107,7 @@ def test_streamed_text_is_kept_if_the_final_response_does_not_repeat_it():
 def test_cut_off_and_refused_replies_are_outcomes_and_keep_their_usage(stream, output, fields, finish):
     with serving(response(stream, *output, **fields)) as server:
         [reply] = ask(server)
-    assert (reply.finish, reply.input_tokens, reply.output_tokens) == (finish, 100, 50)
+    assert (reply.finish, reply.usage.input_tokens, reply.usage.output_tokens) == (finish, 100, 50)
     assert len(server.requests) == 1
 
 

@@ -17,7 +17,7 @@ from support.stored import EXPERIMENTS, experiment_file, respond, unpacked
 from support.tiny import HUB_ID, tiny_model
 
 from selfgym import InputError, Message
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
@@ -54,7 +54,7 @@ def use(work, **settings):
 
 def replies(count, **settings):
     async def ask(model):
-        return await asyncio.gather(*(model.complete(Request(QUESTION, seed)) for seed in range(count)))
+        return await asyncio.gather(*(model.complete(Request(QUESTION, seed=seed)) for seed in range(count)))
 
     return [reply.text for reply in use(ask, **{"max_output_tokens": 30} | settings)]
 

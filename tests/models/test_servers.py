@@ -14,7 +14,7 @@ from support.tiny import tiny_model
 
 from selfgym import InputError, Message, Reply, RunStopped
 from selfgym.core.errors import Fault, Overflow, Rejected
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import cost, price_of
@@ -206,12 +206,22 @@ def test_usage_is_unknown_rather_than_zero_and_counts_thinking():
         completion({"content": "b"}, usage=usage, model="m-2025", provider="Acme"),
     ) as server:
         unknown, known = talk(server, HELLO, HELLO)
-    assert (unknown.input_tokens, unknown.output_tokens, cost(Price(input=1, output=1), unknown)) == (
+    assert (
+        unknown.usage.input_tokens,
+        unknown.usage.output_tokens,
+        cost(Price(input=1, output=1), unknown.usage),
+    ) == (
         None,
         None,
         None,
     )
-    assert (known.input_tokens, known.cached_tokens, known.output_tokens, known.model, known.provider) == (
+    assert (
+        known.usage.input_tokens,
+        known.usage.cached_tokens,
+        known.usage.output_tokens,
+        known.model,
+        known.provider,
+    ) == (
         10,
         4,
         40,
@@ -221,7 +231,7 @@ def test_usage_is_unknown_rather_than_zero_and_counts_thinking():
 
 
 def test_prices_come_from_the_file_or_the_library_and_count_cached_tokens_once():
-    reply = Reply("", input_tokens=1_000_000, cached_tokens=600_000, output_tokens=100_000)
+    reply = Reply("", input_tokens=1_000_000, cached_tokens=600_000, output_tokens=100_000).usage
     assert cost(price_of(ModelConfig(name="openai/gpt-4.1")), reply) == pytest.approx(0.8 + 0.3 + 0.8)
     assert price_of(ModelConfig(name="openai/gpt-4.1", base_url="http://127.0.0.1:1/v1")) is None
     assert cost(Price(input=1, output=10, cached=0), reply) == pytest.approx(1.4)
@@ -261,7 +271,7 @@ def test_a_refusal_is_a_named_outcome(reply):
 def test_other_ways_to_say_that_a_reply_was_cut_off(reply):
     with serving(reply) as server:
         [cut_off] = talk(server)
-    assert (cut_off.finish, cut_off.output_tokens, len(server.requests)) == ("length", None, 1)
+    assert (cut_off.finish, cut_off.usage.output_tokens, len(server.requests)) == ("length", None, 1)
 
 
 @pytest.mark.parametrize(
@@ -324,7 +334,7 @@ def test_a_long_stream_that_is_read_at_intervals_loses_nothing(
 
     with Server(lambda _: Raw(200, trickle(), drop=drop), tls=tls if encrypted else None) as server:
         replies = talk(server, HELLO, HELLO)
-    assert [(reply.text, reply.output_tokens) for reply in replies] == [("".join(words), 300)] * 2
+    assert [(reply.text, reply.usage.output_tokens) for reply in replies] == [("".join(words), 300)] * 2
     assert len(server.requests) == 2
 
 
@@ -393,7 +403,12 @@ def test_the_messages_api(monkeypatch, stream):
         "media_type": "image/png",
         "data": "AAAA",
     }
-    assert (second.input_tokens, second.cached_tokens, second.cache_write_tokens, second.finish) == (
+    assert (
+        second.usage.input_tokens,
+        second.usage.cached_tokens,
+        second.usage.cache_write_tokens,
+        second.finish,
+    ) == (
         125,
         100,
         20,

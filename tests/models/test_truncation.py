@@ -8,7 +8,7 @@ from support.calls import APIS, LONG, completion, serving, talk
 from support.server import Raw, Server, messages
 
 from selfgym import Message, RunStopped
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
 
@@ -72,7 +72,7 @@ def replies_until_stopped(server, requests, tmp_path, **settings):
     texts = []
     with pytest.raises(RunStopped, match=r'OLLAMA_CONTEXT_LENGTH.*"max_input_tokens"') as stop:
         asyncio.run(send_all())
-    assert stop.value.spent.input_tokens > 0
+    assert stop.value.spent.usage.input_tokens > 0
     return texts
 
 
@@ -139,4 +139,4 @@ def test_a_server_that_reads_everything_is_never_stopped(count, most_tests):
     with Server(lambda body: counted_reply(body, "ok", count(body))) as server:
         replies = talk(server, *requests)
     assert len(server.requests) - len(requests) <= most_tests
-    assert sum(reply.input_tokens for reply in replies) == sum(map(count, server.requests))
+    assert sum(reply.usage.input_tokens for reply in replies) == sum(map(count, server.requests))

@@ -16,6 +16,7 @@ from support.server import Server, messages
 from support.stored import experiment_file, respond
 
 from selfgym import InputError, Message
+from selfgym.core.messages import Request
 from selfgym.store.folder import RunFolder
 from selfgym.store.prompts import Prompts, hash_prompt
 from selfgym.store.reader import Reader
@@ -63,10 +64,10 @@ def test_any_messages_come_back_as_they_were(tmp_path):
 
         @given(conversations)
         def check(conversation):
-            prompt = hash_prompt(conversation, hash_prompt(conversation[:1]))
-            assert prompt.hash == hash_prompt(conversation).hash
+            prompt = hash_prompt(Request(conversation), hash_prompt(Request(conversation[:1])))
+            assert prompt.hash == hash_prompt(Request(conversation)).hash
             prompts.save(prompt)
-            assert prompts.load(prompt.hash) == conversation
+            assert prompts.load(prompt.hash).messages == conversation
 
         check()
 

@@ -4,7 +4,7 @@ import asyncio
 from pathlib import Path
 
 from selfgym import Message
-from selfgym.core.model import Request
+from selfgym.core.messages import Request
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
 from support.server import Raw, Server

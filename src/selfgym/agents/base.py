@@ -7,7 +7,7 @@ from typing import Literal
 
 from selfgym.core.environment import Environment
 from selfgym.core.episode import Status, Step
-from selfgym.core.model import Reply, Request
+from selfgym.core.messages import Reply, Request
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import Snapshot
 

@@ -10,7 +10,7 @@ from selfgym.agents.harbor_config import agent_config
 from selfgym.core.actions import END
 from selfgym.core.environment import Environment
 from selfgym.core.episode import Step
-from selfgym.core.model import Reply
+from selfgym.core.messages import Reply
 from selfgym.core.snapshot import Snapshot, code_of, titled
 from selfgym.core.text import clip, well_formed
 from selfgym.models.address import effective_base_url

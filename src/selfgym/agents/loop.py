@@ -10,9 +10,10 @@ from selfgym.core.actions import END, Observation, Outcome
 from selfgym.core.environment import Environment, StepEnvironment, require_usable_reward
 from selfgym.core.episode import Step, StepOutcome
 from selfgym.core.errors import HarnessCrash
-from selfgym.core.model import Message, Reply, ReplyShape, Request
+from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.text import count_tokens
 from selfgym.core.thinking import without_thinking
@@ -140,7 +141,7 @@ class _EpisodeLoop:
             return self.format.past_turn(action, None)
 
         if not self.agent.shaped:
-            return Request(messages, seed, (), self.adapter, scripted_reply)
+            return Request(messages, seed=seed, adapter=self.adapter, script=scripted_reply)
         actions = self.environment.actions()
 
         def ending(text: str, cut_off: bool) -> ReplyShape:
@@ -148,7 +149,7 @@ class _EpisodeLoop:
                 return ()
             return missing_ending(self.format, actions, self.format.parse(text, cut_off=cut_off), cut_off)
 
-        return Request(messages, seed, self.format.shape(actions), self.adapter, ending=ending)
+        return Request(messages, (), seed, self.format.shape(actions), self.adapter, ending=ending)
 
 
 def classify(reply: Reply, parsed: ParsedReply, outcome: Outcome) -> StepOutcome:

@@ -10,7 +10,7 @@ from selfgym.core.actions import Observation
 from selfgym.core.environment import Briefing
 from selfgym.core.errors import Fault
 from selfgym.core.learning import Trajectory
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import clip, count_tokens
 from selfgym.replies import format_of

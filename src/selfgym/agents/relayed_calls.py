@@ -3,7 +3,8 @@
 from abc import abstractmethod
 
 from selfgym.agents.base import Calls
-from selfgym.core.model import Ask, Model, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Ask, Model
 from selfgym.core.snapshot import Snapshot
 
 

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from selfgym.core.errors import HarnessCrash
-from selfgym.core.model import Message
+from selfgym.core.flat_messages import flat_messages, read_flat_messages
+from selfgym.core.messages import Message
 from selfgym.core.snapshot import SKILL_FILES, Snapshot, blobs_of, code_of
 from selfgym.core.text import clip
 
@@ -79,9 +80,9 @@ class SnapshotTools:
     async def before_model(self, messages: tuple[Message, ...]) -> tuple[Message, ...]:
         """Pass a prompt through the middleware. If there is none, return the same tuple."""
         for path in self._before_model:
-            output = await self._run_middleware(path, msgspec.json.encode(messages))
+            output = await self._run_middleware(path, msgspec.json.encode(flat_messages(messages)))
             try:
-                messages = msgspec.json.decode(output, type=tuple[Message, ...])
+                messages = read_flat_messages(output)
             except (msgspec.DecodeError, UnicodeDecodeError) as error:
                 raise HarnessCrash(f"{path} did not write a JSON list of messages: {error}") from None
             _check_messages(path, messages)
@@ -112,7 +113,8 @@ async def run_program(snapshot: Snapshot, path: str, stdin: bytes, arguments: li
 
 def _check_messages(path: str, messages: tuple[Message, ...]) -> None:
     """Blame the middleware for messages that a provider would reject, so that the episode is scored."""
-    if not messages or messages[-1].role != "user" or not all(item.content.strip() for item in messages):
+    has_content = all(item.content.strip() or item.tool_calls or item.tool_results for item in messages)
+    if not messages or messages[-1].role not in ("user", "tool") or not has_content:
         raise HarnessCrash(f"{path} must write messages that have content and end with the user's.")
     if not all(image.startswith("data:image/") for item in messages for image in item.images):
         raise HarnessCrash(f"{path} may only pass on images as data URIs.")

@@ -200,5 +200,5 @@ def _requests(reader: Reader, episodes: Sequence[int]) -> Iterator[tuple[str, st
         hashes = list(reader.prompt_hashes("episode", episode_id).values())
         episode = reader.episode(episode_id)
         if hashes and episode is not None:
-            text = reader.prompts.load(hashes[0])[0].content
+            text = reader.prompts.load(hashes[0]).messages[0].content
             yield shared_texts.setdefault(text, text), "\n".join(step.action or "" for step in episode.steps)

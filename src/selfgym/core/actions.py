@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from selfgym.core.model import OneOf, Pattern
+from selfgym.core.shapes import OneOf, Pattern
 
 END = "END"  # This action ends any episode.
 

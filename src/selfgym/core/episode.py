@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from selfgym.core.environment import Briefing
-from selfgym.core.model import Reply
+from selfgym.core.messages import Reply
 
 # An "inferred" answer is legal, but had no `Answer:` line.
 StepOutcome = Literal["legal", "inferred", "illegal", "unreadable", "cut_off", "refused"]

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from selfgym.core.model import Reply
+    from selfgym.core.messages import Reply
 
 Party = Literal["provider", "sandbox", "verifier", "grader", "environment", "learner", "cluster"]
 

@@ -6,8 +6,9 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from selfgym.core.environment import Briefing
-from selfgym.core.model import Message, ReplyShape
+from selfgym.core.messages import Message
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.training import Example, Recipe
 

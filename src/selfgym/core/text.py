@@ -1,8 +1,11 @@
 """Counts, shortens and cleans text that came from a model or a user."""
 
+import json
 import re
 import unicodedata
 from functools import lru_cache
+
+import msgspec
 
 # This splits English, digits and boards of symbols much as byte-pair tokenisers do.
 _TOKEN = re.compile(r" ?[A-Za-z]{1,8}|\d{1,3}| ?[!-/:-@\[-`{-~]{1,2}|\s{1,8}|.", re.DOTALL)
@@ -80,3 +83,15 @@ def counted(count: int, noun: str, plural: str = "") -> str:
     if count != 1:
         noun = plural or f"{noun}s"
     return f"{count:,} {noun}"
+
+
+def encode_json(value: object) -> bytes:
+    """JSON in which a lone surrogate, which UTF-8 cannot hold, is replaced."""
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return well_formed(json.dumps(value, ensure_ascii=False, default=_plain)).encode()
+
+
+def _plain(value: object) -> object:
+    return json.loads(bytes(value)) if isinstance(value, msgspec.Raw) else msgspec.to_builtins(value)

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 from msgspec import Struct
 
 from selfgym.core.adapter import Adapter
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 
 
 class Example(Struct, frozen=True):

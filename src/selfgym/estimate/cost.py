@@ -6,7 +6,7 @@ from functools import cache
 from statistics import fmean
 
 from selfgym.core.learning import TRUE_SCORES
-from selfgym.core.model import Reply
+from selfgym.core.messages import Usage
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.engine.calls.models import Models
 from selfgym.estimate import episode_tokens
@@ -214,8 +214,7 @@ class Estimator:
 
         def dollars(cached: float) -> float | None:
             # A price may depend on the length of a prompt, so an average call is priced.
-            average = Reply(
-                "",
+            average = Usage(
                 input_tokens=round(input_tokens / calls),
                 cached_tokens=round(cached / calls),
                 output_tokens=round(output_tokens / calls),

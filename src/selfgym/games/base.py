@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from selfgym.core.actions import END, Actions, Outcome
 from selfgym.core.environment import Briefing
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games.ideal import IdealLearner
 
 Mode = Literal["explore", "strict"]

@@ -11,8 +11,8 @@ from typing import Any
 
 from selfgym.core.actions import Outcome
 from selfgym.core.errors import InputError
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference
 from selfgym.games.check_world import world_problems
 from selfgym.games.registry import GameFactory, make_factory

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from statistics import fmean
 
 from selfgym.core.actions import Outcome
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games.base import Game, Mode, actions_of, briefing_of
 from selfgym.games.ideal import IdealLearner, action_of
 from selfgym.games.parsing import tokens

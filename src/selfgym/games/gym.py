@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from selfgym.core.errors import InputError, missing_extra, suggestion
-from selfgym.core.model import OneOf
+from selfgym.core.shapes import OneOf
 from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of
 from selfgym.games.registry import GAMES, load_game
 

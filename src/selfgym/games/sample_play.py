@@ -16,8 +16,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, new_game
 
 # The episodes, each with the events in it. An event is a description, such as "the rules", and a text.

@@ -16,9 +16,9 @@ from pydantic import Field
 
 from selfgym.core.actions import Actions, Outcome
 from selfgym.core.errors import InputError, missing_extra
-from selfgym.core.model import Pattern
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
+from selfgym.core.shapes import Pattern
 from selfgym.games.base import Game, Mode
 
 try:

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from itertools import takewhile
 
 from selfgym.core.environment import Grade
-from selfgym.core.model import Ask, Message, OneOf, Request
+from selfgym.core.messages import Message, Request
+from selfgym.core.model import Ask
 from selfgym.core.seeds import digest
+from selfgym.core.shapes import OneOf
 from selfgym.core.thinking import think_tags
 from selfgym.graders.base import Answered, GradedTask, Grader, full_reference, right_or_wrong
 from selfgym.graders.withdrawal import withdraws

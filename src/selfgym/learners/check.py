@@ -9,8 +9,9 @@ from typing import Any
 from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.learning import Experience, Feedback, Learner, TaskName, Trajectory, Turn
-from selfgym.core.model import Message, ReplyShape
+from selfgym.core.messages import Message
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.traits import traits_of
 from selfgym.learners.calling import call_update

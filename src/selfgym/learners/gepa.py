@@ -13,8 +13,8 @@ from pydantic import Field
 
 from selfgym.core.errors import UnusableReply, missing_extra
 from selfgym.core.learning import Experience, Trajectory
-from selfgym.core.model import Pattern
 from selfgym.core.plugins import is_installed
+from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import counted
 from selfgym.core.traits import Traits

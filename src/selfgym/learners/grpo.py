@@ -10,7 +10,7 @@ from typing import Annotated
 from pydantic import Field
 
 from selfgym.core.learning import Experience, TrainingLab, Trajectory
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import count_tokens
 from selfgym.core.training import Example, Recipe

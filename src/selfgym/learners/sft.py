@@ -13,7 +13,8 @@ from pydantic import Field
 from selfgym.core.actions import Actions
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import TRUE_SCORES, Experience, Feedback, TrainingLab, Trajectory, Turn
-from selfgym.core.model import Message, OneOf, Pattern, ReplyShape
+from selfgym.core.messages import Message
+from selfgym.core.shapes import OneOf, Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip, count_tokens
 from selfgym.core.training import Example, Recipe

@@ -5,7 +5,7 @@ Every string and list has a maximum length, so that a small model's reply always
 
 from typing import Any
 
-from selfgym.core.model import JsonShape, ReplyShape
+from selfgym.core.shapes import JsonShape, ReplyShape
 
 Schema = dict[str, Any]
 

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Experience, Lab
-from selfgym.core.model import Pattern
+from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import count_tokens
 from selfgym.core.traits import Traits

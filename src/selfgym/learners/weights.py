@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from selfgym.agents.prompt import example_messages
 from selfgym.core.errors import Fault
 from selfgym.core.learning import TrainingLab, Trajectory
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.replies import format_of
 

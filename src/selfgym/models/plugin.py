@@ -6,13 +6,15 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from selfgym.core.censor import Censor
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
-from selfgym.core.model import Model, Prompt, Reply, Request
+from selfgym.core.messages import Prompt, Reply, Request
+from selfgym.core.model import Model
 from selfgym.core.plugins import short_name
 from selfgym.core.settings import validate_options
 from selfgym.core.text import clip, printable, well_formed
@@ -47,8 +49,10 @@ class _Plugin(Model):
             if self._stopped:
                 raise RunStopped(self._stopped)
             started = time.monotonic()
-            reply = self._as_reply(await self._call("complete", Prompt(request.messages, request.seed)))
-        return msgspec.structs.replace(reply, seconds=reply.seconds or time.monotonic() - started)
+            reply = self._as_reply(
+                await self._call("complete", Prompt(request.messages, request.seed, request.tools))
+            )
+        return replace(reply, seconds=reply.seconds or time.monotonic() - started)
 
     async def check(self) -> int | None:
         try:
@@ -92,15 +96,24 @@ class _Plugin(Model):
             raise Fault("provider", message) from None
 
     def _as_reply(self, answer: object) -> Reply:
-        fields = msgspec.structs.asdict(answer) if isinstance(answer, Reply) else {"text": answer}
-        for key, value in fields.items():
-            if isinstance(value, str):
-                fields[key] = self._censor(well_formed(str(value)))
+        def clean(text: str) -> str:
+            return self._censor(well_formed(str(text)))
+
         try:
-            reply = msgspec.convert({**fields, "model": fields.get("model") or self._name}, Reply)
-        except msgspec.ValidationError as error:
+            if not isinstance(answer, Reply | str):
+                raise TypeError(f"It returned a value of the type {type(answer).__name__}.")
+            given = answer if isinstance(answer, Reply) else Reply(answer)
+            reply = replace(
+                given,
+                message=given.message.rewritten(clean),
+                model=clean(given.model) or self._name,
+                provider=clean(given.provider),
+                decoder=clean(given.decoder),
+            )
+            reply = msgspec.convert(msgspec.to_builtins(reply), Reply)  # This checks every field's type.
+        except (TypeError, msgspec.ValidationError) as error:
             raise Fault("provider", f"{self._name}.complete must return text or a Reply. {error}") from None
-        if len(reply.text) + len(reply.reasoning) > MAX_REPLY_CHARACTERS:
+        if reply.message.characters > MAX_REPLY_CHARACTERS:
             raise Fault("provider", f"The reply is past the limit of {MAX_REPLY_CHARACTERS:,} characters.")
         return reply
 

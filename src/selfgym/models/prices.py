@@ -4,7 +4,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from selfgym.core.model import Reply
+from selfgym.core.messages import Usage
 from selfgym.models.address import HOMES, api_root
 from selfgym.models.config import ModelConfig, Price
 
@@ -45,22 +45,22 @@ def price_of(config: ModelConfig) -> Price | None:
     return dearest
 
 
-def cost(price: Price | None, reply: Reply) -> float | None:
+def cost(price: Price | None, usage: Usage) -> float | None:
     """US dollars, or None if the price or the usage is unknown."""
     if price is None:
         return None
     if not (price.input or price.output or price.cached or price.cache_write):
         return 0.0
-    if reply.input_tokens is None or reply.output_tokens is None:
+    if usage.input_tokens is None or usage.output_tokens is None:
         return None
     if isinstance(price, _TieredPrice):
-        price = next((tier for start, tier in reversed(price.above) if reply.input_tokens > start), price)
-    read, written = reply.cached_tokens or 0, reply.cache_write_tokens or 0
+        price = next((tier for start, tier in reversed(price.above) if usage.input_tokens > start), price)
+    read, written = usage.cached_tokens or 0, usage.cache_write_tokens or 0
     return (
-        max(0, reply.input_tokens - read - written) * price.input
+        max(0, usage.input_tokens - read - written) * price.input
         + read * (price.input if price.cached is None else price.cached)
         + written * (price.input if price.cache_write is None else price.cache_write)
-        + reply.output_tokens * price.output
+        + usage.output_tokens * price.output
     ) / 1e6
 
 

@@ -1,6 +1,7 @@
 """The games' players and the tasks' solutions, in a model's place."""
 
-from selfgym.core.model import Model, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Model
 
 PLAYERS = ("random", "reference", "reader")
 NOT_A_MODEL = "scripted (not a model)"

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from selfgym.core.actions import Actions
-from selfgym.core.model import OneOf, Pattern, Reply, ReplyShape
+from selfgym.core.messages import Reply
+from selfgym.core.shapes import OneOf, Pattern, ReplyShape
 from selfgym.replies.multiline import as_written
 from selfgym.replies.parsing import ParsedReply
 

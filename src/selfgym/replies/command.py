@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from selfgym.core.actions import END, Actions
-from selfgym.core.model import Pattern, ReplyShape
+from selfgym.core.shapes import Pattern, ReplyShape
 from selfgym.core.thinking import THINK_TAG, without_thinking
 from selfgym.replies.action import clean_action
 from selfgym.replies.base import ReplyFormat, score_choices

@@ -3,7 +3,7 @@
 import re
 
 from selfgym.core.actions import Actions
-from selfgym.core.model import OneOf, ReplyShape
+from selfgym.core.shapes import OneOf, ReplyShape
 from selfgym.replies.base import ReplyFormat, score_choices
 from selfgym.replies.parsing import ParsedReply
 

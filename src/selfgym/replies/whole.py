@@ -1,7 +1,7 @@
 """The reply format of tasks whose whole reply is graded, such as code or a piece of writing."""
 
 from selfgym.core.actions import Actions
-from selfgym.core.model import ReplyShape
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.thinking import without_thinking
 from selfgym.replies.base import ReplyFormat
 from selfgym.replies.parsing import ParsedReply, split_final_score

@@ -6,10 +6,11 @@ from typing import Any
 
 from selfgym.core.actions import END
 from selfgym.core.episode import Episode, Step
-from selfgym.core.model import Message, Reply
+from selfgym.core.flat_messages import flat_messages
+from selfgym.core.messages import Message, Reply
 from selfgym.replies import format_of
 from selfgym.store.reader import Reader
-from selfgym.store.tables import as_sent, list_episodes
+from selfgym.store.tables import list_episodes
 
 _COUNTS = {
     "prompt_tokens": "input_tokens",
@@ -26,7 +27,7 @@ def trajectories(reader: Reader) -> Iterator[dict[str, Any]]:
             continue
         extra = {name: getattr(listed, name) for name in _PLACE} | {"condition": reader.condition}
         hashes = reader.prompt_hashes("episode", listed.id)
-        prompts = {name: reader.prompts.load(prompt_hash) for name, prompt_hash in hashes.items()}
+        prompts = {name: reader.prompts.load(prompt_hash).messages for name, prompt_hash in hashes.items()}
         yield _trajectory(listed.key, episode, reader.replies("episode", listed.id), prompts, extra)
 
 
@@ -50,7 +51,7 @@ def _trajectory(
         result = following if reply_format.runs_commands and following else step.feedback
         steps.append(_turn(step, step.reply(replies), result, reply_format.runs_commands))
         prompt = prompts.get(step.call)
-        steps[-1]["extra"]["messages"] = None if prompt is None else as_sent(prompt)
+        steps[-1]["extra"]["messages"] = None if prompt is None else flat_messages(prompt)
     own = [reply for name, reply in replies.items() if not name.startswith("judge.")]
     totals = {f"total_{theirs}": _total(own, ours) for theirs, ours in _COUNTS.items()}
     return {
@@ -72,7 +73,7 @@ def _turn(step: Step, reply: Reply, result: str, in_shell: bool) -> dict[str, An
         "source": "agent",
         "message": reply.text,
         "reasoning_content": reply.reasoning or None,
-        "metrics": {theirs: getattr(reply, ours) for theirs, ours in _COUNTS.items()},
+        "metrics": {theirs: getattr(reply.usage, ours) for theirs, ours in _COUNTS.items()},
         "extra": {"action": step.action, "self_score": step.self_score, "reward": step.reward},
     }
     call = f"call-{step.call}" if in_shell and step.action not in (None, END) else None
@@ -86,5 +87,5 @@ def _turn(step: Step, reply: Reply, result: str, in_shell: bool) -> dict[str, An
 
 
 def _total(replies: list[Reply], name: str) -> int | None:
-    counts = [getattr(reply, name) for reply in replies]
+    counts = [getattr(reply.usage, name) for reply in replies]
     return None if None in counts else sum(counts)

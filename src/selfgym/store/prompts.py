@@ -1,90 +1,126 @@
 """Storing every request without storing the same text twice.
 
-A request is a chain of parts. Each part is named by a hash of its own text and of the part before it, so the
-hash of the last part names the whole request, and requests that begin alike share their first parts.
+A request is a chain of links. Each link is named by a hash of its own text and of the link before it, so the
+hash of the last link names the whole request, and requests that begin alike share their first links.
 
-A short message is one part. A long one is cut into pieces at places that depend only on the nearby lines.
+A short message is one link. A long one is cut into pieces at places that depend only on the nearby lines.
 A history that has grown at its end, or lost its beginning, therefore reuses nearly all its earlier pieces.
 """
 
 import hashlib
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import msgspec
+
 from selfgym.core.errors import InputError
-from selfgym.core.model import Message
-from selfgym.core.text import well_formed
+from selfgym.core.messages import Image, Message, Part, Prompt, Request, Role, Text, Tool
+from selfgym.core.text import encode_json, well_formed
 from selfgym.store.database import Database
 
-# A part either starts a message and has its role, or has one of these.
-_MORE_TEXT = "more"
+# A link either starts a message and has its role, or has one of these kinds.
+_TOOLS = "offered tools"  # It comes first, and holds their JSON.
+_MORE = "more"  # It holds the next piece of the text before it.
+# Most messages are images and then a text. The link with the role holds that text, and the images follow.
 _IMAGE = "image"
+# In any other message the link with the role is empty, and each part follows as its text or its JSON.
+_TEXT, _JSON = "text", "json"
+_WITHIN_MESSAGE = (_MORE, _IMAGE, _TEXT, _JSON)
 
 # A longer text goes to the table `long_texts`, where it is compressed and kept only once.
 _LONGEST_INLINE = 160
 _SHORTEST_PIECE = 400
 _LONGEST_PIECE = 2_000
 _LINE = re.compile(r"[^\n]{1,500}\n?|\n")
+_decode_part: Callable[[str], Part] = msgspec.json.Decoder(Part).decode
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class _Part:
+class _Link:
     hash: bytes
-    before: "_Part | None"
-    role: str
+    before: "_Link | None"
+    kind: str
     text: str
 
 
 @dataclass(frozen=True, slots=True)
 class HashedPrompt:
-    """A request's messages, ready to be stored or to be compared with a stored request."""
+    """A request's tools and messages, ready to be stored or to be compared with a stored request."""
 
     messages: tuple[Message, ...]
-    last_part: _Part | None
+    tools: tuple[Tool, ...]
+    last_link: _Link | None
     characters: int
 
     @property
     def hash(self) -> bytes:
-        return self.last_part.hash if self.last_part else b""
+        return self.last_link.hash if self.last_link else b""
 
 
-def hash_prompt(messages: tuple[Message, ...], earlier: HashedPrompt | None = None) -> HashedPrompt:
-    """If the messages continue an `earlier` prompt, as in most episodes, only the new ones are hashed."""
-    if earlier is None or messages[: len(earlier.messages)] != earlier.messages:
-        earlier = HashedPrompt((), None, 0)
-    part, characters = earlier.last_part, earlier.characters
-    for message in messages[len(earlier.messages) :]:
-        if part is None and message.role == "system":
-            part = _link_system_message(message)
-        else:
-            part = _link_message(part, message)
-        characters += len(message.content)
-    return HashedPrompt(messages, part, characters)
+def hash_prompt(request: Request, earlier: HashedPrompt | None = None) -> HashedPrompt:
+    """If the request continues an `earlier` one, as in most episodes, only its new messages are hashed."""
+    messages, tools = request.messages, request.tools
+    if earlier is None or tools != earlier.tools or messages[: len(earlier.messages)] != earlier.messages:
+        offered = _json(tools) if tools else ""
+        earlier = HashedPrompt((), tools, _link_tools(offered) if tools else None, len(offered))
+    link, characters = earlier.last_link, earlier.characters
+    for index, message in enumerate(messages[len(earlier.messages) :], len(earlier.messages)):
+        is_opening = index == 0 and message.role == "system"
+        link = _link_system_message(link, message) if is_opening else _link_message(link, message)
+        characters += message.characters
+    return HashedPrompt(messages, tools, link, characters)
+
+
+@lru_cache(maxsize=16)
+def _link_tools(offered: str) -> _Link:
+    return _link(None, _TOOLS, offered)
 
 
 @lru_cache(maxsize=64)
-def _link_system_message(message: Message) -> _Part:
+def _link_system_message(before: _Link | None, message: Message) -> _Link:
     """This is cached because every episode of a snapshot starts with the same, often long, message."""
-    return _link_message(None, message)
+    return _link_message(before, message)
 
 
-def _link_message(before: _Part | None, message: Message) -> _Part:
-    first, *others = _pieces(well_formed(message.content))
-    part = _link(before, message.role, first)
+def _link_message(before: _Link | None, message: Message) -> _Link:
+    *leading, last = message.parts or (None,)
+    if isinstance(last, Text | Image | None) and all(isinstance(part, Image) for part in leading):
+        link = _link_pieces(before, message.role, message.content)
+        for part in message.parts:
+            if isinstance(part, Image):
+                link = _link(link, _IMAGE, part.url)
+        return link
+    link = _link(before, message.role, "")
+    for part in message.parts:
+        if isinstance(part, Text):
+            link = _link_pieces(link, _TEXT, part.text)
+        else:
+            link = _link(link, _JSON, _json(part))
+    return link
+
+
+def _link_pieces(before: _Link | None, kind: str, text: str) -> _Link:
+    first, *others = _pieces(well_formed(text))
+    link = _link(before, kind, first)
     for piece in others:
-        part = _link(part, _MORE_TEXT, piece)
-    for image in message.images:
-        part = _link(part, _IMAGE, image)
-    return part
+        link = _link(link, _MORE, piece)
+    return link
 
 
-def _link(before: _Part | None, role: str, text: str) -> _Part:
-    before_hash = before.hash if before else bytes(16)
-    return _Part(_hash(before_hash + f"{role}:{text}".encode()), before, role, text)
+def _link(before: _Link | None, kind: str, text: str) -> _Link:
+    return _Link(_link_hash(before.hash if before else None, kind, text), before, kind, text)
+
+
+def _link_hash(before: bytes | None, kind: str, text: str) -> bytes:
+    return _hash((before or bytes(16)) + f"{kind}:{text}".encode())
+
+
+def _json(value: object) -> str:
+    return encode_json(value).decode()
 
 
 def _hash(data: bytes) -> bytes:
@@ -108,17 +144,16 @@ def _pieces(text: str) -> Iterator[str]:
         yield text[start:]
 
 
-_READ_PARTS = """
-    WITH RECURSIVE parts(depth, before, role, text, long_text) AS (
-        SELECT 0, before, role, text, long_text FROM prompt_parts WHERE hash = ?
+_READ_LINKS = f"""
+    WITH RECURSIVE links(depth, hash, before, role, text, long_text) AS (
+        SELECT 0, hash, before, role, text, long_text FROM prompt_parts WHERE hash = ?1
         UNION ALL
-        SELECT depth + 1, p.before, p.role, p.text, p.long_text
-        FROM parts JOIN prompt_parts p ON p.hash = parts.before
+        SELECT depth + 1, p.hash, p.before, p.role, p.text, p.long_text
+        FROM links JOIN prompt_parts p ON p.hash = links.before
+        WHERE ?2 OR links.role IN {_WITHIN_MESSAGE}
     )
-    SELECT role, text, data FROM parts LEFT JOIN long_texts ON long_texts.id = long_text
+    SELECT links.hash, before, role, text, data FROM links LEFT JOIN long_texts ON long_texts.id = long_text
     ORDER BY depth DESC"""
-_READ_PART = """SELECT before, role, text, data FROM prompt_parts p
-    LEFT JOIN long_texts ON long_texts.id = long_text WHERE p.hash = ?"""
 
 
 class Prompts:
@@ -126,20 +161,20 @@ class Prompts:
         self._database = database
 
     def save(self, prompt: HashedPrompt) -> None:
-        """Call this inside a transaction, since it relies on a stored part having all its earlier ones."""
-        part = prompt.last_part
-        while part is not None and self._save_part(part):
-            part = part.before
+        """Call this inside a transaction, since it relies on a stored link having all its earlier ones."""
+        link = prompt.last_link
+        while link is not None and self._save_link(link):
+            link = link.before
 
-    def _save_part(self, part: _Part) -> bool:
-        """Returns False if the part was stored already."""
-        is_long = len(part.text) > _LONGEST_INLINE
+    def _save_link(self, link: _Link) -> bool:
+        """Returns False if the link was stored already."""
+        is_long = len(link.text) > _LONGEST_INLINE
         row = (
-            part.hash,
-            part.before.hash if part.before else None,
-            part.role,
-            None if is_long else part.text,
-            self._save_long_text(part.text) if is_long else None,
+            link.hash,
+            link.before.hash if link.before else None,
+            link.kind,
+            None if is_long else link.text,
+            self._save_long_text(link.text) if is_long else None,
         )
         cursor = self._database.execute("INSERT OR IGNORE INTO prompt_parts VALUES (?, ?, ?, ?, ?)", row)
         return cursor.rowcount > 0
@@ -152,43 +187,49 @@ class Prompts:
         sql = "INSERT INTO long_texts (hash, data) VALUES (?, ?)"
         return self._database.insert(sql, (text_hash, zlib.compress(data, 1)))
 
-    def last_message(self, prompt_hash: bytes) -> tuple[bytes | None, Message]:
-        """A request's last message, and the hash of all that comes before it.
+    def load(self, prompt_hash: bytes) -> Prompt:
+        before, prompt = self._read(prompt_hash, whole=True) if prompt_hash else (None, Prompt(()))
+        if before is not None:
+            raise self._damaged()
+        return prompt
+
+    def last_of(self, prompt_hash: bytes) -> tuple[bytes | None, Prompt]:
+        """The hash of all that precedes a request's end, and that end: its last message, or else its tools.
 
         An episode's requests begin alike, so reading them all this way reads each message only once.
         """
-        pieces: list[str] = []
-        images: list[str] = []
-        before, role = prompt_hash, _MORE_TEXT
+        return self._read(prompt_hash, whole=False)
+
+    def _read(self, prompt_hash: bytes, whole: bool) -> tuple[bytes | None, Prompt]:
+        """It proves that each link is the one that its hash names."""
+        rows = list(self._database.rows(_READ_LINKS, (prompt_hash, whole)))
+        joined: list[tuple[Any, list[str]]] = []
         try:
-            while role in (_MORE_TEXT, _IMAGE):
-                wanted = before
-                before, role, inline, packed = self._database.one(_READ_PART, (wanted,))
+            for own, before, kind, inline, packed in rows:
                 text = zlib.decompress(packed).decode() if inline is None else inline
-                if _hash((before or bytes(16)) + f"{role}:{text}".encode()) != wanted:
+                if _link_hash(before, kind, text) != own:
                     raise self._damaged()
-                (images if role == _IMAGE else pieces).append(text)
-        except (zlib.error, TypeError, UnicodeDecodeError):
+                if kind != _MORE:
+                    joined.append((kind, []))
+                joined[-1][1].append(text)
+            return rows[0][1], _prompt_of((kind, "".join(pieces)) for kind, pieces in joined)
+        except (zlib.error, TypeError, IndexError, UnicodeDecodeError):
             raise self._damaged() from None
-        return before, Message(role, "".join(reversed(pieces)), tuple(reversed(images)))  # type: ignore[arg-type]
 
     def _damaged(self) -> InputError:
         return InputError(f"{self._database.folder}: a prompt is damaged. Restore the folder from a copy.")
 
-    def load(self, prompt_hash: bytes) -> tuple[Message, ...]:
-        """Returns the messages, once it has proved that they are the ones that the hash names."""
-        found: list[tuple[Any, list[str], list[str]]] = []
-        part = None
-        try:
-            for role, inline, packed in self._database.rows(_READ_PARTS, (prompt_hash,)):
-                text = zlib.decompress(packed).decode() if inline is None else inline
-                part = _link(part, role, text)
-                if role not in (_MORE_TEXT, _IMAGE):
-                    found.append((role, [], []))
-                _, pieces, images = found[-1]
-                (images if role == _IMAGE else pieces).append(text)
-        except (zlib.error, TypeError, IndexError, UnicodeDecodeError):
-            part = None
-        if (part.hash if part else b"") != prompt_hash:
-            raise self._damaged()
-        return tuple(Message(role, "".join(pieces), tuple(images)) for role, pieces, images in found)
+
+def _prompt_of(links: Iterable[tuple[Any, str]]) -> Prompt:
+    tools: tuple[Tool, ...] = ()
+    messages: list[tuple[Role, list[Part], list[str]]] = []
+    for kind, text in links:
+        if kind == _TOOLS:
+            tools = msgspec.json.decode(text, type=tuple[Tool, ...])
+        elif kind == _IMAGE:
+            messages[-1][2].append(text)
+        elif kind in (_TEXT, _JSON):
+            messages[-1][1].append(Text(text) if kind == _TEXT else _decode_part(text))
+        else:
+            messages.append((kind, [Text(text)] if text else [], []))
+    return Prompt(tuple(Message(*each) for each in messages), tools=tools)

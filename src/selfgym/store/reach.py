@@ -41,7 +41,7 @@ def _sent_text(reader: Reader, episode: int) -> str:
     hashes = [
         value for name, value in reader.prompt_hashes("episode", episode).items() if "judge." not in name
     ]
-    return "\n".join({message.content for value in hashes for message in reader.prompts.load(value)})
+    return "\n".join({message.content for value in hashes for message in reader.prompts.load(value).messages})
 
 
 def _new_passages(before: str, after: str) -> list[str]:

@@ -11,18 +11,15 @@ import msgspec
 from selfgym.core.environment import Briefing
 from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError
-from selfgym.core.model import Reply
+from selfgym.core.messages import Reply
 from selfgym.store.database import Database, is_run_folder
 from selfgym.store.manifest import Manifest
 from selfgym.store.prompts import Prompts
+from selfgym.store.replies import REPLY_COLUMNS, reply_of
 from selfgym.store.schema import DATABASE
 from selfgym.store.snapshots import Snapshots
 
 Owner = Literal["episode", "update"]
-REPLY_COLUMNS = (
-    "reply, finish, reasoning, input_tokens, cached_tokens, cache_write_tokens, output_tokens, "
-    "model, provider, decoder, seconds"
-)
 _CALLS_OF = {
     "episode": "episode = coalesce((SELECT original FROM copies WHERE copies.episode = ?1), ?1)",
     "update": '"update" = ?1',
@@ -110,7 +107,7 @@ class Reader:
     def replies(self, owner: Owner, number: int) -> dict[str, Reply]:
         """The stored replies of an episode or an update, by the call's name, in the order that they came."""
         sql = f"SELECT name, {REPLY_COLUMNS} FROM calls WHERE {_CALLS_OF[owner]} ORDER BY id"
-        return {name: Reply(*fields) for name, *fields in self.database.rows(sql, (number,))}
+        return {name: reply_of(fields) for name, *fields in self.database.rows(sql, (number,))}
 
     def prompt_hashes(self, owner: Owner, number: int) -> dict[str, bytes]:
         """The hash of each call's request, by the call's name, for the calls whose request is stored."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from selfgym.core.model import Message
+from selfgym.core.flat_messages import flat_messages
 from selfgym.store.reader import Owner, Reader
 from selfgym.store.schema import VERSION_OF_UPDATE
 from selfgym.store.spending import known_sum
@@ -59,16 +59,6 @@ def list_episodes(reader: Reader) -> Iterator[ListedEpisode]:
         reader, f"e.id, {_EPISODE_KEY}, run, suite, learner, view, updates, checkpoint, task, snapshot"
     ):
         yield ListedEpisode(*row)
-
-
-def as_sent(messages: Sequence[Message]) -> list[dict[str, Any]]:
-    """Messages as plain data. Only a message with images has the key `images`."""
-    plain: list[dict[str, Any]] = []
-    for message in messages:
-        plain.append({"role": message.role, "content": message.content})
-        if message.images:
-            plain[-1]["images"] = list(message.images)
-    return plain
 
 
 def _select_episodes(reader: Reader, columns: str) -> Iterator[Row]:
@@ -134,7 +124,10 @@ def _calls(reader: Reader) -> Iterator[Row]:
 
 def _prompts(reader: Reader) -> Iterator[Row]:
     for *place, prompt_hash in _select_calls(reader, "name, role, prompt"):
-        yield (*place, None if prompt_hash is None else as_sent(reader.prompts.load(prompt_hash)))
+        yield (
+            *place,
+            None if prompt_hash is None else flat_messages(reader.prompts.load(prompt_hash).messages),
+        )
 
 
 def _updates(reader: Reader) -> Iterator[Row]:

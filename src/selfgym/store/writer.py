@@ -1,6 +1,5 @@
 """Writing one condition's rounds, episodes, calls and updates."""
 
-import json
 import math
 import time
 import zlib
@@ -13,12 +12,13 @@ import msgspec
 from selfgym.core.environment import Briefing
 from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError
-from selfgym.core.model import Reply
+from selfgym.core.messages import Reply, Usage
 from selfgym.core.snapshot import Blob
-from selfgym.core.text import well_formed
+from selfgym.core.text import encode_json, well_formed
 from selfgym.store.prompts import HashedPrompt
-from selfgym.store.reader import REPLY_COLUMNS, Owner, Reader, Transcript
+from selfgym.store.reader import Owner, Reader, Transcript
 from selfgym.store.records import ChainKey, EpisodeResult, Round, Update
+from selfgym.store.replies import REPLY_COLUMNS, columns_of
 from selfgym.store.schema import MARK
 from selfgym.store.spending import CALLS_WITH_MODEL, known_sum
 
@@ -149,7 +149,7 @@ class Store(Reader):
         usd: float | None,
     ) -> None:
         request = (prompt.hash, prompt.characters) if prompt else (None, None)
-        values = (number, role, name, time.time(), usd, *request, *msgspec.structs.astuple(reply))
+        values = (number, role, name, time.time(), usd, *request, *columns_of(reply))
         with self.database.transaction():
             if prompt:
                 self.prompts.save(prompt)
@@ -214,7 +214,7 @@ class Store(Reader):
                     number,
                 ),
             )
-            data = zlib.compress(_encode(transcript), 4)
+            data = zlib.compress(encode_json(transcript), 4)
             self.database.execute("INSERT INTO transcripts VALUES (?, ?)", (number, data))
             if outcomes["inferred"]:
                 self.database.execute("INSERT INTO inferred_answers VALUES (?)", (number,))
@@ -229,7 +229,7 @@ class Store(Reader):
 
     def _briefing_id(self, briefing: Briefing) -> str:
         if briefing not in self._briefing_ids:
-            blob = Blob(_encode(briefing))
+            blob = Blob(encode_json(briefing))
             self.snapshots.save_blob(blob)
             self._briefing_ids[briefing] = blob.id
         return self._briefing_ids[briefing]
@@ -253,11 +253,11 @@ class Store(Reader):
         values = msgspec.structs.astuple(update)
         self.database.execute(f"UPDATE updates SET {assignments} WHERE id = ?", (*values[1:], update.id))
 
-    def reprice(self, model: str, cost: Callable[[Reply], float | None]) -> None:
+    def reprice(self, model: str, cost: Callable[[Usage], float | None]) -> None:
         """Sets a new price on all the calls of the model that has this key."""
 
         def priced(read: int | None, cached: int | None, stored: int | None, written: int | None) -> object:
-            return cost(Reply("", "stop", "", read, cached, stored, written))
+            return cost(Usage(read, cached, stored, written))
 
         self.database.define("priced", priced)
         with self.database.transaction():
@@ -288,13 +288,6 @@ class Store(Reader):
 def unused_call_name(name: str) -> str:
     """A name for a call that was paid for but plays no part in the results."""
     return f"{name}!{time.time_ns()}"
-
-
-def _encode(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        return well_formed(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
 
 
 def _mark(step: Step) -> bytes:

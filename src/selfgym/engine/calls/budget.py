@@ -6,7 +6,7 @@ appear in results: there, unknown stays unknown.
 
 from dataclasses import dataclass
 
-from selfgym.core.model import Reply
+from selfgym.core.messages import Reply, Usage
 from selfgym.experiment.settings import Budget
 from selfgym.models.config import Price
 from selfgym.models.prices import cost
@@ -48,7 +48,7 @@ class Account:
 
     def _dollars(self, read: float, written: float) -> float:
         usage, calls = self.usage, self.usage.unknown_calls
-        average = Reply("", input_tokens=round(read / calls), output_tokens=round(written / calls))
+        average = Usage(input_tokens=round(read / calls), output_tokens=round(written / calls))
         each = cost(self.price, average)
         if each is not None:
             return each * calls
@@ -79,12 +79,13 @@ class BudgetTracker:
         self, condition_id: int, model: str, prompt_characters: int | None, reply: Reply, usd: float | None
     ) -> None:
         account = self._accounts[condition_id, model]
-        if reply.input_tokens is not None and reply.output_tokens is not None:
-            account.usage.add_known(prompt_characters, reply.input_tokens, reply.output_tokens, usd)
-            self.tokens += reply.input_tokens + reply.output_tokens
+        read, written = reply.usage.input_tokens, reply.usage.output_tokens
+        if read is not None and written is not None:
+            account.usage.add_known(prompt_characters, read, written, usd)
+            self.tokens += read + written
             self.usd += usd or 0.0
             return
-        account.usage.add_unknown(prompt_characters, len(reply.text) + len(reply.reasoning))
+        account.usage.add_unknown(prompt_characters, reply.message.characters)
         is_needed = self.limits.tokens or (self.limits.usd and usd is None)
         if is_needed and not self._has_reported_usage(account.name):
             self._replies_without_usage += 1

@@ -1,5 +1,6 @@
 """Every model call goes through here. It is answered from the store, or stored before it is handed on."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -7,7 +8,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from selfgym.core.errors import Fault, SelfgymError
-from selfgym.core.model import Ask, Model, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Ask, Model
 from selfgym.core.snapshot import Snapshot
 from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.progress import Progress
@@ -113,7 +115,7 @@ class Recorder:
         self, model: str, role: str, name: str, reply: Reply, prompt: HashedPrompt | None = None
     ) -> None:
         """Stores a reply and charges it to the budget. A reply to an agent's direct call has no prompt."""
-        usd = cost(self._models.roles[model].price, reply)
+        usd = cost(self._models.roles[model].price, reply.usage)
         self.store.add_call(self._owner, self.number, role, name, prompt, reply, usd)
         self._replies[name] = reply
         if prompt is not None:
@@ -134,7 +136,11 @@ class Recorder:
             except SelfgymError as error:
                 if error.spent is not None:
                     self.keep(
-                        model, role, unused_call_name(name), replace(error.spent, finish="failed"), prompt
+                        model,
+                        role,
+                        unused_call_name(name),
+                        dataclasses.replace(error.spent, finish="failed"),
+                        prompt,
                     )
                 self._release(reservation)
                 raise
@@ -155,5 +161,5 @@ class Recorder:
         return on_uncounted
 
     def _hash(self, request: Request) -> HashedPrompt:
-        self._latest_prompt = hash_prompt(request.messages, self._latest_prompt)
+        self._latest_prompt = hash_prompt(request, self._latest_prompt)
         return self._latest_prompt

@@ -5,7 +5,8 @@ server or a setting is at fault, nothing must be given up. Small test requests t
 """
 
 from selfgym.core.errors import Fault, Overflow, Rejected, RunStopped, Unanswerable
-from selfgym.core.model import Ask, Message, Reply, Request
+from selfgym.core.messages import Message, Reply, Request
+from selfgym.core.model import Ask
 
 # After this many starts in which the same episode or update has failed, it is given up, if the server works.
 MOST_FAILED_STARTS = 3
@@ -26,7 +27,7 @@ async def resend_or_give_up(
         if await _test(send_test, _without_task(request)) is None:
             return await _resend(request, send)
         # The system message may be what the server minds. That holds for many tasks, so it is worth mending.
-        failure = await _test(send_test, Request((_TEST_MESSAGE,), request.seed))
+        failure = await _test(send_test, Request((_TEST_MESSAGE,), seed=request.seed))
         if isinstance(failure, Rejected):
             raise _rejects_everything(error.message)
         is_at_fault = is_last_start and failure is None
@@ -38,7 +39,7 @@ async def resend_or_give_up(
         )
     else:
         is_at_fault = (
-            is_last_start and await _test(send_test, Request((_TEST_MESSAGE,), request.seed)) is None
+            is_last_start and await _test(send_test, Request((_TEST_MESSAGE,), seed=request.seed)) is None
         )
     if is_at_fault:
         raise Unanswerable(
@@ -50,7 +51,7 @@ async def resend_or_give_up(
 
 async def require_working_server(rejection: str, seed: int, send_test: Ask) -> None:
     """Raises RunStopped if the server, which has rejected a request, rejects a short test as well."""
-    if isinstance(await _test(send_test, Request((_TEST_MESSAGE,), seed)), Rejected):
+    if isinstance(await _test(send_test, Request((_TEST_MESSAGE,), seed=seed)), Rejected):
         raise _rejects_everything(rejection)
 
 
@@ -59,9 +60,9 @@ def _rejects_everything(rejection: str) -> RunStopped:
 
 
 def _without_task(request: Request) -> Request:
-    """The same system message, followed by a harmless one in place of the task."""
+    """The same tools and system message, followed by a harmless one in place of the task."""
     system = [message for message in request.messages[:1] if message.role == "system"]
-    return Request((*system, _TEST_MESSAGE), request.seed, adapter=request.adapter)
+    return Request((*system, _TEST_MESSAGE), request.tools, request.seed, adapter=request.adapter)
 
 
 async def _test(send_test: Ask, request: Request) -> Fault | None:

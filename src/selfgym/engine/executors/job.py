@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from selfgym.agents.base import Agent, Attempt, Calls, Role
 from selfgym.core.environment import Briefing, Environment, Grade, require_usable_reward
 from selfgym.core.episode import Episode, Status
-from selfgym.core.model import Ask, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Ask
 from selfgym.core.seeds import derive_seed
 from selfgym.core.snapshot import Snapshot
 from selfgym.store.records import JUDGE

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 from selfgym.agents.base import Calls, Role
 from selfgym.core.episode import Episode
-from selfgym.core.model import Reply, Request
+from selfgym.core.messages import Reply, Request
 from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.executors.job import Job, play_job
 

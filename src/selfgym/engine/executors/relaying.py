@@ -9,7 +9,8 @@ from selfgym.agents.base import Role
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.episode import Episode
 from selfgym.core.errors import BadSetup, Fault
-from selfgym.core.model import Ask, Model, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Ask, Model
 from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.calls.rejections import require_working_server
 from selfgym.engine.executors.job import Job, play_job

@@ -15,7 +15,8 @@ from selfgym.agents.loop import classify
 from selfgym.core.environment import StepEnvironment
 from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError, Unanswerable
-from selfgym.core.model import Ask, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Ask
 from selfgym.core.plugins import digest_with_imports, grader_label
 from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.thinking import without_thinking

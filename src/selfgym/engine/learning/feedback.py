@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from selfgym.core.environment import is_usable_reward
 from selfgym.core.episode import Episode, Step
 from selfgym.core.learning import TRUE_SCORES, Feedback, Trajectory, Turn
-from selfgym.core.model import Reply
+from selfgym.core.messages import Reply
 from selfgym.core.rng import Rng
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.suites import Suite

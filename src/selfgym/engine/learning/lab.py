@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 import msgspec
 
 from selfgym.core.errors import Fault, RunStopped, Unanswerable, UnusableReply
+from selfgym.core.flat_messages import flat_messages
 from selfgym.core.learning import Experience, TaskName, Trajectory
-from selfgym.core.model import Message, Reply, ReplyShape, Request
+from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.retrieval import ROOMS_WHEN_RETRIEVING
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed, digest
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.snapshot_secrets import censored
 from selfgym.core.text import count_tokens, well_formed
@@ -97,17 +99,18 @@ class UpdateLab:
     async def ask(self, prompt: str | Sequence[Message], *, shape: ReplyShape = (), purpose: str = "") -> str:
         given = (Message("user", prompt),) if isinstance(prompt, str) else prompt
         censor = self._context.failures.censor
-        messages = tuple(Message(item.role, censor(well_formed(item.content)), item.images) for item in given)
+        messages = tuple(item.rewritten(lambda text: censor(well_formed(text))) for item in given)
         # A token is at least a character, so most prompts need no counting.
         if sum(len(item.content) for item in messages) > self.prompt_room:
             size = sum(count_tokens(item.content) for item in messages)
             if size > self.prompt_room:
                 raise UnusableReply(f"The learner's prompt has {size:,} tokens; {self.prompt_room:,} fit.")
-        content = f"{well_formed(purpose) or 'ask'}.{digest(msgspec.json.encode(messages))[:16]}"
+        encoded = msgspec.json.encode(flat_messages(messages))
+        content = f"{well_formed(purpose) or 'ask'}.{digest(encoded)[:16]}"
         name = f"{content}.{self._count_use(content)}"
         if not self._context.models.roles[self._model].shaped:
             shape = ()
-        request = Request(messages, derive_seed(*self._seed_parts, name), shape)
+        request = Request(messages, seed=derive_seed(*self._seed_parts, name), shape=shape)
         reply = await self._to_the_end(self._call(name, request))
         if reply.finish != "stop":
             raise UnusableReply(f"The reply was {_UNUSABLE[reply.finish]}.")

@@ -54,7 +54,7 @@ def _check_episodes(context: Context) -> None:
         for prompt_hash in prompt_hashes[-1:] if keeps_turns else prompt_hashes:
             if prompt_hash is None:
                 raise _refusal(context, f'the prompts of "{task}" were not stored, so they cannot be checked')
-            system, *turns = store.prompts.load(prompt_hash)
+            system, *turns = store.prompts.load(prompt_hash).messages
             size = count_tokens(system.content) + sum(
                 count_tokens(turn.content) + MESSAGE_TOKENS for turn in turns
             )

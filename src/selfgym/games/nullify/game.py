@@ -9,8 +9,8 @@ from pydantic import Field
 
 from selfgym.core.actions import END, Actions, Outcome
 from selfgym.core.errors import InputError
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games.base import Game, Mode
 from selfgym.games.nullify.chains import FUNCTIONS, ONE, Link, build, solve
 from selfgym.games.parsing import tokens

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from selfgym.core.actions import Actions, Outcome
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games import boards
 from selfgym.games.base import Game, Mode
 from selfgym.games.parsing import tokens

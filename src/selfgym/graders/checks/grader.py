@@ -7,7 +7,9 @@ from functools import cache
 from pathlib import Path
 
 from selfgym.core.environment import Grade
-from selfgym.core.model import Ask, Message, OneOf, Request
+from selfgym.core.messages import Message, Request
+from selfgym.core.model import Ask
+from selfgym.core.shapes import OneOf
 from selfgym.core.text import clip
 from selfgym.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader, too_slow
 from selfgym.graders.checks.verdicts import read_verdicts

@@ -12,8 +12,8 @@ from pydantic import Field
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Experience, Feedback, Lab, Trajectory
-from selfgym.core.model import ReplyShape
 from selfgym.core.retrieval import FOR_THIS_TASK
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, count_tokens
 from selfgym.core.traits import Traits

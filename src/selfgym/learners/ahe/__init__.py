@@ -10,7 +10,8 @@ from pydantic import Field
 
 from selfgym.agents.snapshot_tools import MAX_PROGRAM_SECONDS
 from selfgym.core.learning import Experience, Feedback, Lab, Trajectory
-from selfgym.core.model import Message, Pattern
+from selfgym.core.messages import Message
+from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, count_tokens, first_tokens
 from selfgym.core.traits import Traits

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Lab
-from selfgym.core.model import Message, ReplyShape
+from selfgym.core.messages import Message
+from selfgym.core.shapes import ReplyShape
 from selfgym.core.text import count_tokens, first_tokens
 from selfgym.learners.ahe.manifest import Change
 from selfgym.learners.ahe.workbench import CODE_PATH, TEXT_PATH, EditorCall, Refusal, Workbench

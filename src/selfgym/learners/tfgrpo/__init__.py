@@ -12,7 +12,7 @@ from pydantic import Field
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import TRUE_SCORES, Experience, Feedback, Lab, Trajectory
-from selfgym.core.model import Pattern, ReplyShape
+from selfgym.core.shapes import Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, first_tokens
 from selfgym.core.traits import Traits

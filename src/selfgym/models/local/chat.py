@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from selfgym.core.errors import InputError
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 from selfgym.core.text import well_formed
 
 Tokens = tuple[int, ...]

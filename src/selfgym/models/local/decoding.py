@@ -13,9 +13,10 @@ import numpy as np
 from llguidance import LLMatcher
 from msgspec.structs import replace
 
-from selfgym.core.model import OneOf, ReplyShape, Request
+from selfgym.core.messages import Request
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
+from selfgym.core.shapes import OneOf, ReplyShape
 from selfgym.core.thinking import think_tags
 from selfgym.models.config import ModelConfig
 from selfgym.models.local.chat import Chat, Tokens

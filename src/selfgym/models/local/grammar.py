@@ -9,7 +9,7 @@ import llguidance
 import llguidance.hf
 
 from selfgym.core.errors import Fault
-from selfgym.core.model import JsonShape, OneOf, Pattern, ReplyShape
+from selfgym.core.shapes import JsonShape, OneOf, Pattern, ReplyShape
 from selfgym.core.text import clip
 from selfgym.models.local.chat import Chat
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import Fault, InputError, missing_extra
-from selfgym.core.model import Model, Reply, Request
+from selfgym.core.messages import Reply, Request
+from selfgym.core.model import Model
 from selfgym.core.plugins import is_installed
 from selfgym.core.settings import validate
 from selfgym.core.training import Example, Recipe

@@ -10,7 +10,7 @@ import torch
 
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import Fault, UnusableReply
-from selfgym.core.model import Reply, Request
+from selfgym.core.messages import Reply, Request
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import training

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from selfgym.core.errors import RunStopped
-from selfgym.core.model import Reply, Request
+from selfgym.core.messages import Reply, Request
 from selfgym.models.local.failures import explained
 from selfgym.models.local.pause import Pause
 

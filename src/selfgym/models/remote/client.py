@@ -4,13 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
-from selfgym.core.model import Message, Model, Reply, Request
+from selfgym.core.messages import Message, Reply, Request, Usage
+from selfgym.core.model import Model
 from selfgym.models.config import ModelConfig
 from selfgym.models.prices import listed_window
 from selfgym.models.remote import probe
@@ -85,13 +86,13 @@ class RemoteModel(Model):
                 if not call.leads and call.prefix.warming is not None:
                     await asyncio.shield(call.prefix.warming)
             reply = await self._persist(call)
-            if reply.input_tokens is None:
+            if reply.usage.input_tokens is None:
                 if call.spent is not None:  # The total is unknown, so it cannot show the earlier attempts.
                     self._report_uncounted(call, "")
                 return reply
             self.add_spending(call, reply)
             _let_others_follow(call)
-            await self._check_truncation(call, reply.input_tokens)
+            await self._check_truncation(call, reply.usage.input_tokens)
             return with_usage(reply, call.spent)
         except SelfgymError as error:
             if isinstance(error, RunStopped):
@@ -185,11 +186,11 @@ class RemoteModel(Model):
             self._report_uncounted(call, _generated(answer))
 
     def add_spending(self, call: Call, billed: Reply) -> None:
-        if billed.input_tokens is None:
+        if billed.usage.input_tokens is None:
             return
         before = call.spent or Reply("", model=self.name, provider=self.connection.host)
-        totals = {name: _sum(getattr(before, name), getattr(billed, name)) for name in _COUNTS}
-        call.spent = replace(before, **totals)
+        totals = {name: _sum(getattr(before.usage, name), getattr(billed.usage, name)) for name in _COUNTS}
+        call.spent = replace(before, usage=Usage(**totals))
 
     def _report_uncounted(self, call: Call, generated: str) -> None:
         if call.request.on_uncounted is not None:
@@ -201,7 +202,7 @@ class RemoteModel(Model):
             "", reasoning=self.connection.describe(failure), model=self.name, provider=self.connection.host
         )
         if failure.kind == "filtered":
-            return replace(reply, finish="refusal", input_tokens=0, output_tokens=0)
+            return replace(reply, finish="refusal", usage=Usage(input_tokens=0, output_tokens=0))
         self.policy.answered()
         return replace(
             reply, finish="length"
@@ -211,7 +212,7 @@ class RemoteModel(Model):
         started = time.monotonic()
         streamed = await self.send(call, answer, self.name)
         reply = answer.reply()
-        if reply.finish == "stop" and reply.output_tokens == 0 and not (reply.text or reply.reasoning):
+        if reply.finish == "stop" and reply.usage.output_tokens == 0 and not (reply.text or reply.reasoning):
             raise Failure("broken", "a reply for which no token was generated")
         reply = self.accept(call, reply, time.monotonic() - started)
         if self.config.api == "responses" and reply.finish == "stop" and self._fills_window(reply):
@@ -224,22 +225,21 @@ class RemoteModel(Model):
                 self.config.name,
             )
         self._check_room(reply, answer.filled_window)
-        self._stream_fallback.observe(streamed, has_usage=reply.input_tokens is not None)
+        self._stream_fallback.observe(streamed, has_usage=reply.usage.input_tokens is not None)
         if answer.is_from_ollama:
             self._is_ollama = True
         return reply
 
     def accept(self, call: Call, reply: Reply, seconds: float) -> Reply:
         """Notes that the server has answered, and returns the reply with no secret in it."""
-        used, expected = reply.input_tokens or 0, call.characters // CHARACTERS_PER_TOKEN
-        self.traffic.answered(used + (reply.output_tokens or 0) - expected if used else 0)
+        used, expected = reply.usage.input_tokens or 0, call.characters // CHARACTERS_PER_TOKEN
+        self.traffic.answered(used + (reply.usage.output_tokens or 0) - expected if used else 0)
         self.policy.answered()
         self._failing = None
         censor = self.connection.censor
         return replace(
             reply,
-            text=censor(reply.text),
-            reasoning=censor(reply.reasoning),
+            message=reply.message.rewritten(censor),
             model=censor(reply.model)[:200] or self.name,
             provider=censor(reply.provider)[:200] or self.connection.host,
             seconds=seconds,
@@ -258,12 +258,12 @@ class RemoteModel(Model):
         return self.dialect.adapt(failure, habits, self.policy.replies > 0, was_keyed)
 
     def _fills_window(self, reply: Reply) -> bool:
-        used = (reply.input_tokens or 0) + (reply.output_tokens or 0)
+        used = (reply.usage.input_tokens or 0) + (reply.usage.output_tokens or 0)
         return self._window is not None and used >= self._window
 
     def _check_room(self, reply: Reply, filled_window: bool) -> None:
         """A reply that the prompt left almost no room for is an overflow, not the model's failure."""
-        read, written = reply.input_tokens, reply.output_tokens
+        read, written = reply.usage.input_tokens, reply.usage.output_tokens
         if reply.finish != "length" or read is None or written is None:
             return
         is_full = filled_window or (self._window is not None and read + written >= self._window * 0.99)
@@ -284,7 +284,7 @@ class RemoteModel(Model):
 
     async def _count_tokens(self, call: Call, messages: tuple[Message, ...]) -> int | None:
         """The server's count of these messages' tokens. What the request costs is added to `call`."""
-        test = self._prepare(replace(call.request, messages=messages))
+        test = self._prepare(structs.replace(call.request, messages=messages))
         test.max_output_tokens = _SHORTEST_LIMIT
         try:
             reply = await self._persist(test)
@@ -293,10 +293,10 @@ class RemoteModel(Model):
         finally:
             if test.spent is not None:
                 self.add_spending(call, test.spent)
-        if reply.input_tokens is None:
+        if reply.usage.input_tokens is None:
             self._report_uncounted(call, reply.text)
         self.add_spending(call, reply)
-        return reply.input_tokens or None
+        return reply.usage.input_tokens or None
 
 
 def _let_others_follow(call: Call) -> None:
@@ -309,10 +309,10 @@ def with_usage(reply: Reply, spent: Reply | None) -> Reply:
     """The reply with the usage of all its call's attempts, since failed ones are billed too."""
     if spent is None:
         return reply
-    totals = {name: getattr(spent, name) for name in _COUNTS}
-    if reply.output_tokens is None:  # An unknown total stays unknown.
+    totals = {name: getattr(spent.usage, name) for name in _COUNTS}
+    if reply.usage.output_tokens is None:  # An unknown total stays unknown.
         totals["output_tokens"] = None
-    return replace(reply, **totals)
+    return replace(reply, usage=Usage(**totals))
 
 
 def _sum(first: int | None, second: int | None) -> int | None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from selfgym.core.errors import InputError
-from selfgym.core.model import Message, Reply
+from selfgym.core.messages import Message, Reply
 from selfgym.core.text import well_formed
 from selfgym.core.thinking import without_thinking
 from selfgym.models.address import effective_base_url
@@ -93,7 +93,7 @@ class Answer(ABC):
         return Reply(
             mended("".join(self._text)),
             self.finish or "stop",
-            mended("".join(self._reasoning)),
+            reasoning=mended("".join(self._reasoning)),
             model=mended(self.model),
             provider=mended(self.provider),
             **self.usage(),

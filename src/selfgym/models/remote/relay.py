@@ -4,14 +4,13 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import aiohttp
 from msgspec import Raw
-from msgspec.structs import replace
 
 from selfgym.core.errors import SelfgymError
-from selfgym.core.model import Reply, Request
+from selfgym.core.messages import Message, Reasoning, Reply, Request, Text
 from selfgym.models.remote.anthropic import Messages
 from selfgym.models.remote.client import CHARACTERS_PER_TOKEN, Call, RemoteModel, with_usage
 from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES, MAX_STREAM_BYTES, start_of, take_event
@@ -186,8 +185,12 @@ class Relay:
     def _reply(self, call: Call, answer: Answer, seconds: float) -> Reply:
         reply = self._model.accept(call, answer.reply(), seconds)
         text = "\n".join(filter(None, [reply.text, *map(str, self.tool_calls)]))
-        reply = replace(reply, text=self._model.connection.censor(text))
-        if reply.input_tokens is None:
+        parts: list[Reasoning | Text] = [
+            Reasoning(reply.reasoning),
+            Text(self._model.connection.censor(text)),
+        ]
+        reply = replace(reply, message=Message("assistant", parts))
+        if reply.usage.input_tokens is None:
             return reply
         self._model.add_spending(call, reply)
         return with_usage(reply, call.spent)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Raw
 
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.dialect import Answer, Dialect, encode
 from selfgym.models.remote.failures import Failure, from_json

@@ -11,10 +11,8 @@ from collections.abc import Awaitable, Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from selfgym.core.errors import RunStopped
-from selfgym.core.model import Message
+from selfgym.core.messages import Message, Text
 from selfgym.core.text import count_tokens
 
 Messages = tuple[Message, ...]
@@ -154,5 +152,5 @@ def _estimate(messages: Messages) -> int:
 def _with_longer_start(messages: Messages) -> Messages:
     """Pads the oldest message that could have been dropped. Ollama always keeps system messages."""
     index = next((index for index, message in enumerate(messages) if message.role != "system"), 0)
-    longer = replace(messages[index], content=_PADDING.lstrip() + " " + messages[index].content)
+    longer = Message(messages[index].role, (Text(_PADDING.lstrip()), *messages[index].parts))
     return (*messages[:index], longer, *messages[index + 1 :])

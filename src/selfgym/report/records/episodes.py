@@ -1,10 +1,12 @@
 """An episode with its steps, and the calls of an episode or an update with their requests."""
 
+import json
 from collections import OrderedDict
 from typing import Any
 
 from selfgym.core.episode import Step
-from selfgym.core.model import Reply
+from selfgym.core.flat_messages import flat_tool
+from selfgym.core.messages import Reply
 from selfgym.report.records import Record
 from selfgym.report.records.learned_text import Item, LearnedText, marked
 from selfgym.report.records.updates import file_changes
@@ -95,7 +97,7 @@ class CallReader:
                 "reply": reply.text,
                 "thinking": reply.reasoning,
                 "finish": reply.finish,
-                "tokens": [reply.input_tokens, reply.output_tokens],
+                "tokens": [reply.usage.input_tokens, reply.usage.output_tokens],
             }
             for name, reply in replies.items()
         ]
@@ -104,7 +106,11 @@ class CallReader:
     def _message(self, wanted: bytes, items: list[Item], shown: object) -> tuple[bytes | None, Record]:
         if (wanted, shown) in self._openings:
             return None, self._openings[wanted, shown]
-        before, message = self._reader.prompts.last_message(wanted)
+        before, end = self._reader.prompts.last_of(wanted)
+        if end.tools:
+            listing = json.dumps([flat_tool(tool) for tool in end.tools], ensure_ascii=False)
+            return None, {"role": "tools", "parts": marked(listing, [], False)}
+        [message] = end.messages
         searched = [] if message.role == "assistant" else items
         record: Record = {"role": message.role, "parts": marked(message.content, searched, before is None)}
         if message.images:

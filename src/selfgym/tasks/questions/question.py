@@ -12,9 +12,10 @@ from msgspec.structs import replace
 
 from selfgym.core.actions import Actions, Observation, Outcome
 from selfgym.core.environment import Briefing, Form, Grade, StepEnvironment
-from selfgym.core.model import Ask, OneOf, Pattern
+from selfgym.core.model import Ask
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
+from selfgym.core.shapes import OneOf, Pattern
 from selfgym.core.text import column_key, count_tokens
 from selfgym.graders import default_grader
 from selfgym.graders.base import QUESTION_BRIEFING, Answered, Grader, full_reference

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from selfgym.core.actions import END, Actions, Observation, Outcome
 from selfgym.core.environment import Briefing, Grade, StepEnvironment
-from selfgym.core.model import Pattern
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
+from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip
 from selfgym.machines.files import File

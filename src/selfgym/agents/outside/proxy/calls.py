@@ -11,7 +11,7 @@ from selfgym.agents.outside.proxy.requests import hosted_tools, messages_of, way
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import BadSetup, Fault, Overflow
-from selfgym.core.model import Message, Reply, Request
+from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.seeds import derive_seed
 from selfgym.models.remote.client import RemoteModel
 from selfgym.models.remote.dialect import encode
@@ -87,7 +87,7 @@ class ProxiedCalls:
                 f'The agent uses "{name}", which works on the provider\'s side, and may cost more '
                 "than its tokens."
             )
-        request = Request(messages_of(body), derive_seed(self._engine.seed, key))
+        request = Request(messages_of(body), seed=derive_seed(self._engine.seed, key))
         if not self._in_flight:
             self._waiting_since = time.monotonic()
         self._in_flight += 1
@@ -164,7 +164,7 @@ class ProxiedCalls:
         else:
             if body.get("tools"):
                 self._engine.warn("The agent offers tools, which a local or plug-in model is not shown.")
-            plain = Request(plain_messages(request.messages), request.seed, adapter=self._adapter)
+            plain = Request(plain_messages(request.messages), seed=request.seed, adapter=self._adapter)
             try:
                 reply = await self._engine.relay(key, plain, model.complete)
             except Overflow as error:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from selfgym.core.model import Message, Reply
+from selfgym.core.messages import Message, Reply
 from selfgym.models.remote.dialect import encode
 from selfgym.models.remote.wire import table
 
@@ -23,7 +23,7 @@ def completion(reply: Reply, body: Mapping[str, Any]) -> bytes:
     head = {"id": "chatcmpl-selfgym", "created": 0, "model": reply.model}
     message = {"role": "assistant", "content": reply.text}
     ending = {"index": 0, "finish_reason": _FINISH_REASONS.get(reply.finish, "stop")}
-    read, written = reply.input_tokens or 0, reply.output_tokens or 0
+    read, written = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
     if not body.get("stream"):
         return encode(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
-from selfgym.core.model import Message
+from selfgym.core.messages import Message
 from selfgym.models.remote.dialect import encode
 from selfgym.models.remote.wire import mended, string, tables
 

@@ -19,7 +19,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
-from selfgym.core.model import Message, Model, Reply, Request
+from selfgym.core.messages import Message, Reply, Request
+from selfgym.core.model import Model
 from selfgym.core.plugins import MODULE_PREFIX
 from selfgym.core.snapshot import Adapter, Snapshot, adapter_of
 from selfgym.core.training import Example, Recipe
@@ -96,7 +97,7 @@ class Cluster(Executor):
 
     async def complete(self, request: Request) -> Reply:
         """Asks the local model on any node."""
-        portable = Request(request.messages, request.seed, request.shape, request.adapter)
+        portable = Request(request.messages, request.tools, request.seed, request.shape, request.adapter)
         reply: Reply = _value(
             await self._on_any_worker(lambda worker: worker.actor.complete.remote(portable))
         )

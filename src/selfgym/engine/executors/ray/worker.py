@@ -13,7 +13,7 @@ from typing import TypeVar
 from selfgym.agents.base import Calls, Role
 from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault, InputError, SelfgymError
-from selfgym.core.model import Message, Reply, Request
+from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.snapshot import Adapter, Snapshot
 from selfgym.core.training import Example, Recipe, Trainable
 from selfgym.engine.executors.job import Job, play_job
@@ -66,7 +66,7 @@ class _CallsThroughDriver(Calls):
 
     async def ask(self, key: str, request: Request, role: Role = "agent") -> Reply:
         first, *rest = request.messages
-        brief = Request(tuple(rest), request.seed, request.shape)
+        brief = Request(tuple(rest), request.tools, request.seed, request.shape)
         self._running.events.put_nowait(Asked(role, key, None if first is self._first else first, brief))
         self._first = first
         self._running.request = request

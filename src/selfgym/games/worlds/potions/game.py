@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from selfgym.core.actions import END, Actions, Outcome
-from selfgym.core.model import OneOf
 from selfgym.core.rng import Rng
+from selfgym.core.shapes import OneOf
 from selfgym.games.base import Mode
 from selfgym.games.worlds.base import Size, World, hidden_choice, invented_words, named_in
 from selfgym.games.worlds.potions.chemistry import (
