@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from selfgym.core.shapes import OneOf, Pattern
     from selfgym.core.snapshot import Snapshot
     from selfgym.core.text import count_tokens
+    from selfgym.core.update_cost import UpdateCost, UpdateSizes
     from selfgym.games.base import Game
     from selfgym.games.check import check_game
     from selfgym.games.ideal import IdealLearner
@@ -47,6 +48,8 @@ __all__ = [
     "Trajectory",
     "Turn",
     "UnusableReply",
+    "UpdateCost",
+    "UpdateSizes",
     "ab",
     "check_game",
     "check_learner",
@@ -68,6 +71,7 @@ _HOMES = {
     "core.rng": "Rng",
     "core.snapshot": "Snapshot",
     "core.text": "count_tokens",
+    "core.update_cost": "UpdateCost UpdateSizes",
     "games.base": "Game",
     "games.check": "check_game",
     "games.ideal": "IdealLearner",

@@ -12,9 +12,9 @@ from selfgym.core.documents import read_toml
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import Snapshot
 from selfgym.engine.foreground import wait_for
-from selfgym.engine.resume.manifest import plans_for
 from selfgym.engine.run import run_experiment
 from selfgym.experiment.load import parse_experiment, read_experiment
+from selfgym.experiment.plan import Plan
 from selfgym.report.export import frame
 from selfgym.report.refresh import reporting
 from selfgym.store.chains import find_snapshot
@@ -105,7 +105,7 @@ def run(
     else:
         conditions = read_experiment(Path(experiment))
     folder = Path(out)
-    plans = plans_for(conditions, folder)
+    plans = [Plan(condition) for condition in conditions]
     with reporting(folder) if report else nullcontext():
         wait_for(partial(run_experiment, plans, folder, ray=ray))
     return Run(folder)

@@ -125,9 +125,3 @@ def test_a_version_means_the_same_episodes_on_every_platform(name):
         (briefing_of(g).rules, [(seen, o.reward, o.feedback) for seen, _, o, _ in turns(g)]) for g in games
     ]
     assert digest(repr(played).encode())[:12] == FINGERPRINTS[briefing_of(games[0]).version]
-
-
-@pytest.mark.parametrize("name", [name for name in GAMES if ".worlds." not in GAMES[name]])
-def test_a_games_class_keeps_the_name_under_which_run_folders_store_it(name):
-    game_class = type(new(name, 0, "strict"))
-    assert game_class.__module__ == f"selfgym.games.{name}"

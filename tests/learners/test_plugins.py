@@ -1,5 +1,6 @@
 """A user's own learner, command, game and model."""
 
+import json
 import random
 import sys
 from importlib import import_module
@@ -10,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 from support.cli import selfgym
 from support.players import LESSON, clerk, code_questions, system_of
-from support.runs import games, run, stat, tasks
+from support.runs import games, run, stat, tasks, written
 from support.server import Server
 
 from selfgym import (
@@ -207,3 +208,36 @@ def test_a_snapshot_past_its_limits_is_a_failed_update_and_its_text_stays_text(t
     ] * 3 + ["changed"]
     shown = selfgym("snapshot", "show", tmp_path, "Hoarder").stdout
     assert shown == "# From your earlier experience\n\n\ufffd[2J\n"
+
+
+ESTIMATING = """
+from selfgym import UpdateCost
+
+class Silent:
+    def update(self, snapshot, experience, lab):
+        return snapshot
+
+class Counted(Silent):
+    def estimate(self, sizes):
+        return UpdateCost(calls=sizes.batch, input_tokens=1_000, output_tokens=50, rollouts=1, growth=100)
+
+class Broken(Silent):
+    def estimate(self, sizes):
+        return UpdateCost(calls=-1)
+"""
+
+
+def test_a_plan_counts_the_updates_of_a_learner_that_estimates_them(tmp_path):
+    (tmp_path / "mine.py").write_text(ESTIMATING)
+    learners = [f"mine.py:{name}" for name in ("Silent", "Counted", "Broken")]
+    schedule = {"explore_episodes": 6, "batch_size": 2}
+    experiment = {"games": ["trust"], "learners": learners, "model": "openai/mine", "schedule": schedule}
+    plan = json.loads(selfgym("plan", written(experiment, tmp_path / "x.toml"), "--json").stdout)
+    parts = {(part["learner"], part["kind"]): part for part in plan["parts"]}
+    updates = parts["Counted", "updates"]
+    assert (updates["calls"], updates["input_tokens"], updates["output_tokens"]) == (6, 3_000, 150)
+    assert parts["Counted", "rollouts"]["episodes"] == parts["Silent", "rollouts"]["episodes"] + 3
+    assert parts["Counted", "evaluation"]["input_tokens"] > parts["Silent", "evaluation"]["input_tokens"]
+    notes = [note for note in plan["notes"] if "are not counted" in note]
+    assert [note.split('"')[1] for note in notes] == ["Broken", "Silent"]
+    assert "calls is -1" in notes[0]

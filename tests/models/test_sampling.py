@@ -5,15 +5,12 @@ import json
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.cli import selfgym
 from support.players import clerk, code_questions, system_of, wanderer
-from support.runs import games, run, tasks, written
+from support.runs import games, run, tasks
 from support.server import Server
-from support.stored import EXPERIMENTS, experiment_file, respond, unpacked
 from support.tiny import HUB_ID, tiny_model
 
 from selfgym import InputError, Message
@@ -250,40 +247,14 @@ def test_a_large_network_is_loaded_in_16_bits_on_a_cpu(tmp_path, monkeypatch):
     assert load(name, tmp_path, "cpu", None)[0].dtype == torch.bfloat16
 
 
-@pytest.mark.parametrize("settings", [{}, {"decoder": "short"}])
-def test_a_local_run_of_release_2_goes_on_without_reasoning_or_the_models_settings(tmp_path, settings):
-    unpacked("weights", out := tmp_path / "run", version=2)
-    tiny_model(tmp_path / "tiny")
-    experiment = EXPERIMENTS["weights"] | {"runs": 6, "model": {"name": "local/tiny", **settings}}
-    (tmp_path / "tiny/generation_config.json").write_text('{"do_sample": false}')
-    found = run(written(experiment, tmp_path / "experiment.toml"), out)
-    assert set(found.calls["decoder"]) == {"scored"}
-    plain = {"model": {"name": "local/tiny", "decoder": "short", "temperature": 1}}
-    new = run(written(experiment | plain, tmp_path / "experiment.toml"), tmp_path / "new")
-    ours, theirs = (each.calls.filter(pl.col("run") >= 2).sort("episode", "name") for each in (found, new))
-    assert ours["reply"].equals(theirs["reply"])
-    assert ours["reply"].n_unique() > 1
-
-
-def test_a_folder_of_release_2_keeps_its_prompt_and_a_new_one_asks_for_the_working_first(tmp_path):
-    def asks_for_working(server):
-        asked = [system_of(body) for body in server.requests if system_of(body)]
-        server.requests.clear()
-        return {("step by step" in text, "You may think first" in text) for text in asked}
-
-    unpacked("questions", out := tmp_path / "run", version=2)
-    with Server(respond) as server:
-        run(experiment_file("questions", server, tmp_path, runs=3), out)
-        assert asks_for_working(server) == {(False, True)}
-        selfgym("snapshot", "eval", out, "summary", "--model", "openai/other", "--base-url", server.url)
-        assert asks_for_working(server) == {(False, True)}
+def test_a_question_asks_for_the_working_first(tmp_path):
     with Server(clerk) as server:
         run(tasks(code_questions(tmp_path / "q.jsonl"), server, **ONLY_TESTS), tmp_path / "new")
-        assert asks_for_working(server) == {(True, False)}
+    assert {"step by step" in system_of(body) for body in server.requests if system_of(body)} == {True}
 
 
 def test_the_demos_decoder_gives_way_to_a_model_behind_a_server(tmp_path):
     with Server(wanderer) as server:
         experiment = games(server, **ONE_ROUND, preset="demo")
         experiment["schedule"]["batch_size"] = 1
-        assert run(experiment, tmp_path).complete
+        assert run(experiment | {"decide": {"worth": 0.9, "max_episodes": 30}}, tmp_path).complete

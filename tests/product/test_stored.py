@@ -1,6 +1,8 @@
 """What users stored with a release opens whole, and can be finished or extended."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -27,17 +29,13 @@ def test_a_stored_run_opens_whole(tmp_path, version, name):
     write_report([tmp_path], tmp_path / "report.html")
 
 
-@pytest.mark.parametrize("name", ["games", "questions"])
-def test_a_stored_run_can_be_extended(tmp_path, monkeypatch, name):
-    unpacked(name, out := tmp_path / "run")
+def test_a_stored_run_can_be_extended(tmp_path):
+    unpacked(name := "games", out := tmp_path / "run")
     with Server(respond) as server:
         file = experiment_file(name, server, tmp_path, runs=3)
         added = run(file, out).calls.filter(run=2).height
         assert len(server.requests) == added > 0
-        monkeypatch.setattr("selfgym.experiment.plan.PROMPT_VERSION", 1)  # The stored folder has kept it.
         new = run(file, tmp_path / "new")
-        if name == "questions":
-            assert results(out) == results(new.folder)
     extended = selfgym.load(out)
     assert extended.episodes.filter(run=2)["episode", "snapshot", "score"].equals(
         new.episodes.filter(run=2)["episode", "snapshot", "score"]
@@ -46,6 +44,33 @@ def test_a_stored_run_can_be_extended(tmp_path, monkeypatch, name):
         1,
         2,
     ]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_run_on_an_earlier_prompt_takes_no_more_episodes_but_can_be_regraded(tmp_path, version):
+    expected = unpacked("questions", out := tmp_path / "run", version)
+    with Server(respond) as server:
+        with pytest.raises(selfgym.InputError, match="prompt version was 1"):
+            run(experiment_file("questions", server, tmp_path, runs=3), out)
+        assert_reads_as_released(out, expected)
+        assert selfgym.regrade(out).stats["gain"].to_list() == [row[2] for row in expected["stats"]]
+        refusal = command("snapshot", "eval", out, "summary", "--base-url", server.url, status=2).stderr
+        assert "prompt version was 1" in refusal
+        assert not server.requests
+
+
+def test_a_stored_run_of_ace_goes_on_only_with_the_size_of_playbook_that_it_had(tmp_path):
+    unpacked("games", out := tmp_path / "run", version=2)
+    with closing(sqlite3.connect(out / "run.sqlite")) as database, database:  # As if `ace` had played too.
+        learner = "json_set(value -> '$.learners.history', '$.name', 'ace')"
+        sql = f"UPDATE meta SET value = json_set(value, '$.learners.ace', {learner}) WHERE key = 'identity'"
+        database.execute(sql)
+    with Server(respond) as server:
+        learners = [{"name": "history", "gate": 1}, {"name": "ace", "gate": 1}]
+        with pytest.raises(selfgym.InputError, match="max_tokens was 8000"):
+            run(experiment_file("games", server, tmp_path, learners=learners), out)
+        learners[1]["max_tokens"] = 8_000
+        assert run(experiment_file("games", server, tmp_path, learners=learners), out).complete
 
 
 def test_an_unfinished_run_of_format_2_finishes_as_if_it_had_never_stopped(tmp_path):

@@ -99,17 +99,16 @@ def test_a_stopped_run_says_why_and_counts_no_missing_episode_as_failed(page, tm
         expect(page.locator("#warnings")).to_contain_text("not finished")
 
 
-def test_the_viewer_answers_only_to_its_own_name_and_keeps_the_routes_of_release_1(tmp_path):
+def test_the_viewer_answers_only_to_its_own_name(tmp_path):
     run(games(), tmp_path)
     with viewing(tmp_path) as (_, url):
         assert url.startswith("http://127.0.0.1:")
         with pytest.raises(urllib.error.HTTPError, match="403"):
             urllib.request.urlopen(urllib.request.Request(url, headers={"Host": "elsewhere.test"}))
-        update = json.load(urllib.request.urlopen(f"{url}update"))
-        assert update["state"] == json.load(urllib.request.urlopen(f"{url}state"))["state"]
-        episode = json.load(urllib.request.urlopen(f"{url}episode?key={update['index']['rows'][0][0]}"))
+        index, chains = (json.load(urllib.request.urlopen(url + route)) for route in ("index", "chains"))
+        episode = json.load(urllib.request.urlopen(f"{url}episode?key={index['rows'][0][0]}"))
         assert episode["steps"][0]["observation"].startswith("Round 1")
-        timeline = json.load(urllib.request.urlopen(f"{url}timeline?key={update['chains'][0]}"))
+        timeline = json.load(urllib.request.urlopen(f"{url}timeline?key={chains[0]}"))
         assert len(timeline["updates"]) == 4
     with viewing(tmp_path, "--host", "127.0.0.2") as (_, url):
         assert json.load(urllib.request.urlopen(f"{url}state"))["phase"] == "finished"

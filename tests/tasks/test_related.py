@@ -4,12 +4,10 @@ import json
 import random
 
 import pytest
-from support.cli import selfgym as command
 from support.players import system_of
 from support.questions import held_out, write_rows
 from support.runs import run
 from support.server import Server
-from support.stored import file_with_twins, unpacked
 
 import selfgym
 
@@ -109,18 +107,3 @@ def test_a_passage_is_held_out_whole(tmp_path):
     rows = [{"id": n, "question": f"{passage(n // 3)}\nPoint {n}?", "answer": n} for n in range(60)]
     views = splits_of(rows, tmp_path)
     assert all(view == views[str(int(task) // 3 * 3)] for task, view in views.items())
-
-
-def test_a_folder_of_release_2_goes_on_with_the_splits_that_it_has(tmp_path):
-    def splits(episodes):
-        return set(episodes.select("task", "view").rows())
-
-    unpacked("twins", out := tmp_path / "run", version=2)
-    stored = splits(selfgym.load(out).episodes)
-    assert splits(run(file_with_twins(tmp_path), tmp_path / "new").episodes) != stored
-    assert splits(run(file_with_twins(tmp_path, runs=2), out).episodes.filter(run=1)) == stored
-    assert (
-        "splits of an earlier release"
-        in command("run", file_with_twins(tmp_path, runs=3), "--out", out).stderr
-    )
-    command("snapshot", "eval", out, "frozen/q/0")

@@ -15,9 +15,9 @@ from selfgym.core.snapshot import Snapshot, titled
 from selfgym.core.text import clip, count_tokens
 from selfgym.replies import format_of
 
-# Raise this with any change to the layout, to a reply format's texts or to how a local model replies by
-# default. A folder goes on with the version that it was begun with.
-PROMPT_VERSION = 2
+# Whatever changes in how a model is asked gets a number above all of these. A folder that rests on it then
+# takes no more episodes. The other keys are forms of reply.
+PROMPT_VERSIONS = {"layout": 1, "local model": 2, "answer": 2}
 MESSAGE_TOKENS = 4  # A chat template adds about this many tokens to each message.
 _LONGEST_REASONING = 4_000
 _TURNS_LEFT_OUT = "[Some earlier turns are left out.]\n\n"

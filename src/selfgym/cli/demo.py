@@ -1,6 +1,5 @@
 """selfgym demo"""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 from selfgym.cli import flags
 from selfgym.cli.run import run_plans
 from selfgym.cli.terminal import say
-from selfgym.core.errors import InputError
 
 INTRODUCTION = """\
 {model} plays Forage, scores its own moves, and is trained on them.
@@ -33,19 +31,7 @@ def demo(
     A 135M model plays a game on this machine and is trained on its own moves.
     """
     out = out or Path("runs", f"demo-{seed}")
-    plans = flags.plans_of(None, None, out, preset=_preset_for(out), seed=seed, model=model)
+    plans = flags.plans_of(None, None, out, preset="demo", seed=seed, model=model)
     short_name = plans[0].experiment.model.name.rpartition("/")[2]
     say(INTRODUCTION.format(model=short_name))
     run_plans(plans, out)
-
-
-def _preset_for(out: Path) -> str:
-    """Release 1's demo had a fixed size, and a folder that it began must still resume."""
-    from selfgym.store.database import is_run_folder
-    from selfgym.store.reader import read_conditions
-
-    if is_run_folder(out):
-        with suppress(InputError), read_conditions(out) as readers:
-            if readers[0].get("experiment", {}).get("preset") == "demo":
-                return "demo"
-    return "demo-decided"

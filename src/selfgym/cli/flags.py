@@ -70,11 +70,7 @@ def plans_of(file: Path | None, sets: Sequence[str] | None, out: Path | None, **
         raise InputError(
             "Give an experiment file, or flags such as --game trust --learner history --model …."
         )
-    if out is None:
-        return [Plan(condition) for condition in conditions]
-    from selfgym.engine.resume.manifest import plans_for
-
-    return plans_for(conditions, out)
+    return [Plan(condition) for condition in conditions]
 
 
 def grader_from_here(name: str) -> str:

@@ -39,8 +39,6 @@ class Briefing(Struct, frozen=True):
     form: Form
     # An example is "snake-v1". Raise it when the rules, their wording or the way tasks are made changes.
     version: str
-    # The first PROMPT_VERSION that had the instructions which go with these rules.
-    prompt_version: int = 1
 
 
 class Grade(Struct, frozen=True):

@@ -155,7 +155,6 @@ class _RoundPlayer:
     async def _play_once(self, task: str, recorder: Recorder) -> Episode:
         context, round = self._context, self._round
         environment = self._suite.environment(task, round.view, Moment.of_round(round))
-        environment.briefing = context.plan.as_prompted(environment.briefing)
         seed = derive_seed(context.plan.experiment.seed, round.episode_key(task))
         agent = with_votes(context.models.agent(round.model, environment), self._snapshot, round.view)
         snapshot = self._snapshot

@@ -16,7 +16,6 @@ from selfgym.engine.reference_scores import measure_reference_scores
 from selfgym.engine.resume.admission import (
     count_comparisons,
     is_finished,
-    keep_prompt_version,
     match_conditions,
     name_conditions,
 )
@@ -41,8 +40,6 @@ async def run_experiment(
         opened = OpenModels()
         stack.push_async_callback(opened.close)
         folder = open_existing_folder(stack, out)
-        for plan in plans:
-            keep_prompt_version(plan, folder.stores().values() if folder else ())
         models = [Models(plan, opened) for plan in plans]
         matched = match_conditions(folder, plans) if folder else [None] * len(plans)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from selfgym.agents.prompt import PROMPT_VERSION
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import code_of
@@ -76,13 +75,8 @@ def _find_comparison(folder: RunFolder, ab: AbPlan) -> Store | None:
     stores = folder.stores().values()
     if not all(store.get("ab") for store in stores):
         raise InputError(f"{folder.path} holds an experiment of `selfgym run`. Choose another --out.")
-    # A stored comparison keeps its prompt version. Otherwise the plan is left with the current one.
-    for version in range(1, PROMPT_VERSION + 1):
-        ab.plan.prompt_version = version
-        key = ab.comparison_key()
-        if found := next((store for store in stores if store.get("ab")["key"] == key), None):
-            return found
-    return None
+    key = ab.comparison_key()
+    return next((store for store in stores if store.get("ab")["key"] == key), None)
 
 
 def _described(ab: AbPlan) -> dict[str, Any]:

@@ -31,7 +31,6 @@ class LoadedExperiment:
     default_sizes: Mapping[str, int]  # The sizes of the preset's splits.
     condition: Condition
     file: Path | None = None  # An experiment that is given from Python has none.
-    has_earlier_splits: bool = False  # Whether it goes on in a folder that an earlier release has split.
 
     @property
     def is_for_ab(self) -> bool:

@@ -6,11 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from selfgym.agents.prompt import PROMPT_VERSION
+from selfgym.agents.prompt import PROMPT_VERSIONS
 from selfgym.core.answer_keys import AnswerKeys
-from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import Snapshot, code_of
@@ -43,7 +40,6 @@ class Plan:
     def __init__(self, loaded: LoadedExperiment) -> None:
         self.loaded = loaded
         self.experiment = loaded.experiment
-        self.prompt_version = PROMPT_VERSION  # The engine lowers it to that of an older run folder.
         self.learners = [plan_learner(loaded, config) for config in self.experiment.learners]
         self.curriculum = _curriculum_of(loaded)
         self.suites = {suite.name: suite for suite in self.curriculum.suites}
@@ -78,9 +74,17 @@ class Plan:
         """The experiment's suite of this name, or else the game of this name with its default options."""
         return self.suites.get(name) or GameSuite(GameConfig(name=name), self.loaded, place)
 
-    def as_prompted(self, briefing: Briefing) -> Briefing:
-        """The briefing as this plan's prompt version gives it."""
-        return replace(briefing, prompt_version=min(briefing.prompt_version, self.prompt_version))
+    @cached_property
+    def prompt_version(self) -> int:
+        """The newest version among the parts of prompts that this plan uses."""
+        models = [
+            self.experiment.model,
+            self.experiment.judge,
+            *(each.config.model for each in self.learners),
+        ]
+        has_local = any(model and model.is_local for model in models)
+        parts = {"layout", *self.curriculum.forms, *(["local model"] if has_local else [])}
+        return max(PROMPT_VERSIONS.get(part, 1) for part in parts)
 
     def _read_start(self) -> Snapshot:
         if self.experiment.start is None:

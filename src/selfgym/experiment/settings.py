@@ -237,9 +237,6 @@ def file_schema() -> dict[str, Any]:
         table["type"] = ["object", "string"]  # A name alone stands for its table.
     # The other keys of [agent] are refused without a command, so an editor must not fill in their defaults.
     schema["properties"]["agent"]["default"] = {"past_turns": True}
-    # The default of `columns` stays as it was released, without the roles that few files have.
-    for role in ("wrong", "tests", "expectations"):
-        del schema["$defs"]["Source"]["properties"]["columns"]["default"][role]
     # `sweep.py` takes these three apart before the rest is checked.
     one_model = schema["properties"]["model"]
     schema["properties"]["model"] = {"anyOf": [one_model, {"type": "array", "items": one_model}]}

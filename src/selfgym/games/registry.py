@@ -122,7 +122,7 @@ def make_factory(
         checked = validate_options(kind, own, where, given=("seed", "mode", *drawn))
         options[mode], chosen[mode] = checked | drawn, checked | schedule
         if has_hidden_rule and checked.get("world") == 0:
-            del chosen[mode]["world"]  # A folder of release 1, which left it at its default, can then go on.
+            del chosen[mode]["world"]  # It is the default, and so no variant of the game.
         version = _try_out(kind, mode, options[mode], where)
     return GameFactory(kind, options, version, chosen, change_at, fixes_world="world" in strict)
 

@@ -13,7 +13,6 @@ QUESTION_BRIEFING = Briefing(
     "expression or a few words. If the question lists lettered options, give the letter of the right one.",
     "answer",
     "questions-v1",  # It is part of each task's hash. A change to the grading raises GRADING_VERSION instead.
-    prompt_version=2,
 )
 OPEN_BRIEFING = Briefing(
     "You get one task, and one attempt at it. Your whole reply is graded, so give just what the task asks "

@@ -2,7 +2,7 @@
 
 from selfgym.core.environment import Briefing, Form
 from selfgym.replies.action import ActionFormat
-from selfgym.replies.answer import AnswerFormat, FirstAnswerFormat
+from selfgym.replies.answer import AnswerFormat
 from selfgym.replies.base import ReplyFormat
 from selfgym.replies.command import CommandFormat
 from selfgym.replies.whole import WholeFormat
@@ -16,6 +16,4 @@ FORMATS: dict[Form, ReplyFormat] = {
 
 
 def format_of(briefing: Briefing) -> ReplyFormat:
-    if briefing.form == "answer" and briefing.prompt_version == 1:
-        return FirstAnswerFormat()
     return FORMATS[briefing.form]

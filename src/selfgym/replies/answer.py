@@ -18,17 +18,13 @@ _MATH_OPENINGS = ("$$", "\\[")
 _OPEN_ENDINGS = (",", ":", *_MATH_OPENINGS)
 
 
-_LAST_LINE = (
-    "Make the last line of your reply:\n"
-    "Answer: <ANSWER>, Score: <NUMBER>.\n"
-    "ANSWER is your final answer alone. NUMBER is the probability, from 0 to 1, that it is right."
-)
-
-
 class AnswerFormat(ReplyFormat):
     # Unless the call to reason comes last, a small model answers at once and reasons afterwards.
     instructions = (
-        f"{_LAST_LINE}\nDo not start with that line. Start by working the question out, step by step."
+        "Make the last line of your reply:\n"
+        "Answer: <ANSWER>, Score: <NUMBER>.\n"
+        "ANSWER is your final answer alone. NUMBER is the probability, from 0 to 1, that it is right.\n"
+        "Do not start with that line. Start by working the question out, step by step."
     )
 
     def parse(self, reply: str, *, cut_off: bool = False, follows_action: bool = False) -> ParsedReply:
@@ -40,12 +36,6 @@ class AnswerFormat(ReplyFormat):
         if (found := unlabelled_answer(text)) and (answer := _clean_answer(found.text)):
             return ParsedReply(answer, score, text[: found.start].strip(), is_inferred=True)
         return parsed
-
-
-class FirstAnswerFormat(AnswerFormat):
-    """How questions are asked in a folder that was begun with prompt version 1."""
-
-    instructions = f"You may think first. {_LAST_LINE}"
 
 
 def _clean_answer(text: str) -> str:

@@ -14,7 +14,7 @@ class ReplyFormat(ABC):
     """How replies of one kind are asked for, parsed and shown again as past turns.
 
     The defaults suit a reply that ends with the line `Answer: …, Score: ….`. A change to any text that a
-    model is sent must raise `PROMPT_VERSION`.
+    model is sent must raise its entry in `PROMPT_VERSIONS`.
     """
 
     # The part of the system prompt that tells the model how to reply.

@@ -1,6 +1,5 @@
 """The records of a run folder as it stands now, for the live view."""
 
-import html
 from collections.abc import Callable
 
 import polars as pl
@@ -15,7 +14,6 @@ from selfgym.report.records.listing import episode_index, index_record, tasks_re
 from selfgym.report.records.overview import overview_record, tables_record
 from selfgym.report.records.status import status_record
 from selfgym.report.records.updates import side_changes, timeline_record, updated_chains
-from selfgym.report.text.sentences import verdict_sentence
 from selfgym.store.chains import chains
 from selfgym.store.reader import Reader
 from selfgym.store.results import episode_place
@@ -67,13 +65,6 @@ class Analysis:
                 if verdict_key(summary) == key:
                     return tasks_record(found.results, summary, episode_index(reader, found.results), None)
         return None
-
-    def update(self, readers: list[Reader], key: str) -> Record:
-        """Release 1 served this, so it stays for programs that read it. The page does not."""
-        summaries = [summary for found, _ in self._sources(readers) for summary in found.summaries]
-        results = "".join(f"<p>{html.escape(verdict_sentence(summary))}</p>" for summary in summaries)
-        lists = {"index": self.index(readers, key), "chains": self.chains(readers, key)}
-        return {"live": True, "state": self._state, "results": results, **lists}
 
 
 def state(readers: list[Reader], _: str) -> Record:

@@ -40,7 +40,7 @@ def serve(folder: Path, port: int, announce: Callable[[str], None], host: str = 
         app.router.add_get("/", front_page)
         analysis = live.Analysis()
         computed = (analysis.overview, analysis.charts, analysis.tables, analysis.tasks, analysis.index)
-        for route in (*computed, analysis.chains, analysis.update):
+        for route in (*computed, analysis.chains):
             app.router.add_get(f"/{route.__name__}", _handler(folder, route, computing))
         for read in (live.state, live.episode, live.timeline, live.calls, live.sides):
             app.router.add_get(f"/{read.__name__}", _handler(folder, read, reading))

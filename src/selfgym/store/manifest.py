@@ -75,7 +75,6 @@ class Manifest:
     swept = Field(Swept, Swept())
     place = Field(int, 0)  # The condition's position in the experiment.
     releases = Field(list[str], [])  # The versions of selfgym that have played it.
-    has_earlier_splits = Field(bool, False)
     models = Field(dict[str, dict[str, Any]], {})  # By the model's key.
     learners = Field(list[StoredLearner], [])
     suites = Field(list[str], [])

@@ -42,7 +42,6 @@ class LoadedTasks:
     generators: list["Generator"] = field(default_factory=list)
     repeated: int = 0  # How many questions without ids an earlier source held too.
     conflicting: set[str] = field(default_factory=set)  # Those of them whose answers differ.
-    as_earlier_release: bool = False  # A run folder of an earlier release goes on with the tasks that it has.
 
     def questions(self, ids: Iterable[str] | None = None) -> Iterator[Question]:
         tasks = self.tasks.values() if ids is None else map(self.tasks.__getitem__, ids)
@@ -78,9 +77,8 @@ def read_sources(
     seed: int,
     place: str,
     default_sizes: Mapping[str, int] | None = None,
-    as_earlier_release: bool = False,
 ) -> LoadedTasks:
-    loaded = LoadedTasks(as_earlier_release=as_earlier_release)
+    loaded = LoadedTasks()
     for source in config.sources:
         path = find_path(folder, source.path)
         if source.path.startswith(GENERATED) and not os.path.exists(path):
@@ -134,16 +132,7 @@ def _add_questions(
         loaded.graders[name] = grader_name
     found = read_questions(
         table,
-        QuestionSource(
-            source,
-            name,
-            path.parent,
-            config.images == "send",
-            config.cluster,
-            seed,
-            grader,
-            loaded.as_earlier_release,
-        ),
+        QuestionSource(source, name, path.parent, config.images == "send", config.cluster, seed, grader),
     )
     loaded.left_out |= found.left_out
     loaded.notes += found.notes
@@ -177,11 +166,9 @@ def _add_terminal_tasks(
     source.require_only((), "holds terminal tasks, which have no columns", place)
     is_folder = os.path.isdir(path)
     name = source.name or cell_text(os.path.basename(os.path.abspath(path)) if is_folder else path.stem)
-    if source.path == UNWRITTEN and not is_folder:
+    if source.path == UNWRITTEN:
         loaded.add(_unwritten_tasks(loaded, name, config, seed), source.path)
         return name
-    if source.path == UNWRITTEN:  # Release 1 read such a folder, so it still comes first.
-        loaded.notes.append(f"{path} is a folder, so it is read in place of the built-in suite of that name.")
     loaded.add(
         _terminal_tasks(loaded, None if source.path == BUILTIN else path, name, config, seed), source.path
     )

@@ -15,7 +15,6 @@ from selfgym.core.text import printable
 from selfgym.tasks import filters
 from selfgym.tasks.clusters import find_clusters
 from selfgym.tasks.config import Filter, TasksConfig
-from selfgym.tasks.earlier_splits import EarlierSplitter
 from selfgym.tasks.harbor import check_harbor
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.sources import LoadedTasks, read_sources
@@ -38,17 +37,15 @@ def load_tasks(
     seed: int,
     place: str,
     default_sizes: Mapping[str, int] = MappingProxyType({}),
-    as_earlier_release: bool = False,
 ) -> "TaskSuite":
     """Paths are relative to `folder`. `default_sizes` are a preset's, for the sizes that are left out."""
     if config.harbor and config.harbor.trials:
         harbor = config.harbor.model_copy(update={"trials": str(folder / config.harbor.trials)})
         config = config.model_copy(update={"harbor": harbor})
-    loaded = read_sources(config, folder, seed, place, default_sizes, as_earlier_release)
+    loaded = read_sources(config, folder, seed, place, default_sizes)
     split_file = find_path(folder, config.split) if config.split else None
     clusters = find_clusters(loaded.tasks, config.cluster, place)
-    splitter = EarlierSplitter if as_earlier_release else TaskSplitter
-    splits = splitter(loaded, config, seed, place, default_sizes, clusters).split(split_file)
+    splits = TaskSplitter(loaded, config, seed, place, default_sizes, clusters).split(split_file)
     batches = None
     if config.batches:
         batches = read_batches(find_path(folder, config.batches), set(splits["train"]), loaded.left_out)

@@ -53,15 +53,6 @@ class ModelRole:
             self.max_input_tokens = min(self.config.max_input_tokens, int(free * _SHARE_OF_WINDOW))
 
 
-def effective_config(config: ModelConfig, plan: Plan) -> ModelConfig:
-    """The settings to open a model with, so that it replies as it did when the run folder was begun."""
-    if not (config.is_local and plan.prompt_version == 1):
-        return config
-    from selfgym.models.local.options import as_in_prompt_version_1
-
-    return as_in_prompt_version_1(config)
-
-
 class OpenModels:
     """Roles and conditions with the same settings share one model, and so its rate limits and its memory."""
 
@@ -74,12 +65,11 @@ class OpenModels:
         return [model for _, model, _ in self._opened]
 
     def open(self, config: ModelConfig, plan: Plan, place: str) -> ModelRole:
-        effective = effective_config(config, plan)
         for opened_config, model, first_place in self._opened:
-            if opened_config == effective:
+            if opened_config == config:
                 return ModelRole(config, model, first_place, config.max_input_tokens)
-        model = open_model(effective, plan.loaded.folder, place)
-        self._opened.append((effective, model, place))
+        model = open_model(config, plan.loaded.folder, place)
+        self._opened.append((config, model, place))
         return ModelRole(config, model, place, config.max_input_tokens)
 
     async def check(self, model: Model) -> int | None:

@@ -122,7 +122,10 @@ def _require_same_experiment(store: Store, plan: Plan) -> None:
     def without_grading(settings: dict[str, Any]) -> dict[str, Any]:
         tasks = settings["tasks"]
         splits = {task: text.partition(",")[0] for task, text in tasks["task"].items()}
-        return settings | {"judge": None, "tasks": tasks | {"graders": {}, "spare tasks": "", "task": splits}}
+        tasks = tasks | {"graders": {}, "spare tasks": "", "task": splits}
+        # Neither the agent nor a learner is asked, so it does not matter how they would be.
+        learners = {label: learner | {"options": {}} for label, learner in settings["learners"].items()}
+        return settings | {"judge": None, "prompt version": None, "learners": learners, "tasks": tasks}
 
     if changes := differences(without_grading(store.manifest.identity), without_grading(identity(plan))):
         raise InputError(
@@ -147,7 +150,7 @@ def _require_same_prompts(context: Context, episodes: list[GradedEpisode]) -> No
             raise InputError(
                 f'The task "{stored.task}" now reads otherwise than when it was answered. Undo that.'
             )
-        if old.briefing != context.plan.as_prompted(environment.briefing) and not store.manifest.complete:
+        if old.briefing != environment.briefing and not store.manifest.complete:
             raise InputError(
                 f"{store.folder} is not complete, and the new grader asks for replies in another form, so "
                 "its later episodes could not be compared with the earlier ones. Finish the run first."

@@ -2,7 +2,7 @@
 
 import copy
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from selfgym.core.errors import InputError
@@ -10,14 +10,7 @@ from selfgym.experiment.fingerprint import differences, identity
 from selfgym.experiment.plan import Plan
 from selfgym.store.folder import RunFolder
 from selfgym.store.manifest import Swept
-from selfgym.store.reader import Reader
 from selfgym.store.writer import Store
-
-
-def keep_prompt_version(plan: Plan, stored: Iterable[Reader]) -> None:
-    """Makes the plan prompt and sample as these conditions did, so that all their results are comparable."""
-    for condition in stored:
-        plan.prompt_version = min(plan.prompt_version, condition.manifest.identity["prompt version"])
 
 
 def match_conditions(folder: RunFolder, plans: Sequence[Plan]) -> list[Store | None]:
@@ -111,7 +104,7 @@ def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
 
 def require_same_experiment(store: Store, plan: Plan) -> None:
     """For playing stored snapshots, where the plan has no learners of its own."""
-    old = _with_decoder_of(store.manifest.identity, identity(plan))
+    old = store.manifest.identity
     changes = differences(old, identity(plan) | {"learners": old["learners"], "decide": old.get("decide")})
     if changes:
         raise InputError(
@@ -126,25 +119,12 @@ def _refused_changes(store: Store, plan: Plan) -> list[str]:
     return differences(_with_new_limits(old, new), new)
 
 
-def _with_decoder_of(old: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
-    """In prompt version 1, "auto" means "short", which the demo's presets now ask for by that name."""
-    decoder = new["model"]["decoder"]
-    if old["prompt version"] == 1 and {old["model"]["decoder"], decoder} == {"auto", "short"}:
-        return old | {"model": old["model"] | {"decoder": decoder}}
-    return old
-
-
 def _with_new_limits(old: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
     """The old identity, with the changes that errors advise. `new_limits.py` deals with their effects."""
-    amended = copy.deepcopy(_with_decoder_of(old, new))
+    amended = copy.deepcopy(old)
     if amended["judge"] and new["judge"]:
         limits = (amended["judge"]["max_output_tokens"], new["judge"]["max_output_tokens"])
         amended["judge"]["max_output_tokens"] = max(limits)
-    for label, learner in amended["learners"].items():
-        # The preset `seagym` had no limit of its own for ace in release 1, whose folders lack `gate_rule`.
-        is_of_old_preset = "gate_rule" not in learner and learner["name"] == "ace" and not learner["options"]
-        if is_of_old_preset and new["learners"].get(label, {}).get("options") == {"max_tokens": 80_000}:
-            learner["options"] = {"max_tokens": 80_000}
     pairs = [(amended["model"], new["model"])]
     for label in amended["learners"].keys() & new["learners"].keys():
         pairs.append((amended["learners"][label]["model"], new["learners"][label]["model"]))

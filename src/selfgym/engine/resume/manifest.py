@@ -12,27 +12,15 @@ from typing import Any
 from selfgym.core.errors import InputError
 from selfgym.core.learning import TRUE_SCORES
 from selfgym.engine.calls.models import Models
-from selfgym.engine.resume.admission import keep_prompt_version
 from selfgym.experiment.fingerprint import identity
-from selfgym.experiment.load import LoadedExperiment, merged, parse_experiment, read_experiment
+from selfgym.experiment.load import merged, parse_experiment, read_experiment
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.secrets import restored, still_hidden, storable
 from selfgym.models.prices import cost
-from selfgym.store.database import is_run_folder
 from selfgym.store.history import has_shown_a_gain
 from selfgym.store.manifest import StoredLearner
-from selfgym.store.reader import Reader, read_conditions
+from selfgym.store.reader import Reader
 from selfgym.store.writer import Store
-
-
-def plans_for(conditions: Iterable[LoadedExperiment], out: Path) -> list[Plan]:
-    """All the conditions of a folder are split alike, so that they can be compared."""
-    is_earlier = False
-    if is_run_folder(out):
-        # A folder whose making was cut short cannot be read. Opening it for the run mends or refuses it.
-        with suppress(InputError), read_conditions(out) as readers:
-            is_earlier = any(reader.manifest.has_earlier_splits for reader in readers)
-    return [Plan(replace(each, has_earlier_splits=is_earlier)) for each in conditions]
 
 
 def record_plan(store: Store, plan: Plan) -> None:
@@ -64,7 +52,6 @@ def record_plan(store: Store, plan: Plan) -> None:
         manifest.tasks = [task for suite in suites for task in suite.listed_tasks()]
         manifest.clusters = {task: name for suite in suites for task, name in suite.clusters.items()}
         manifest.notes = plan.notes
-        manifest.has_earlier_splits = plan.loaded.has_earlier_splits
         manifest.complete = False
         counts = [(*key, count) for key, count in plan.one_run.items() if key.view != "train"]
         store.set_planned((run, *row) for run in range(experiment.runs) for row in counts)
@@ -132,7 +119,6 @@ def stored_plan(
     """
     with Reader(folder, condition) as reader:
         written, homes, file = reader.manifest.experiment, reader.manifest.folders, reader.manifest.file
-        is_earlier = reader.manifest.has_earlier_splits
     if not written:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
 
@@ -148,10 +134,7 @@ def stored_plan(
         conditions = parse_experiment(settings, (folder / home).resolve(), place)
         if len(conditions) > 1:
             raise InputError("This command takes no sweep. Choose a stored condition with --condition.")
-        plan = Plan(replace(conditions[0], file=path, has_earlier_splits=is_earlier))
-        with Reader(folder, condition) as reader:
-            keep_prompt_version(plan, [reader])
-        return plan
+        return Plan(replace(conditions[0], file=path))
 
     *likely, last = [home for home in homes if os.path.isdir(folder / home)] or ["."]
     for home in likely:

@@ -1,7 +1,7 @@
 """The parts of a schedule, and what a plan may ask of whatever lays one out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,6 +46,7 @@ class Curriculum(ABC):
     """An experiment's suites, and the stages in which its learners go through them."""
 
     suites: Sequence[Suite]
+    forms: Collection[str] = ("action",)  # The forms of reply that its tasks ask for.
 
     @abstractmethod
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:

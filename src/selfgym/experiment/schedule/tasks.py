@@ -35,6 +35,7 @@ class TaskCurriculum(Curriculum):
         self._splits = self._suite.tasks.splits
         self._train_by_learner: dict[str, Tasks] = {}
         self.suites = [self._suite]
+        self.forms = {self._suite.tasks.task(task).form for ids in self._splits.values() for task in ids}
 
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:
         for learner in learners:

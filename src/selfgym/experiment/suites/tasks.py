@@ -44,9 +44,7 @@ class TaskSetSuite(Suite):
         self._harbor = config.harbor
         self._max_steps = config.max_steps
         self._place = loaded.place
-        self.tasks = load_tasks(
-            config, loaded.folder, self._seed, loaded.place, loaded.default_sizes, loaded.has_earlier_splits
-        )
+        self.tasks = load_tasks(config, loaded.folder, self._seed, loaded.place, loaded.default_sizes)
         self.name = self.tasks.name
         self.is_benchmark = self.tasks.has_terminal and bool(
             config.index or config.harbor or self.images(False)

@@ -75,7 +75,7 @@ class _Review:
 class Ace:
     traits = Traits(version=2)
 
-    max_tokens: Annotated[int, Field(ge=100)] = 8_000
+    max_tokens: Annotated[int, Field(ge=100)] = 80_000
     # A failed task is reflected on and tried again at most this often.
     rounds: Annotated[int, Field(ge=0, le=20)] = 3
 

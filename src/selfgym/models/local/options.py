@@ -5,10 +5,8 @@ from typing import Any
 from pydantic import PositiveInt
 
 from selfgym.core.settings import Settings
-from selfgym.models.config import ModelConfig
 
-# These are the sampling settings that `options` may hold, each with the value that turns it off.
-SAMPLING_OPTIONS = {"top_k": -1, "min_p": 0.0, "repetition_penalty": 1.0}
+SAMPLING_OPTIONS = ("top_k", "min_p", "repetition_penalty")
 
 
 class LocalOptions(Settings):
@@ -22,14 +20,3 @@ class LocalOptions(Settings):
     """A torch device. The model's own "device" overrides this one, and can also change on a resume."""
     cache_megabytes: PositiveInt | None = None
     """The largest size of the key-value cache."""
-
-
-def as_in_prompt_version_1(config: ModelConfig) -> ModelConfig:
-    """The settings under which a local model does not reason, and ignores its generation_config.json."""
-    changes = {
-        "decoder": "short" if config.decoder == "auto" else config.decoder,
-        "temperature": 1.0 if config.temperature is None else config.temperature,
-        "top_p": config.top_p or 1.0,
-        "options": SAMPLING_OPTIONS | config.options,
-    }
-    return config.model_copy(update=changes)

@@ -24,9 +24,22 @@ def convert(tables: Tables) -> None:
             conditions.setdefault(condition, {})[_RENAMED.get(key, key)] = json.loads(value)
     for condition, entries in conditions.items():
         if "identity" in entries:
-            entries["has_earlier_splits"] = True
+            _state_size_of_playbooks(entries)
+        if entries.get("experiment", {}).get("preset") == "demo-decided":
+            entries["experiment"]["preset"] = "demo"
         for label, (_, minus_run, questions, answers, tasks) in entries.get("memorised", {}).items():
             counts = {"run": -minus_run, "questions": questions, "answers": answers, "tasks": tasks}
             entries["memorised"][label] = counts
         for key, value in entries.items():
             tables.execute("INSERT INTO meta VALUES (?, ?, ?)", (condition, key, json.dumps(value)))
+
+
+def _state_size_of_playbooks(entries: dict[str, Any]) -> None:
+    """An identity leaves out an option that has its default, and `ace` had 8,000 tokens by default."""
+    for learner in entries["identity"]["learners"].values():
+        options = learner["options"]
+        if learner["name"] == "ace":
+            if options.setdefault("max_tokens", 8_000) == 80_000:
+                del options["max_tokens"]
+        elif learner["name"] == "placebo" and options.get("learner") == "ace":
+            options["options"] = {"max_tokens": 8_000} | options.get("options", {})

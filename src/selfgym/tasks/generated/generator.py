@@ -45,7 +45,6 @@ class GeneratorGrader(Grader):
         "asks for. An answer of several lines goes in a fenced block, on the line after `Answer:`.",
         "answer",
         "generated-v1",
-        prompt_version=2,
     )
     needs_sandbox = True
 

@@ -89,7 +89,6 @@ class Question(msgspec.Struct, frozen=True, gc=False):
             self.decimal_comma,
             self.unrounded,
         )
-        # Release 1 had neither of these, and a question without them keeps its hash.
         more = [self.alternatives, self.row] if self.alternatives or self.row else None
         return digest(msgspec.json.encode(parts) + (json.dumps(more, default=str).encode() if more else b""))
 

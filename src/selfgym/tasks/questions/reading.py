@@ -41,7 +41,6 @@ class QuestionSource:
     cluster: str | None
     seed: int
     grader: Grader | None
-    keeps_lists_as_text: bool  # Earlier releases did, unless every row of a typed file had a list.
 
 
 @dataclass
@@ -68,8 +67,7 @@ class _QuestionReader:
         open_tasks = open_task_reader(source.grader, shaped, source.settings, source.folder)
         if open_tasks is None:
             shaped.reshape(needs_answer=True)
-            if not source.keeps_lists_as_text:
-                shaped.unpack_answer_lists()
+            shaped.unpack_answer_lists()
         table = shaped.table
         self.table = table.as_shown()
         self.layout = layout = find_layout(table, shaped.columns)

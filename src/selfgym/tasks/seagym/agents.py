@@ -76,7 +76,7 @@ def _method_options(name: str, settings: ConfigTable) -> dict[str, Any]:
         if isinstance(mode, str) and mode in _ACE_FEEDBACK:
             settings.skip("feedback_mode")
         # SEAGym's ACE studies the episodes that it is given, and tries none again.
-        return {"feedback": _ACE_FEEDBACK.get(str(mode), "reward"), "rounds": 0, "max_tokens": 80_000}
+        return {"feedback": _ACE_FEEDBACK.get(str(mode), "reward"), "rounds": 0}
     if name == "tfgrpo":
         has_reference = settings.value("given_ground_truth", False)
         skips = settings.value("only_partial_correct", False) and has_reference

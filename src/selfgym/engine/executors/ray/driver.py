@@ -24,7 +24,7 @@ from selfgym.core.model import Model
 from selfgym.core.plugins import MODULE_PREFIX
 from selfgym.core.snapshot import Adapter, Snapshot, adapter_of
 from selfgym.core.training import Example, Recipe
-from selfgym.engine.calls.models import Models, effective_config
+from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.executors.job import Job
 from selfgym.engine.executors.local import Executor
@@ -52,7 +52,7 @@ class _StartedWorker:
 class Cluster(Executor):
     def __init__(self, plan: Plan, models: Models) -> None:
         self._plan = plan
-        config = effective_config(models.roles[AGENT].config, plan)
+        config = models.roles[AGENT].config
         # An address from this machine's environment must hold on the workers too.
         self._config = config.model_copy(update={"base_url": effective_base_url(config)})
         self._workers: list[_StartedWorker] = []
