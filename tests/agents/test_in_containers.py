@@ -9,7 +9,7 @@ from support.agents import with_agent
 from support.containers import BASE, IN_PODMAN
 from support.runs import run
 from support.server import Server
-from support.terminal import STEPS, evaluation, make_task, step_files
+from support.terminal import PASS_IF_DONE, STEPS, evaluation, make_task, step_files
 from support.tool_use import reply, shell_tool, tool_results
 
 from selfgym import RunStopped, load
@@ -62,6 +62,17 @@ def test_an_agent_on_a_python_outside_the_system_works_and_one_that_cannot_start
     with pytest.raises(RunStopped, match="cannot run in the task's image"):
         run(experiment, tmp_path / "other")
     assert load(tmp_path / "other").episodes["score", "status"].rows() == [(None, "missing")]
+
+
+def test_an_agent_that_runs_out_of_time_is_stopped_and_the_tasks_server_is_not(tmp_path):
+    dockerfile = 'WORKDIR /app\nENTRYPOINT ["sh", "-c", "echo $$ > /server; exec sleep 300"]'
+    test = f"kill -0 $(cat /server) && ! kill -0 $(cat done) || rm done\n{PASS_IF_DONE}"
+    make_task(tmp_path / "tasks/a", test, base=BASE, dockerfile=dockerfile)
+    agent = {"command": ["bash", "-c", "echo $$ > done; sleep 300"], "timeout": 2}
+    with Server(lambda _: "") as server:
+        experiment = evaluation(tmp_path / "tasks", {"name": "openai/mock", "base_url": server.url}, **TASKS)
+        found = run(experiment | {"agent": agent}, tmp_path / "out")
+    assert found.episodes["status", "score"].rows() == [("timeout", 1)]
 
 
 @pytest.mark.skipif(not shutil.which("codex"), reason="needs codex")

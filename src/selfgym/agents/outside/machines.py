@@ -44,6 +44,10 @@ class AgentMachine(ABC):
     @abstractmethod
     async def kill_all(self) -> None: ...
 
+    async def stop_program(self) -> None:
+        """Kills what was started last, with its descendants. A terminal task's own servers must go on."""
+        await self.kill_all()
+
 
 class IsolatedMachine(AgentMachine):
     """The sandbox, or a task's container."""
@@ -64,7 +68,11 @@ class IsolatedMachine(AgentMachine):
     def start(
         self, command: Sequence[str], streams: Sequence[int], folder: str, variables: Mapping[str, str]
     ) -> "asyncio.Future[int | None]":
-        return self._runner.start(in_folder(folder, command), streams, variables).status
+        self._program = self._runner.start(in_folder(folder, command), streams, variables)
+        return self._program.status
+
+    async def stop_program(self) -> None:
+        await self._runner.stop(self._program)
 
     async def kill_all(self) -> None:
         await self._runner.request("clear")

@@ -86,7 +86,7 @@ class Program:
                     limit = f"it printed more than {MAX_PRINTED:,} bytes."
                 limit = why_stop() or limit
                 if limit:
-                    await machine.kill_all()
+                    await machine.stop_program()
             code = status.result()
             if code is None:
                 raise Fault("sandbox", "The sandbox ended while the agent ran.")
