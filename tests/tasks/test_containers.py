@@ -5,6 +5,8 @@ import shutil
 import socket
 import subprocess
 import uuid
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from support.cli import selfgym
@@ -18,6 +20,7 @@ from selfgym import InputError, RunStopped, load
 pytestmark = pytest.mark.usefixtures("engine")
 REWARD = "/logs/verifier/reward"
 ADD_USER = "RUN useradd -m -G audio worker && install -d -o worker /app\nWORKDIR /app"
+SEPARATE = '[verifier]\nenvironment_mode = "separate"'
 INTERFACES = "echo $(ls /sys/class/net)"
 needs_docker = pytest.mark.skipif(not shutil.which("docker"), reason="needs Docker's client")
 
@@ -121,6 +124,16 @@ print {$s->accept} "1\\n" while 1' & echo $! > /pid; until (: </dev/tcp/127.0.0.
     assert not running(f"sleep\0{mark}")
 
 
+@pytest.mark.parametrize("machine", ["podman", "sandbox"])
+def test_a_shell_with_job_control_does_not_notice_a_pause(tmp_path, machine):
+    """Such a shell runs in tmux, and `su` and `sudo` also watch whether their child stops."""
+    start = "bash -c 'set -m; (touch began; until [ -e go ]; do sleep 0.1; done); echo $?' > status 2>&1 &"
+    commands = [f"{start} until [ -e began ]; do :; done", "true", "true", "touch go; wait; cat status"]
+    base = BASE if machine == "podman" else "debian"
+    assert in_container(tmp_path, commands, {"machine": machine}, base=base)[1][-1] == "0"
+
+
+@pytest.mark.usefixtures("in_tmp_path")
 def test_the_tasks_limits_hold(tmp_path):
     commands = [
         "tail /dev/zero",
@@ -133,6 +146,39 @@ def test_the_tasks_limits_hold(tmp_path):
     assert (seen[0][-17:], seen[1][-7:], seen[2]) == ("[exit status 137]", "2097152", "100000\n4096")
     assert (episode["score"], episode["status"]) == (1, "timeout")
     assert "killed for using more than 64 MB together: 1." in episode["note"]
+    assert not Path("oom").exists()  # Podman leaves this file in the folder in which it was started.
+
+
+@pytest.mark.skipif(not Path("/sys/fs/cgroup/memory").is_dir(), reason="needs version 1 of cgroups")
+def test_a_host_that_runs_out_of_memory_leaves_the_episode_missing(tmp_path, monkeypatch):
+    """A small cgroup around the container stands in for the host."""
+    name = f"selfgym-test-{uuid.uuid4().hex}"
+    (wrapper := tmp_path / "podman").write_text(
+        f'#!/bin/bash\n[ $1 = run ] && set -- run --cgroup-parent=/{name} "${{@:2}}"\n'
+        f'exec {shutil.which("podman")} "$@"'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (host := Path("/sys/fs/cgroup/memory", name)).mkdir()
+    try:
+        for limit in ("memory.limit_in_bytes", "memory.memsw.limit_in_bytes"):
+            (host / limit).write_text("100M")
+        with pytest.raises(RunStopped, match=r"ran out of memory.*tasks\.concurrency"):
+            in_container(tmp_path, ["head -c 200M /dev/zero | tail && touch done"])
+    finally:
+        for group in sorted(Path("/sys/fs/cgroup").glob(f"*/{name}/**"), reverse=True):
+            with suppress(OSError):
+                group.rmdir()
+    assert load(tmp_path / "run").episodes.select("score", "status").rows() == [(None, "missing")]
+
+
+def test_an_agent_that_uses_up_the_processes_is_still_graded(tmp_path, monkeypatch):
+    monkeypatch.setattr("selfgym.tasks.terminal.workspace._CONTAINER_PROCESSES", 30)
+    fill = """perl -e 'while ($p = fork) {} open F, ">full" if !defined $p; sleep 60' &
+until [ -e full ]; do :; done"""
+    episode, _ = in_container(tmp_path, [f"touch done; {fill}"])
+    assert episode["score"] == 1
+    assert "limit on processes" in episode["note"]
 
 
 @pytest.mark.parametrize(
@@ -171,8 +217,21 @@ def test_tests_whose_download_fails_leave_the_episode_missing_or_are_refused(tmp
         in_container(tmp_path / "off", [], {"network": "off"}, test=test)
 
 
+@pytest.mark.parametrize(
+    ("network", "runner", "outcome"),
+    [("task", "uvx", (None, "missing")), ("off", "uvx", (None, "ungraded")), ("task", "its-tool", (0, "ok"))],
+)
+def test_tests_that_could_not_fetch_their_runner_give_no_score(tmp_path, network, runner, outcome):
+    """The function stands in for curl. The solution passes, so the check before the run finds nothing."""
+    curl = "curl() { echo 'curl: (22) The requested URL returned error: 503' >&2; }"
+    test = f"{curl}\n[ -e done ] || {{ curl https://tools.invalid/uv | sh; {runner}; }}\n{PASS_IF_DONE}"
+    with suppress(RunStopped):
+        in_container(tmp_path, [], {"network": network}, test=test)
+    assert load(tmp_path / "run").episodes.select("score", "status").rows() == [outcome]
+
+
 def test_a_separate_verifier_has_its_own_image_and_only_the_artifacts(tmp_path):
-    config = 'artifacts = ["/app/answer"]\n[verifier]\nenvironment_mode = "separate"'
+    config = f'artifacts = ["/app/answer"]\n{SEPARATE}'
     files = {"tests/Dockerfile": f"FROM {BASE}\nWORKDIR /app\nCOPY . /tests/\nRUN touch own"}
     test = f'[ "$(echo $(ls; cat answer))" = "answer own 42" ]; echo $((! $?)) > {REWARD}.txt'
     episode, _ = in_container(
@@ -226,6 +285,7 @@ def test_a_build_does_not_outlive_a_killed_run_or_its_time_limit(tmp_path):
     [
         ({"dockerfile": "RUN echo the last $((6 * 7)) words; false"}, r"(?s)image failed.*the last 42 words"),
         ({"dockerfile": "RUN rm /bin/bash"}, "No such file.*/bin/bash"),
+        ({"dockerfile": "RUN rm /bin/tar", "config": SEPARATE}, "need GNU tar"),
         ({"base": "REGISTRY/absent:1"}, "does not have the image .*absent:1, and tasks.pull is false"),
         ({"dockerfile": "COPY --from=REGISTRY/tool /a /b"}, "does not have the image .*/tool"),
         ({"config": '[environment]\ndocker_image = "REGISTRY/ready"'}, "does not have the image .*/ready"),

@@ -18,26 +18,28 @@ import time
 
 MAX_REQUEST = 200_000
 EVERY_PROCESS = -1
+GONE = (b"X", 0)
 SETTLE_SECONDS = 2
 MEMORY_CHECK_SECONDS = 0.025
 SPARE_DESCRIPTORS = 100  # No command is given a descriptor this high.
 
 commands: "dict[bytes, tuple[int, int]]" = {}  # Each name has a process id and a pipe for the status.
-paused: "set[int]" = set()
+paused: "list[int]" = []  # A parent comes before its children.
+
+
+def state_and_parent(pid: int) -> "tuple[bytes, int]":
+    try:
+        with open(f"/proc/{pid}/stat", "rb") as file:
+            state, parent = file.read().rpartition(b")")[2].split()[:2]
+    except (OSError, ValueError):
+        return GONE
+    return state, int(parent)
 
 
 def processes() -> "dict[int, tuple[bytes, int]]":
     """Return the state and the parent of every other process, by its id."""
-    found = {}
-    for name in os.listdir("/proc"):
-        if name.isdigit() and name != "1":
-            try:
-                with open(f"/proc/{name}/stat", "rb") as file:
-                    state, parent = file.read().rpartition(b")")[2].split()[:2]
-            except (OSError, ValueError):
-                continue
-            found[int(name)] = (state, int(parent))
-    return found
+    ids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+    return {pid: found for pid in ids if (found := state_and_parent(pid)) != GONE}
 
 
 def send(process: int, number: int) -> None:
@@ -111,6 +113,11 @@ class MemoryGuard:
 memory_guard = MemoryGuard()
 # Each of these verbs has a function that takes the request's arguments, and returns the answer.
 questions = {b"count_memory_kills": lambda _: memory_guard.kills}
+
+
+def fork() -> int:
+    """A container replaces this function, since there the commands can use up the processes."""
+    return os.fork()
 
 
 def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
@@ -210,8 +217,8 @@ def lower_limit(kind: int, limit: int) -> None:
 
 def start(name: bytes, arguments: "list[bytes]", reply: int, streams: "list[int]") -> None:
     try:
-        child = os.fork()
-    except OSError:  # The commands have used up a container's limit on processes.
+        child = fork()
+    except OSError:
         answer(reply, 126)
         return
     if not child:
@@ -250,11 +257,26 @@ def pause() -> None:
         idle_checks = 0 if is_busy else idle_checks + 1
         time.sleep(0.02 if is_busy else 0.001)
         memory_guard.check_if_due()
-    # A process that the agent has stopped itself must stay stopped when the others resume.
-    paused.update(pid for pid, (state, _) in processes().items() if state not in b"TtZ")
-    already_stopped = set(processes()) - paused
+    found = processes()
+    stop_parents_first(found)
     send(EVERY_PROCESS, _signal.SIGSTOP)
-    paused.update(set(processes()) - already_stopped)
+    paused.extend(set(processes()) - set(found))
+
+
+def stop_parents_first(found: "dict[int, tuple[bytes, int]]") -> None:
+    """A parent must not see its child stop. A shell with job control would give the job up, and su hangs."""
+    deadline = time.monotonic() + SETTLE_SECONDS
+    level = {pid for pid, (_, parent) in found.items() if parent not in found}
+    while level:
+        # A process that the agent has stopped itself must stay stopped when the others resume.
+        running = {pid for pid in level if found[pid][0] not in b"TtZ"}
+        for pid in running:
+            send(pid, _signal.SIGSTOP)
+        paused.extend(running)
+        level = {pid for pid, (_, parent) in found.items() if parent in level}
+        for parent in running & {found[pid][1] for pid in level}:
+            while state_and_parent(parent)[0] in b"RS" and time.monotonic() < deadline:
+                time.sleep(0.0002)
 
 
 def listen(port: int, channel: int) -> int:
@@ -296,7 +318,7 @@ def handle_request(request: bytes, descriptors: "list[int]") -> None:
     elif verb == b"pause":
         pause()
     elif verb == b"resume":
-        while paused:
+        while paused:  # Children go first, so that no parent finds one stopped.
             send(paused.pop(), _signal.SIGCONT)
     elif verb == b"clear":
         send(EVERY_PROCESS, _signal.SIGKILL)

@@ -48,9 +48,10 @@ class Machine(ABC):
     async def resume(self) -> None:
         await self._first_process.request("resume")
 
-    async def memory_kills(self) -> int:
-        """Return how many processes have been killed to keep within the memory limit."""
-        return await self._first_process.request("count_memory_kills")
+    async def notes_on_limits(self) -> list[str]:
+        """Say which processes were killed to keep within the limits. Raise Fault if the host's were met."""
+        kills, limit = await self._first_process.request("count_memory_kills"), self.limits.memory >> 20
+        return [f"Processes killed for using more than {limit:,} MB together: {kills}."] if kills else []
 
     @abstractmethod
     async def verifier(self, files: Mapping[str, File]) -> Runner:

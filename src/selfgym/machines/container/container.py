@@ -82,6 +82,18 @@ class Container(Machine):
         await runner.write_files(files)
         return runner
 
+    async def notes_on_limits(self) -> list[str]:
+        if await self.runner.request("has_host_killed"):
+            raise Fault(
+                "sandbox",
+                "The host ran out of memory, and killed a process of a container that was within its limit. "
+                "Lower tasks.concurrency, or free some memory.",
+            )
+        notes = await super().notes_on_limits()
+        if await self.runner.request("count_clearings"):
+            notes.append(f"The limit on processes, {self.limits.processes:,}, was met, so all were killed.")
+        return notes
+
     async def require_room(self, output: bytes) -> None:
         # A program that has met a full disk often frees what it had written before it ends.
         least = _LITTLE_FREE_MB if b"No space left on device" in output else _LEAST_FREE_MB

@@ -5,9 +5,11 @@ It alone holds CAP_SYS_ADMIN, with which it makes two views of the files. In the
 lets none of the agent's processes trace them or look through their entries in /proc.
 """
 
+import _signal  # type: ignore[import-not-found]
 import _socket
 import ctypes
 import os
+import time
 
 import init  # type: ignore[import-not-found]
 
@@ -16,7 +18,8 @@ SOCKET = "/dev/.selfgym-socket"
 PRELOAD = "/etc/ld.so.preload"
 PRIVATE_FOLDERS = ("/tests", "/logs/verifier")
 OPEN_FOLDERS = ("/logs/verifier", "/logs/agent", "/logs/artifacts")
-MEMORY_EVENTS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+CGROUP = "/sys/fs/cgroup"
+SECONDS_TO_DIE = 20
 
 CAP_SYS_ADMIN, CAP_LEASE = 21, 28
 CAPABILITY_VERSION = 0x20080522
@@ -28,6 +31,7 @@ SECCOMP_MODE_FILTER, PR_CAP_AMBIENT_RAISE = 2, 2
 
 libc = ctypes.CDLL(None, use_errno=True)
 views: "dict[bytes, int]" = {}  # The tests' mount namespace is kept here, as a descriptor.
+clearings = 0  # All processes have been killed this often, since they were at their limit.
 
 
 def call(name: str, *arguments: object) -> None:
@@ -96,9 +100,8 @@ def account(user: bytes) -> "tuple[int, int, list[int], bytes]":
 
 def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
     """Give a new command its view of the files, its user and its capabilities."""
-    init.try_to_write(
-        "/proc/self/oom_score_adj", "1000"
-    )  # If memory runs out, this process must not go last.
+    # If memory runs out, the kernel must kill a command, and not the container's first process.
+    init.try_to_write("/proc/self/oom_score_adj", "1000")
     user_id, group_id, other_groups, home = account(user)
     variables.setdefault(b"HOME", home)
     marker = 1 << CAP_LEASE if side in views else 0
@@ -115,12 +118,49 @@ def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
         call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_LEASE, 0, 0)
 
 
+def cgroup_number(*places: str) -> int:
+    """Add up the numbers in these places, each of which is a file and perhaps the name of a line in it.
+
+    The two versions of cgroups have different files, so one that is absent counts as 0.
+    """
+    total = 0
+    for path, *name in map(str.split, places):
+        if os.path.exists(f"{CGROUP}/{path}"):
+            with open(f"{CGROUP}/{path}") as file:
+                total += sum(int(n) for *key, n in map(str.split, file) if key == name and n.isdigit())
+    return total
+
+
+def kills_by_kernel() -> int:
+    return cgroup_number("memory.events oom_kill", "memory/memory.oom_control oom_kill")
+
+
 def count_memory_kills(_: "list[bytes]") -> int:
-    kills: int = init.memory_guard.kills
-    for path in filter(os.path.exists, MEMORY_EVENTS):
-        with open(path) as file:
-            kills += sum(int(line.split()[1]) for line in file if line.startswith("oom_kill "))
-    return kills
+    return int(init.memory_guard.kills) + kills_by_kernel()
+
+
+def has_host_killed(_: "list[bytes]") -> bool:
+    """Whether the kernel has killed a process for lack of memory, though the limit was never reached."""
+    reached = cgroup_number("memory.events oom", "memory/memory.failcnt", "memory/memory.memsw.failcnt")
+    return kills_by_kernel() > 0 and not reached
+
+
+def fork() -> int:
+    """If the processes are at their limit, kill them all. The tests could otherwise never start."""
+    global clearings
+    try:
+        return os.fork()
+    except BlockingIOError:
+        limit = cgroup_number("pids.max", "pids/pids.max")
+        if not 0 < limit <= cgroup_number("pids.current", "pids/pids.current"):
+            raise  # The host's own limit is the cause.
+    clearings += 1
+    init.send(init.EVERY_PROCESS, _signal.SIGKILL)
+    deadline = time.monotonic() + SECONDS_TO_DIE
+    while init.processes() and time.monotonic() < deadline:
+        time.sleep(0.01)
+        init.report_exits()
+    return os.fork()
 
 
 def free_megabytes(_: "list[bytes]") -> int:
@@ -153,8 +193,12 @@ def main() -> None:
     call("prctl", PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0)
     set_capabilities(-1)
     os.umask(0o022)
-    init.become = become
-    init.questions.update(
-        {b"isolate": isolate, b"count_memory_kills": count_memory_kills, b"free_megabytes": free_megabytes}
-    )
+    init.become, init.fork = become, fork
+    init.questions |= {
+        b"isolate": isolate,
+        b"count_memory_kills": count_memory_kills,
+        b"has_host_killed": has_host_killed,
+        b"count_clearings": lambda _: clearings,
+        b"free_megabytes": free_megabytes,
+    }
     init.serve()

@@ -14,7 +14,7 @@ from selfgym.tasks.terminal.base import MAX_OUTPUT, TOOLS, BaseTerminalEnvironme
 from selfgym.tasks.terminal.config import with_defaults
 from selfgym.tasks.terminal.reward import Scoring, Verdict, combined
 from selfgym.tasks.terminal.task import TerminalTask
-from selfgym.tasks.terminal.testing import memory_notes, run_tests
+from selfgym.tasks.terminal.testing import run_tests
 from selfgym.tasks.terminal.workspace import Placement, Workspace, open_workspace
 
 _SETUP_SECONDS = 1_800
@@ -23,9 +23,8 @@ _SETUP_SECONDS = 1_800
 class TerminalEnvironment(BaseTerminalEnvironment):
     """Between commands the machine is paused, so that background jobs do not gain from a slow model."""
 
-    extras: Extras | None = (
-        None  # An outside agent sets this before the start, and then works in `workspace`.
-    )
+    # An outside agent sets this before the start, and then works in `workspace`.
+    extras: Extras | None = None
     workspace: Workspace
     _stack: AsyncExitStack | None = None
 
@@ -89,7 +88,7 @@ class TerminalEnvironment(BaseTerminalEnvironment):
     async def grade(self, judge: Ask | None) -> Grade:
         is_tested = len(self._verdicts) > self.stage_number
         verdicts = self._verdicts if is_tested else [*self._verdicts, await self._test_stage()]
-        self.notes += await memory_notes(self.workspace.machine)
+        self.notes += await self.workspace.machine.notes_on_limits()
         verdict = combined(verdicts, self.task.config.multi_step_reward_strategy)
         return self.graded(self.scoring.grade(verdict), verdict.output)
 

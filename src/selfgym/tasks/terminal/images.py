@@ -10,6 +10,7 @@ from selfgym.core.text import printable
 from selfgym.machines.container import Engine, find_engine, provide_image
 from selfgym.tasks.terminal.blueprint import Blueprint
 from selfgym.tasks.terminal.config import is_root
+from selfgym.tasks.terminal.separate_verifier import has_gnu_tar
 from selfgym.tasks.terminal.task import TerminalTask
 from selfgym.tasks.terminal.workspace import Placement, open_workspace
 
@@ -21,6 +22,7 @@ class NeededImage(NamedTuple):
     placement: Placement
     blueprint: Blueprint
     users: frozenset[str]  # The task names these, beside the image's own.
+    moves_artifacts: bool  # If so, the task has a separate verifier.
 
 
 def images_of(task: TerminalTask, placement: Placement) -> list[NeededImage]:
@@ -28,8 +30,9 @@ def images_of(task: TerminalTask, placement: Placement) -> list[NeededImage]:
     for stage in task.stages:
         users[id(task.environment)].add(stage.agent.user)
         users[id(task.tested_on(stage))].add(stage.verifier.user)
+    is_separate = any(stage.separate_verifier for stage in task.stages)
     return [
-        NeededImage(task.id, placement, blueprint, frozenset(filter(None, users[id(blueprint)])))
+        NeededImage(task.id, placement, blueprint, frozenset(filter(None, users[id(blueprint)])), is_separate)
         for blueprint in task.blueprints
         if placement.engine
     ]
@@ -49,7 +52,8 @@ def without_engine(needed: NeededImage, error: InputError) -> str:
 
 async def prepare_images(needed: Sequence[NeededImage], show: Callable[[str], None] = lambda _: None) -> None:
     """Raise InputError at the first image that fails. `show` is given a line on the progress."""
-    distinct = list({(each.blueprint.source.name, each.users): each for each in reversed(needed)}.values())
+    by_kind = {(each.blueprint.source.name, each.users, each.moves_artifacts): each for each in needed[::-1]}
+    distinct = list(by_kind.values())
     if not distinct:
         return
     engine = await asyncio.to_thread(require_engine, needed[0])
@@ -86,3 +90,9 @@ async def prepare_image(engine: Engine, needed: NeededImage) -> None:
                 who = "" if is_root(user or None) else f" as {user}"
                 said = printable(done.text.strip()[-300:])
                 raise Fault("sandbox", f"Its image cannot run a command{who}: {said}")
+        if needed.moves_artifacts and not await has_gnu_tar(workspace.machine.runner):
+            raise Fault(
+                "sandbox",
+                "The images of a task with a separate verifier need GNU tar, which moves its artifacts. "
+                f"Install it in {needed.blueprint.folder}Dockerfile.",
+            )

@@ -60,6 +60,11 @@ def plan_verifier(
     return SeparateVerifier(replace(own, table=with_image), False, commands, artifacts)
 
 
+async def has_gnu_tar(runner: Runner) -> bool:
+    """Without it, no artifact could be copied, and every attempt would score 0."""
+    return b"GNU tar" in (await runner.run(["tar", "--version"], timeout=TRANSFER_SECONDS)).stdout
+
+
 async def copy_artifact(artifact: Artifact, folder: str, source: Runner, target: Runner) -> str:
     """Copy a file or folder to the same path on the tests' machine. Return a note if it was left out.
 

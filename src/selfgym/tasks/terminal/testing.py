@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from selfgym.core.errors import Fault
 from selfgym.core.text import printable
 from selfgym.machines.files import File, with_script
-from selfgym.machines.machine import Machine
 from selfgym.machines.runner import Runner
 from selfgym.tasks.terminal.base import MAX_VERIFIER_OUTPUT
 from selfgym.tasks.terminal.config import with_defaults
@@ -25,9 +24,13 @@ _REWARD_FILES = ("/logs/verifier/reward.json", "/logs/verifier/reward.txt")
 # With these words curl, apt, pip and uv say that they could not reach a server.
 _FAILED_DOWNLOAD = re.compile(
     r"^(?:curl: \(6\) Could not resolve host|[WE]: Failed to fetch .* (?:resolv|connect)"
-    r"|WARNING: Retrying \(Retry\(total=0,|error: (?:Failed to fetch|Request failed after)).*",
+    r"|WARNING: Retrying \(Retry\(total=0,|error: (?:Failed to fetch|Request failed after)"
+    r"| *(?:error:|\u00d7) Failed to download `).*",
     re.MULTILINE,
 )
+# Tests may also try curl on the agent's own server, so these errors count only if no test has run.
+_FAILED_CURL = re.compile(r"^curl: \(\d+\) .*", re.MULTILINE)
+_NO_TEST_RUNNER = re.compile(r"\b(?:uvx?|pytest): (?:command )?not found|No module named '?pytest\b")
 
 
 async def run_tests(
@@ -64,13 +67,8 @@ async def run_tests(
         await runner.empty_folders("/logs/verifier")
         await runner.run(["chmod", "a+rx", "/tests/test.sh"], timeout=None)
         verdict = await _run_script(stage, own, runner, own.variables, may_download)
-        notes += await memory_notes(own.machine)
+        notes += await own.machine.notes_on_limits()
         return verdict
-
-
-async def memory_notes(machine: Machine) -> list[str]:
-    kills, limit = await machine.memory_kills(), machine.limits.memory >> 20
-    return [f"Processes killed for using more than {limit:,} MB together: {kills}."] if kills else []
 
 
 def _on_machine(tests: Mapping[str, File]) -> dict[str, File]:
@@ -99,7 +97,19 @@ async def _run_script(
     except Fault as fault:
         raise Fault("verifier", fault.message) from None
     has_earned = any(reward > 0 for reward in (verdict.rewards or {}).values())
-    failure = _FAILED_DOWNLOAD.search(done.text) if may_download and not has_earned else None
-    if failure and any(downloads(stage.tests, "tests/")):  # Tests that lack their own tools usually write 0.
-        raise Fault("verifier", f"The tests could not download what they need: {printable(failure[0][:200])}")
+    # Tests that lack their own tools usually write 0.
+    if not has_earned and (failure := _failed_download(stage, done.text, may_download)):
+        problem = f"The tests could not download what they need: {failure}"
+        if may_download:
+            raise Fault("verifier", problem)
+        verdict = Verdict(None, f"{problem}. Their machine has no network.")
     return replace(verdict, output=done.text[-MAX_VERIFIER_OUTPUT:])
+
+
+def _failed_download(stage: Stage, output: str, may_download: bool) -> str:
+    """Return the line of the output which shows that the tests lack something that they download."""
+    if _NO_TEST_RUNNER.search(output):
+        found = _FAILED_DOWNLOAD.search(output) or _FAILED_CURL.search(output)
+    else:  # With no network, a download always fails, and tests that have run did not need it.
+        found = _FAILED_DOWNLOAD.search(output) if may_download else None
+    return printable(found[0].strip()[:200]) if found and any(downloads(stage.tests, "tests/")) else ""
