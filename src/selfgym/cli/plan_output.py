@@ -71,7 +71,7 @@ def _overview(plan: Plan) -> str:
     for address in _addresses([plan]):
         lines.append(f"Calls to {address['model']} go to {address['address']}.")
     for suite in plan.suites.values():
-        if overview := suite.overview():
+        if overview := suite.traits.overview:
             lines.append(overview)
     stages = list(next(plan.chains()).stages())
     batch_size = max(stage.batch_size for stage in stages)

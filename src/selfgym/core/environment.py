@@ -1,11 +1,12 @@
 """The interface through which an agent plays. Games, questions and terminal tasks all implement it."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from typing import Literal
 
 from msgspec import Struct
 
-from selfgym.core.actions import Actions, Observation, Outcome
+from selfgym.core.actions import END, Actions, Observation, Outcome
 from selfgym.core.errors import Fault
 from selfgym.core.model import Ask
 from selfgym.core.rng import Rng
@@ -14,7 +15,7 @@ from selfgym.core.snapshot import Snapshot
 # The largest magnitude of a reward or a score. Statistics square and sum them, which must not overflow.
 MAX_REWARD = 1e100
 # These name the reply formats of games, questions, tasks whose whole reply is graded, and terminal tasks.
-Form = Literal["action", "answer", "whole", "command"]
+Form = Literal["action", "answer", "whole", "command", "conversation"]
 
 
 def is_usable_reward(value: float) -> bool:
@@ -103,3 +104,17 @@ class StepEnvironment(Environment):
     @abstractmethod
     async def step(self, action: str | None) -> Outcome:
         """Plays an action, or None for a reply that had none. It must end the episode at its step limit."""
+
+
+async def play_scripted(environment: Environment, player: str | None, rng: Rng) -> Grade:
+    """Lets a scripted player play the episode, or with None ends it at once, and grades that."""
+    assert isinstance(environment, StepEnvironment)
+    try:
+        await environment.start(Snapshot())
+        while True:
+            outcome = await environment.step(environment.scripted(player, rng) if player else END)
+            if outcome.terminated or outcome.truncated:
+                return await environment.grade(None)
+            await asyncio.sleep(0)  # Let the replies of a real model be handled meanwhile.
+    finally:
+        await environment.close()

@@ -48,7 +48,7 @@ async def prepare(
         await prepare_images(images, progress.note_preparing)
     if store is None:  # A run that has been paid for can always be finished.
         for suite in plan.suites.values():
-            await suite.require_working_tests()
+            await suite.needs.require_working_tests()
     else:
         require_same_commands(store, plan)
     for learner in plan.learners:
@@ -76,7 +76,7 @@ async def prepare(
 
 def needed_images(plan: Plan) -> list["NeededImage"]:
     has_gate = any(learner.config.gate for learner in plan.learners)
-    return [image for suite in plan.suites.values() for image in suite.images(with_spare=has_gate)]
+    return [image for suite in plan.suites.values() for image in suite.needs.images(with_spare=has_gate)]
 
 
 def obstacles(plan: Plan) -> Iterator[str]:

@@ -5,6 +5,7 @@ from math import ceil
 
 from selfgym.engine.context import Context
 from selfgym.experiment.suites import Suite
+from selfgym.experiment.suites.players import scripted_score
 from selfgym.store.manifest import Levels
 from selfgym.store.reader import Reader
 
@@ -24,11 +25,11 @@ async def measure_reference_scores(context: Context, many_seeds: bool = False) -
     sizes = {(key.suite, key.view): count for key, count in plan.one_run.items() if key.checkpoint == 0}
     for (name, view), count in sizes.items():
         suite, key = plan.suites[name], f"{name}/{view}"
-        if view == "train" or not suite.has_scripted_players or levels.get(key, Levels()).runs == runs:
+        if view == "train" or not suite.traits.is_scaled or levels.get(key, Levels()).runs == runs:
             continue
         tasks = _some_tasks(suite, view, runs, MOST_SEEDS if many_seeds else count)
-        random = await suite.scripted_score("random", view, list(tasks) * ceil(RANDOM_EPISODES / len(tasks)))
-        reference = await suite.scripted_score("reference", view, tasks)
+        random = await scripted_score(suite, "random", view, list(tasks) * ceil(RANDOM_EPISODES / len(tasks)))
+        reference = await scripted_score(suite, "reference", view, tasks)
         levels[key] = Levels(runs, random, reference)
         context.store.manifest.levels = levels
 
@@ -50,6 +51,8 @@ def score_origin(reader: Reader, suite: str, view: str) -> float:
 def _some_tasks(suite: Suite, view: str, runs: int, count: int) -> Sequence[tuple[int, str]]:
     """Takes the first task of each run, then the second of each, and so on. Each comes with its run."""
     count = min(count, MOST_SEEDS)
-    by_run = [suite.held_out_views(run, count, fresh=False)[view] for run in range(min(runs, MOST_SEEDS))]
+    by_run = [
+        suite.supply.held_out_views(run, count, fresh=False)[view] for run in range(min(runs, MOST_SEEDS))
+    ]
     in_turn = [(run, tasks[index]) for index in range(count) for run, tasks in enumerate(by_run)]
     return in_turn[:MOST_SEEDS]

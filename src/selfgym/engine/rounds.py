@@ -83,7 +83,7 @@ class _RoundPlayer:
                 if stored is not None and stored.status != "missing":
                     self._results[task] = stored
                     continue
-                has_machine = context.plan.agent.needs_machine or self._suite.is_terminal(task)
+                has_machine = context.plan.agent.needs_machine or self._suite.describe(task).has_machine
                 slots = context.sandbox_slots if has_machine else context.model_slots
                 await slots.acquire(priority)
                 if context.progress.stopped:
@@ -111,7 +111,7 @@ class _RoundPlayer:
         context, store = self._context, self._context.store
         if stored is None:
             seen = None if self._trained_on is None else task in self._trained_on
-            episode_id = store.add_episode(self._round_id, task, self._suite.version(task), seen)
+            episode_id = store.add_episode(self._round_id, task, self._suite.describe(task).version, seen)
         else:
             episode_id = stored.id
         recorder = context.recorder("episode", episode_id, is_new=stored is None)

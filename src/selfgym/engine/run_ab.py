@@ -134,7 +134,7 @@ def _stored_baseline(store: Store, earlier: Sequence[Store], ab: AbPlan, models:
             usable = [other] if state["drift"] else [*usable, other]
     by_version = baselines.finished_episodes(usable)
     # A game's seeds have no end, but its version is part of the key.
-    current = {(task, suite.version(task)) for suite, task in ab.tasks(ab.all_tasks or 0)}
+    current = {(task, suite.describe(task).version) for suite, task in ab.tasks(ab.all_tasks or 0)}
     stored = {
         task: ids for (task, version), ids in by_version.items() if not current or (task, version) in current
     }

@@ -23,6 +23,7 @@ from selfgym.engine.scheduling import run_to_end, side_by_side
 from selfgym.experiment.fingerprint import changes, model_identity
 from selfgym.experiment.plan import MAX_EPISODES, Plan
 from selfgym.experiment.suites import Suite
+from selfgym.experiment.suites.players import require_player
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.models.config import ModelConfig
 from selfgym.store.chains import ChainSnapshot
@@ -169,10 +170,12 @@ class SnapshotEvaluator:
 
     def _plugins(self) -> list[str]:
         experiment = self.plan.experiment
-        games = [suite.plugin for suite in self.plan.suites.values() if suite.plugin] + list(self.games)
+        games = [suite.traits.plugin for suite in self.plan.suites.values() if suite.traits.plugin] + list(
+            self.games
+        )
         return [
             *games,
-            *(name for suite in self.plan.suites.values() for name in suite.graders.values()),
+            *(grader.name for grader in self.plan.graders),
             *(model.name for model in (self.model or experiment.model, experiment.judge) if model),
         ]
 
@@ -189,11 +192,11 @@ class SnapshotEvaluator:
     def _named_games(self) -> list[Suite]:
         games = [self.plan.find_suite(name, "--game") for name in self.games]
         for game in games:
-            game.require_player(self.model or self.plan.experiment.model, "--game")
+            require_player(game, self.model or self.plan.experiment.model, "--game")
         return games
 
     def _tasks(self, suite: Suite, view: str, entry: ChainSnapshot, fresh: bool = False) -> Sequence[str]:
-        views = suite.held_out_views(entry.chain.run, self.episodes, fresh=fresh)
+        views = suite.supply.held_out_views(entry.chain.run, self.episodes, fresh=fresh)
         if view not in views:
             raise InputError(f'{suite.name} has no view "{view}". {suggestion(view, views)}')
         return views[view]
@@ -205,7 +208,7 @@ def _expect(store: Store, rounds: Sequence[SnapshotRound]) -> None:
     with store.database.transaction():
         for wanted in rounds:
             store.snapshots.save(wanted.played, wanted.snapshot)
-            versions = {task: wanted.suite.version(task) for task in wanted.tasks}
+            versions = {task: wanted.suite.describe(task).version for task in wanted.tasks}
             is_own = not wanted.is_baseline
             has_changed = store.expect_episodes(store.open_round(wanted.round), versions, drop_others=is_own)
             if has_changed and is_own:

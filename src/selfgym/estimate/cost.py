@@ -18,10 +18,10 @@ from selfgym.experiment.suites import EXPLORE_VIEWS, Suite
 from selfgym.models.prices import cost
 from selfgym.store.pilot import mean_usage
 from selfgym.store.reader import Reader
-from selfgym.store.records import AGENT, JUDGE, SHARED, learner_model
+from selfgym.store.records import AGENT, SHARED, learner_model
 
-_JUDGE_PROMPT_TOKENS = 300
-_JUDGE_REPLY_TOKENS = 100
+_ROLE_PROMPT_TOKENS = 300
+_ROLE_REPLY_TOKENS = 100
 # Providers cache no prompt that has fewer tokens than this.
 _SHORTEST_CACHED = 1_024
 
@@ -142,12 +142,16 @@ class Estimator:
         self._add(chain, "updates", self._priced(model, update.calls, input_tokens, 0, update.output_tokens))
 
     def _other_game(self, chain: Chain) -> Suite | None:
-        name = chain.learner.traits.other_game({suite.plugin for suite in chain.learns_on if suite.plugin})
+        name = chain.learner.traits.other_game(
+            {suite.traits.plugin for suite in chain.learns_on if suite.traits.plugin}
+        )
         return self._plan.playable[name] if name else None
 
     def _update_cost(self, chain: Chain, batch: int) -> UpdateCost:
         learner, suite = chain.learner, chain.learns_on[0]
-        sizes = self._sizes(chain, suite, batch, suite.is_pass_fail and learner.feedback in TRUE_SCORES)
+        sizes = self._sizes(
+            chain, suite, batch, not suite.traits.is_scaled and learner.feedback in TRUE_SCORES
+        )
         if other := self._other_game(chain):
             sizes = replace(sizes, other_game=self._sizes(chain, other, 1, tells_failures=False))
         update, problem = expected(learner, sizes)
@@ -192,9 +196,9 @@ class Estimator:
             amount = self._priced(AGENT, used.calls, input_tokens, used.cached_tokens, used.output_tokens)
         else:
             amount = self._cost_of_own_loop(lengths, size)
-        if JUDGE in self._models.roles and suite.judged_share:
-            prompt = _JUDGE_PROMPT_TOKENS + lengths.transcript / lengths.steps + lengths.reply
-            amount.add(self._priced(JUDGE, 1, prompt, 0, _JUDGE_REPLY_TOKENS), suite.judged_share)
+        for role, calls in suite.needs.roles.items():
+            prompt = _ROLE_PROMPT_TOKENS + lengths.transcript / lengths.steps + lengths.reply
+            amount.add(self._priced(role, 1, prompt, 0, _ROLE_REPLY_TOKENS), calls)
         return replace(amount, episodes=1)
 
     def _cost_of_own_loop(self, lengths: EpisodeLengths, size: int) -> Amount:

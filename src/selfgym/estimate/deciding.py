@@ -15,6 +15,7 @@ from selfgym.estimate.cost import Amount, CostEstimate
 from selfgym.experiment.decide import FIRST_TASKS, Deciding
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites import Suite
+from selfgym.experiment.suites.players import scripted_score
 from selfgym.stats.intervals import Ints
 from selfgym.stats.power import Spread
 from selfgym.stats.sequential.forecast import Setting, advised_cap, forecast
@@ -110,12 +111,12 @@ def _setting(
         scale = _scale(suite, pilot)
         spread = Spread(spread.noise / scale, spread.run / scale, spread.task / scale)
     tasks = deciding.tasks_a_run(key)
-    all_tasks = None if deciding.adds_runs else suite.held_out_count(key.view)
+    all_tasks = None if deciding.adds_runs else suite.supply.held_out_count(key.view)
     rule = SequentialRule(Goal(deciding.worth, family=family), deciding.adds_runs, all_tasks)
     first_units = plan.experiment.runs if deciding.adds_runs else max(FIRST_TASKS, tasks)
     # Scores that vary this much span several times their deviation.
-    span = 1.0 if suite.is_pass_fail else max(1.0, 3 * spread.noise)
-    return Setting(rule, spread, span, first_units, tasks, suite.runs_share_tasks)
+    span = max(1.0, 3 * spread.noise) if suite.traits.is_scaled else 1.0
+    return Setting(rule, spread, span, first_units, tasks, suite.supply.runs_share_tasks)
 
 
 def _scale(suite: Suite, pilot: Results | None) -> float:
@@ -123,10 +124,10 @@ def _scale(suite: Suite, pilot: Results | None) -> float:
     known = pilot.levels.filter(suite=suite.name, view="test") if pilot else None
     if known is not None and known.height:
         random, reference = known.select("random", "reference").row(0)
-    elif suite.has_scripted_players:
-        tasks = [(0, task) for task in suite.held_out_tasks(0, "test", _SEEDS_FOR_SCALE)]
+    elif suite.traits.is_scaled:
+        tasks = [(0, task) for task in suite.supply.held_out_tasks(0, "test", _SEEDS_FOR_SCALE)]
         random, reference = (
-            asyncio.run(suite.scripted_score(name, "test", tasks)) for name in ("random", "reference")
+            asyncio.run(scripted_score(suite, name, "test", tasks)) for name in ("random", "reference")
         )
     else:
         return 1.0
@@ -172,7 +173,7 @@ def _lacking_tasks(
 ) -> tuple[ComparisonKey, int] | None:
     lacking = []
     for key, setting in settings.items():
-        available = plan.suites[key.suite].held_out_count(key.view)
+        available = plan.suites[key.suite].supply.held_out_count(key.view)
         needed = advised[key]
         if available is None:
             continue

@@ -39,12 +39,12 @@ def detectable_gains(
     spreads = {view: pilot_spreads(pilot, view) if pilot else {} for view in HEADLINE_VIEWS}
     for (name, view), tasks in sizes.items():
         suite = plan.suites[name]
-        design = Design(plan.experiment.runs, tasks, suite.runs_share_tasks, max(1, family))
+        design = Design(plan.experiment.runs, tasks, suite.supply.runs_share_tasks, max(1, family))
         if deviation:
             spread, unit = Spread.of_scores(deviation), "points"
         elif name in spreads[view]:
             spread, unit = spreads[view][name], "points, by the pilot"
-        elif suite.is_pass_fail:
+        elif not suite.traits.is_scaled:
             spread, unit = Spread.of_scores(0.5, pass_fail=True), "in success rate, at worst"
         else:
             spread, unit = Spread.of_scores(1), "standard deviations of an episode's score"

@@ -106,7 +106,7 @@ def _notes_on_estimate(plan: Plan, estimate: CostEstimate, assumptions: Assumpti
             f"tokens, and these steps an episode: {lengths}. For better figures give --pilot DIR, or --steps "
             "and --reply-tokens."
         )
-        if any(plan.suites[suite].is_benchmark for suite in guessed):
+        if any(plan.suites[suite].traits.is_benchmark for suite in guessed):
             yield (
                 "Terminal tasks are taken to be as long as in SEAGym's paper, which used about 770M tokens "
                 "for one learner, or 1M an episode. Yours may differ tenfold."

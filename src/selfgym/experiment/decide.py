@@ -15,7 +15,9 @@ FIRST_TASKS = 20  # With one run, the first look has this many episodes of each 
 
 def require_attainable(size: float, suites: Iterable[Suite], name: str) -> None:
     """Catches points that were meant as percentages. With a margin of 5, anything would pass."""
-    if size >= 1 and any(suite.has_common_scale for suite in suites):
+    if size >= 1 and any(
+        not suite.traits.is_scaled or "reference" in suite.traits.players for suite in suites
+    ):
         raise InputError(
             f"{name} is {size:g}, but scores are on a scale from 0 to 1. For five points, write 0.05."
         )
@@ -78,7 +80,7 @@ class Deciding:
         """The most runs, or the most episodes of each snapshot."""
         if self.adds_runs:
             return self._settings.max_runs
-        all_tasks = self._suites[key.suite].held_out_count(key.view)
+        all_tasks = self._suites[key.suite].supply.held_out_count(key.view)
         return min(self._settings.max_episodes, all_tasks or self._settings.max_episodes)
 
     def described(self, family: int) -> dict[str, Any]:
@@ -87,7 +89,7 @@ class Deciding:
             "unit": "runs" if self.adds_runs else "episodes",
             "cap": self._settings.max_runs if self.adds_runs else self._settings.max_episodes,
             "supplies": [
-                None if self.adds_runs else self._suites[key.suite].held_out_count(key.view)
+                None if self.adds_runs else self._suites[key.suite].supply.held_out_count(key.view)
                 for key in self.comparisons
             ],
             "family": family,

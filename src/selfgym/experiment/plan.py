@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from selfgym.agents.prompt import PROMPT_VERSIONS
 from selfgym.core.answer_keys import AnswerKeys
@@ -23,6 +23,9 @@ from selfgym.experiment.schedule.games import GameCurriculum
 from selfgym.experiment.settings import GameConfig
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.games import GameSuite
+
+if TYPE_CHECKING:
+    from selfgym.graders import Grader
 
 MAX_EPISODES = 20_000_000
 
@@ -124,7 +127,7 @@ class Plan:
                     f"{learner.place}: it needs replies that differ. Raise model.temperature above 0."
                 )
             can_vote = not self.agent.makes_own_requests and all(
-                suite.has_short_answers for suite in self.suites.values()
+                suite.traits.has_short_answers for suite in self.suites.values()
             )
             if learner.traits.votes and not can_vote:
                 raise InputError(
@@ -144,19 +147,21 @@ class Plan:
     @property
     def notes(self) -> list[str]:
         """What the user should know about how the tasks and the agent's files were read."""
-        return [*(note for suite in self.suites.values() for note in suite.notes), *self.agent.notes]
+        return [*(note for suite in self.suites.values() for note in suite.traits.notes), *self.agent.notes]
 
     def require_tasks(self) -> None:
         """Raises InputError unless the tasks can be played on this machine and with this model."""
         for suite in self.suites.values():
-            suite.require_playable(self.experiment.model)
-        self.agent.require_playable(self.has_terminal_tasks)
+            suite.needs.require_playable(self.experiment.model)
+        self.agent.require_playable(self.needs_machines)
 
     @property
-    def has_terminal_tasks(self) -> bool:
-        return any(
-            suite.is_terminal(task.id) for suite in self.suites.values() for task in suite.listed_tasks()
-        )
+    def needs_machines(self) -> bool:
+        return any(suite.needs.machines for suite in self.suites.values())
+
+    @property
+    def graders(self) -> list["Grader"]:
+        return [grader for suite in self.suites.values() for grader in suite.needs.graders]
 
     def chains(self, runs: int | None = None) -> Iterator[Chain]:
         for run in range(runs or self.experiment.runs):
@@ -182,7 +187,7 @@ class Plan:
     @property
     def needs_sandbox(self) -> bool:
         return (
-            any(suite.needs_sandbox for suite in self.suites.values())
+            any(suite.needs.sandbox for suite in self.suites.values())
             or any(learner.traits.needs_sandbox for learner in self.learners)
             or bool(code_of(self.start))
         )

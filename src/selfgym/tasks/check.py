@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
-from selfgym.core.actions import END
-from selfgym.core.environment import Grade, StepEnvironment
+from selfgym.core.environment import Grade, play_scripted
 from selfgym.core.errors import Fault, InputError, SelfgymError
 from selfgym.core.rng import Rng
-from selfgym.core.snapshot import Snapshot
 from selfgym.machines.container import Engine, MissingImage, find_engine
 from selfgym.tasks.folders import FolderTask
 from selfgym.tasks.task import Task
@@ -46,27 +44,15 @@ async def check_tasks(
     await asyncio.gather(*(work() for _ in range(at_once)))
 
 
-async def grade_player(task: Task, player: str | None) -> Grade:
-    """Let a scripted player play the task, or with None end it at once, and grade that."""
-    environment = task.environment()
-    assert isinstance(environment, StepEnvironment)
-    try:
-        await environment.start(Snapshot())
-        while True:
-            outcome = await environment.step(environment.scripted(player, Rng(0)) if player else END)
-            if outcome.terminated or outcome.truncated:
-                return await environment.grade(None)
-    finally:
-        await environment.close()
-
-
 async def check_terminal_task(task: FolderTask) -> CheckResult:
     machine = await _prepare_machine(task)
     if isinstance(machine, Unplayable):
         return CheckResult(task.id, machine.message, cause=machine.cause)
     try:
-        idle = await grade_player(task, None)
-        solved = await grade_player(task, "reference") if task.contents().has_solution else None
+        idle = await play_scripted(task.environment(), None, Rng(0))
+        solved = None
+        if task.contents().has_solution:
+            solved = await play_scripted(task.environment(), "reference", Rng(0))
     except SelfgymError as error:
         cause = "its tests cannot run" if getattr(error, "party", "") == "verifier" else "its machine fails"
         return CheckResult(task.id, str(error), cause=cause)

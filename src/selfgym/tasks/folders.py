@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from selfgym.core.environment import Environment, Form
+from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
 from selfgym.core.text import count_tokens
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.harbor.environment import HarborEnvironment
 from selfgym.tasks.harbor.trial_environment import TrialEnvironment
-from selfgym.tasks.task import Attributes
+from selfgym.tasks.task import Attributes, Task
+from selfgym.tasks.terminal.base import BaseTerminalEnvironment
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 from selfgym.tasks.terminal.images import NeededImage, images_of
 from selfgym.tasks.terminal.placement import Unplayable, place, refusal_by_sandbox
@@ -23,7 +24,10 @@ UNKNOWN_TOKENS = 400  # The size assumed for a task whose folder is not on this 
 
 
 @dataclass
-class FolderTask:
+class FolderTask(Task):
+    briefing = BaseTerminalEnvironment.briefing
+    has_machine = True
+
     id: str
     attributes: Attributes
     load: Callable[[], TerminalTask]  # Called on first use, since an index may name far more than is played.
@@ -31,10 +35,6 @@ class FolderTask:
     scoring: Scoring
     is_built_in: bool = False  # Such a task is known to work in the sandbox.
     _placement: list[Placement | Unplayable | None] = field(default_factory=list, init=False, repr=False)
-
-    @property
-    def form(self) -> Form:
-        return "command"
 
     @property
     def threshold(self) -> float:

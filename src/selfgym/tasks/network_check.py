@@ -9,9 +9,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from selfgym.core.environment import play_scripted
 from selfgym.core.errors import Fault, InputError
+from selfgym.core.rng import Rng
 from selfgym.core.text import counted, printable
-from selfgym.tasks.check import grade_player
 from selfgym.tasks.folders import FolderTask
 from selfgym.tasks.task import Task
 from selfgym.tasks.terminal.needs import downloads
@@ -71,7 +72,7 @@ async def _failure_to_start(task: FolderTask) -> str | None:
     # A slow solution says nothing about the network, nor does a machine that is broken or absent.
     with suppress(TimeoutError, Fault, InputError):
         async with asyncio.timeout(_SECONDS_TO_TRY):
-            grade = await grade_player(task.without_harbor(), "reference")
+            grade = await play_scripted(task.without_harbor().environment(), "reference", Rng(0))
         lines = [] if grade.score else _FAILED_TO_START.findall(grade.output)
         return lines[-1].strip()[:200] if lines else None
     return None

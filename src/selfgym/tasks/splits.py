@@ -205,7 +205,7 @@ class TaskSplitter:
             if shared := seen.keys() & own.keys():
                 first, second = seen[min(shared)], own[min(shared)]
                 first_split = next(other for other in SPLITS if first in splits[other])
-                noun = "question" if tasks[first].form != "command" else "task"
+                noun = "question" if tasks[first].is_one_reply else "task"
                 more = f", and likewise for {len(shared) - 1:,} more" if len(shared) > 1 else ""
                 raise InputError(
                     f'{self.place}: "{first}" in {first_split} and "{second}" in {name} are the same {noun} '

@@ -8,10 +8,13 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, cast
 
+from msgspec.structs import replace
+
 from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.text import printable
+from selfgym.graders import Grader, default_grader
 from selfgym.tasks import filters
 from selfgym.tasks.clusters import find_clusters
 from selfgym.tasks.config import Filter, TasksConfig
@@ -37,6 +40,7 @@ def load_tasks(
     seed: int,
     place: str,
     default_sizes: Mapping[str, int] = MappingProxyType({}),
+    has_judge: bool = False,
 ) -> "TaskSuite":
     """Paths are relative to `folder`. `default_sizes` are a preset's, for the sizes that are left out."""
     if config.harbor and config.harbor.trials:
@@ -49,11 +53,11 @@ def load_tasks(
     batches = None
     if config.batches:
         batches = read_batches(find_path(folder, config.batches), set(splits["train"]), loaded.left_out)
-    return TaskSuite(loaded, config, splits, batches, clusters, place)
+    return TaskSuite(loaded, config, splits, batches, clusters, place, default_grader(has_judge))
 
 
 def _terminal_tasks(tasks: Iterable[Task]) -> Iterator["FolderTask"]:
-    return (cast("FolderTask", task) for task in tasks if task.form == "command")
+    return (cast("FolderTask", task) for task in tasks if task.briefing.form == "command")
 
 
 class TaskSuite:
@@ -67,7 +71,9 @@ class TaskSuite:
         batches: tuple[tuple[str, ...], ...] | None,
         clusters: Mapping[str, str],
         place: str,
+        default_grader: Grader,
     ) -> None:
+        self._default_grader = default_grader
         self._tasks = loaded.tasks
         self._in_run = loaded.in_run
         self.differs_by_run = bool(loaded.in_run)
@@ -84,20 +90,26 @@ class TaskSuite:
         self.batches = batches
         self.clusters = clusters
         self.splits = {name: tuple(splits[name]) for name in SPLITS}
-        played = [self._tasks[task_id] for name in SPLITS for task_id in self.splits[name]]
+        played = [self._graded(self._tasks[task_id]) for name in SPLITS for task_id in self.splits[name]]
         self._place_terminal_tasks([*played, *map(self._tasks.__getitem__, splits["spare"])])
         self._unplayable = [task.id for task in played if task.problem()]
         self.splits["spare"] = self._usable_spare(splits["spare"], has_split_file=bool(config.split))
-        spare = [self._tasks[task_id] for task_id in self.splits["spare"]]
-        has_terminal = any(task.form == "command" for task in played + spare)
+        spare = [self._graded(self._tasks[task_id]) for task_id in self.splits["spare"]]
+        self.briefings = {task.briefing for task in played + spare}
+        has_terminal = any(briefing.form == "command" for briefing in self.briefings)
         self._harbor = config.harbor
         self.has_terminal = has_terminal
         self.grader_names = loaded.graders
-        # None stands for the default grader.
-        self.graders = {task.grader for task in played + spare if isinstance(task, Question)}
-        self.grades_in_sandbox = any(grader and grader.needs_sandbox for grader in self.graders)
+        self.graders = {task.grader for task in played + spare if isinstance(task, Question) and task.grader}
+        # Each role that an environment asks, with its mean calls in an episode. Spare tasks count as 0.
+        self.roles = {role: 0.0 for task in spare for role in task.roles}
+        for task in played:
+            for role, calls in task.roles.items():
+                self.roles[role] = self.roles.get(role, 0.0) + calls / len(played)
         in_sandbox = (task.is_in_sandbox for task in _terminal_tasks(played + spare))
-        self.needs_sandbox = (has_terminal and any(in_sandbox)) or self.grades_in_sandbox
+        self.needs_sandbox = (has_terminal and any(in_sandbox)) or any(
+            each.needs_sandbox for each in self.graders
+        )
         self.fresh = self._fresh_tasks(loaded, config)
         if config.harbor and not has_terminal:
             raise InputError(f"{place}: [tasks.harbor] runs terminal tasks, and there are none. Remove it.")
@@ -110,7 +122,7 @@ class TaskSuite:
 
     def _place_terminal_tasks(self, tasks: Sequence[Task]) -> None:
         """Each may take a trial build, so several are placed at once."""
-        if terminal := [task for task in tasks if task.form == "command"]:
+        if terminal := [task for task in tasks if task.briefing.form == "command"]:
             with ThreadPoolExecutor(os.cpu_count()) as threads:
                 list(threads.map(lambda task: task.problem(), terminal))
 
@@ -137,7 +149,11 @@ class TaskSuite:
         """Raises KeyError if there is no such task."""
         if task_id not in self._tasks and self.fresh and (found := self.fresh.find(task_id)):
             return found
-        return self._tasks[task_id]
+        return self._graded(self._tasks[task_id])
+
+    def _graded(self, task: Task) -> Task:
+        has_no_grader = isinstance(task, Question) and task.grader is None
+        return replace(cast(Question, task), grader=self._default_grader) if has_no_grader else task
 
     def info(self, task_id: str) -> TaskInfo:
         if task_id not in self._infos:
@@ -151,8 +167,7 @@ class TaskSuite:
             joined = {name: ", ".join(values) for name, values in task.attributes.items()}
             self._joined_attributes[key] = joined
         attributes = self._joined_attributes[key]
-        domain = self._domain(task_id)
-        return TaskInfo(task.digest(), attributes, domain, task.threshold, task.form, task.tokens())
+        return TaskInfo(task.digest()[:16], attributes, self._domain(task_id), task.tokens())
 
     def matching(self, filter: Filter, ids: Sequence[str], place: str) -> tuple[str, ...]:
         return filters.matching(self._tasks, filter, ids, place)
@@ -169,10 +184,7 @@ class TaskSuite:
             raise InputError(f"{self._place}: {which} cannot be played. {self._tasks[first].problem()}")
         if self._harbor:
             check_harbor(self._harbor, self._place)
-        self.require_graders()
-
-    def require_graders(self) -> None:
-        for grader in filter(None, self.graders):
+        for grader in self.graders:
             grader.require_working()
 
     async def require_working_tests(self) -> None:

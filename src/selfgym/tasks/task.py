@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from typing import Protocol
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 
-from selfgym.core.environment import Environment, Form
+from selfgym.core.environment import Briefing, Environment
 from selfgym.core.errors import InputError
+from selfgym.core.text import count_tokens
 
 MAX_ID_CHARACTERS = 200
 Attributes = Mapping[str, tuple[str, ...]]  # Most attributes have one value, but tags have several.
@@ -15,38 +16,66 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 class TaskInfo(Struct, frozen=True, gc=False):
-    digest: str  # A hash of everything that affects the episode or its grade.
+    """What takes a while to find out about a task."""
+
+    version: str  # The start of its digest.
     attributes: Mapping[str, str]  # Several values are joined by commas.
     domain: str
-    threshold: float  # The lowest score that counts as a success.
-    form: Form
-    tokens: int  # The estimated size of the task's own text.
+    tokens: int
 
 
-class Task(Protocol):
+class Task:
+    """A subclass has an id, attributes and a briefing, and implements `digest` and `environment`."""
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        @property
+        def id(self) -> str: ...
+
+        @property
+        def attributes(self) -> Attributes: ...
+
+        @property
+        def briefing(self) -> Briefing: ...
+
+    has_machine: ClassVar[bool] = False  # Whether an episode holds a sandbox or a container while it plays.
+    is_one_reply: ClassVar[bool] = False  # Whether the grade rests on one reply, so that it can be regraded.
+
     @property
-    def id(self) -> str: ...
+    def threshold(self) -> float:
+        """The lowest score that counts as a success."""
+        return 1.0
 
     @property
-    def attributes(self) -> Attributes: ...
+    def roles(self) -> Mapping[str, float]:
+        """The roles that its environment asks, such as "judge", each with its usual calls in an episode."""
+        return {}
 
     @property
-    def form(self) -> Form: ...
+    def shown_reference(self) -> str:
+        """The right answer as a reader needs it, if the task has one."""
+        return ""
 
-    @property
-    def threshold(self) -> float: ...
-
-    def digest(self) -> str: ...
+    def digest(self) -> str:
+        """A hash of everything that affects the episode or its grade."""
+        raise NotImplementedError
 
     def fingerprint(self) -> str:
         """A hash that is equal for two copies of one task, whatever their ids."""
+        return self.digest()
 
-    def tokens(self) -> int: ...
+    def tokens(self) -> int:
+        """The estimated size of the task's own text."""
+        return count_tokens(self.environment().first_observation())
 
     def problem(self) -> str | None:
         """Why the task cannot be played on this machine and how to fix that, or None if it can."""
+        return None
 
-    def environment(self) -> Environment: ...
+    def environment(self) -> Environment:
+        raise NotImplementedError
 
 
 def checked_id(text: str, place: str) -> str:

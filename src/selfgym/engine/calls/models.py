@@ -16,6 +16,7 @@ from selfgym.core.training import Trainable
 from selfgym.experiment.fingerprint import model_identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites import Suite
+from selfgym.experiment.suites.players import require_player
 from selfgym.models.address import address_variable, effective_base_url
 from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import listed_window, price_of
@@ -137,7 +138,7 @@ class Models:
                     "Add price = { input = …, output = … }, in US dollars per million tokens."
                 )
         for suite in plan.suites.values():
-            suite.require_player(agent.config, agent.place)
+            require_player(suite, agent.config, agent.place)
         if JUDGE in self.roles and self.roles[JUDGE].config.is_scripted:
             raise InputError(f"{self.roles[JUDGE].place}: a scripted player cannot judge. Name a model.")
 

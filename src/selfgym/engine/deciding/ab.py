@@ -54,7 +54,7 @@ async def _check_borrowed_grades(context: Context, ab: AbPlan) -> bool:
     """
     store = context.store
     state = msgspec.convert(store.get("baseline"), BaselineState)
-    if not state.stored or ab.plan.experiment.tasks is None:
+    if not state.stored or not ab.plan.graders:
         return True
     lenders = conditions_of(store, (number for numbers in state.stored.values() for number in numbers))
     grading = grading_of(ab.plan)
@@ -63,7 +63,7 @@ async def _check_borrowed_grades(context: Context, ab: AbPlan) -> bool:
         return True
     regrader = Regrader(context)
     borrowed = [graded_episode_of(store, number) for numbers in state.stored.values() for number in numbers]
-    if not await regrader.grade_if_needed(regrader.of_questions(borrowed), is_same):
+    if not await regrader.grade_if_needed(regrader.regradable(borrowed), is_same):
         return False
     if regrader.changed_scores or ran_several_blocks(store, ab.plan, borrowed):
         state.stored = {}
@@ -186,7 +186,7 @@ class _Sides:
         of_b = [[self._scores_of_b[task][number] for number in range(repeats)] for task in ids]
         pairs = Pairs(
             run=np.zeros(len(ids), dtype=np.int64),
-            cluster=cluster_numbers(ids, self._ab.suites[0].clusters),
+            cluster=cluster_numbers(ids, self._ab.suites[0].supply.clusters),
             before=self._table(of_a, tasks),
             after=self._table(of_b, tasks),
             least_span=self._span,

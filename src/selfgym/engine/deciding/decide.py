@@ -46,7 +46,9 @@ class _Decider:
         self._comparisons: dict[ComparisonKey, Comparison] = {}
         for key in deciding.comparisons:
             goal = Goal(deciding.worth * self._scale(key), family=family)
-            all_tasks = None if deciding.adds_runs else self._plan.suites[key.suite].held_out_count(key.view)
+            all_tasks = (
+                None if deciding.adds_runs else self._plan.suites[key.suite].supply.held_out_count(key.view)
+            )
             first_units = self._plan.experiment.runs
             if not deciding.adds_runs:
                 first_units = max(FIRST_TASKS, deciding.tasks_a_run(key))
@@ -167,7 +169,7 @@ class _Decider:
     def _tasks(self, comparison: Comparison, run: int) -> Sequence[str]:
         key = comparison.key
         count = self._deciding.tasks_a_run(key) if self._deciding.adds_runs else comparison.units
-        return self._plan.suites[key.suite].held_out_tasks(run, key.view, count)
+        return self._plan.suites[key.suite].supply.held_out_tasks(run, key.view, count)
 
     def _pairs(self, comparison: Comparison, first_chain: Chain) -> Pairs | None:
         """Returns None while an episode is missing. Those that finish first are not a fair sample."""
@@ -187,7 +189,7 @@ class _Decider:
                 tasks.append(task)
                 before.append(first[task])
                 after.append(last[task])
-        clusters = cluster_numbers(tasks, self._plan.suites[key.suite].clusters)
+        clusters = cluster_numbers(tasks, self._plan.suites[key.suite].supply.clusters)
         scores = np.array([before, after], dtype=np.float64)  # An ungraded episode's None becomes NaN.
         return Pairs(np.array(runs), clusters, scores[0, :, None], scores[1, :, None], self._scale(key))
 

@@ -26,7 +26,7 @@ def note_memorised(context: Context, chain: Chain, last: Snapshot) -> None:
     if not chain.train_tasks or learner.traits.keeps_episodes or not (text := _text_of(last)):
         return
     suite, given = chain.learns_on[0], _text_of(context.plan.start)
-    tasks = [task for task in sorted(chain.train_tasks)[:_MOST_TASKS] if not suite.is_terminal(task)]
+    tasks = [task for task in sorted(chain.train_tasks)[:_MOST_TASKS] if not suite.describe(task).has_machine]
     references = {task: _answer_of(suite, task) for task in tasks}
     sharing = Counter(references.values())
 
@@ -38,7 +38,7 @@ def note_memorised(context: Context, chain: Chain, last: Snapshot) -> None:
         return _words(asked.partition("\n\nA. ")[0])
 
     # Where answers are ordinary words or numbers, any text has some, and has those of held-out tasks too.
-    held_out = [task.id for task in suite.listed_tasks() if task.id not in chain.train_tasks][:_MOST_TASKS]
+    held_out = [task for task in suite.supply.listed if task not in chain.train_tasks][:_MOST_TASKS]
     others = {_answer_of(suite, task) for task in held_out} - sharing.keys()
     by_chance = sum(is_copied(words, _SHORTEST_REFERENCE) for words in others) / max(1, len(others))
     questions = sum(is_copied(question_of(task), _SHORTEST_QUESTION) for task in tasks)
@@ -58,7 +58,7 @@ def note_memorised(context: Context, chain: Chain, last: Snapshot) -> None:
 
 def _answer_of(suite: Suite, task: str) -> str:
     """It is empty for an answer that any text might hold."""
-    words = _words(re.sub(r"^[A-Z]\. ", "", suite.reference(task)))
+    words = _words(re.sub(r"^[A-Z]\. ", "", suite.describe(task).reference))
     return "" if _EVERYDAY.fullmatch(words.strip()) else words
 
 

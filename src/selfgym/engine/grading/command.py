@@ -106,9 +106,9 @@ async def regrade_folder(
 
 async def _prepare(store: Store, plan: Plan, opened: OpenModels) -> Prepared:
     _require_same_experiment(store, plan)
-    for suite in plan.suites.values():
-        suite.require_graders()
-        if suite.grades_in_sandbox:
+    for grader in plan.graders:
+        grader.require_working()
+        if grader.needs_sandbox:
             require_sandbox()
     models = Models(plan, opened)
     if JUDGE in models.roles:
@@ -170,7 +170,7 @@ def _record(context: Context, has_new_scores: bool) -> None:
     record_settings(store, plan)
     if JUDGE in context.models.roles:  # An earlier judge's calls keep their own prices.
         store.manifest.models = store.manifest.models | {JUDGE: context.models.described()[JUDGE]}
-    graders = {name for suite in plan.suites.values() for name in suite.graders.values()}
+    graders = {grader.name for grader in plan.graders}
     store.manifest.evaluated_code = {
         name: code
         for name, code in store.manifest.evaluated_code.items()

@@ -17,13 +17,15 @@ def ran_several_blocks(reader: Reader, plan: Plan, episodes: Iterable[GradedEpis
     """The first of the episodes in which a block ran that was not its reply's last."""
     for each in episodes:
         with suppress(KeyError):  # A task that is gone is reported by what needs it.
-            if plan.suites[each.suite].is_terminal(each.task) and _ran_several_blocks(reader, each.id):
+            if plan.suites[each.suite].describe(each.task).has_machine and _ran_several_blocks(
+                reader, each.id
+            ):
                 return each
     return None
 
 
 def require_same_commands(reader: Reader, plan: Plan) -> None:
-    if plan.experiment.tasks and (found := ran_several_blocks(reader, plan, held_out_episodes(reader))):
+    if plan.needs_machines and (found := ran_several_blocks(reader, plan, held_out_episodes(reader))):
         raise InputError(
             f"{reader.folder} was played by an earlier release, which ran every shell block of a "
             f'reply, as in the task "{found.task}". Only the last runs now, so new episodes could not be '

@@ -45,7 +45,7 @@ def grading_of(plan: Plan) -> dict[str, Any]:
     """What decides the grades, beyond the settings."""
     from selfgym.graders.base import GRADING_VERSION
 
-    names = sorted({name for suite in plan.suites.values() for name in suite.graders.values() if ":" in name})
+    names = sorted({grader.name for grader in plan.graders if ":" in grader.name})
     return {
         "version": GRADING_VERSION,
         "code": {grader_label(name): digest_with_imports(name, plan.loaded.folder) for name in names},
@@ -53,10 +53,10 @@ def grading_of(plan: Plan) -> dict[str, Any]:
 
 
 def has_new_grader(reader: Reader, plan: Plan) -> bool:
-    """Whether stored replies to questions were graded by another release, or by other code of the user's."""
-    if plan.experiment.tasks is None or reader.manifest.grading == grading_of(plan):
+    """Whether stored replies were graded by another release, or by other code of the user's."""
+    if not plan.graders or reader.manifest.grading == grading_of(plan):
         return False
-    return bool(_of_questions(reader, plan, grades.held_out_episodes(reader)))
+    return bool(_regradable(reader, plan, grades.held_out_episodes(reader)))
 
 
 def warn_of_new_grader(reader: Reader, plan: Plan) -> None:
@@ -73,7 +73,7 @@ async def regrade_if_outdated(context: Context) -> bool:
 
     Returns False if some reply could not be graded, in which case nothing more should be paid for.
     """
-    if context.plan.experiment.tasks is None:
+    if not context.plan.graders:
         return True
     grading = grading_of(context.plan)
     if context.store.manifest.grading == grading and not grading["code"]:
@@ -86,12 +86,13 @@ async def regrade_if_outdated(context: Context) -> bool:
     return True
 
 
-def _of_questions(reader: Reader, plan: Plan, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
-    """A terminal task's files are gone, so its tests cannot run again."""
+def _regradable(reader: Reader, plan: Plan, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
     suites = plan.suites
     try:
         return [
-            each for each in stored if each.suite in suites and not suites[each.suite].is_terminal(each.task)
+            each
+            for each in stored
+            if each.suite in suites and suites[each.suite].describe(each.task).can_regrade
         ]
     except KeyError as error:
         raise InputError(
@@ -119,10 +120,10 @@ class Regrader:
         return sum(change.old.score != change.new.score for change in self._changes)
 
     def own_episodes(self) -> list[GradedEpisode]:
-        return self.of_questions(grades.held_out_episodes(self._store))
+        return self.regradable(grades.held_out_episodes(self._store))
 
-    def of_questions(self, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
-        return _of_questions(self._store, self._context.plan, stored)
+    def regradable(self, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
+        return _regradable(self._store, self._context.plan, stored)
 
     async def grade_if_needed(self, episodes: list[GradedEpisode], has_same_code: bool) -> bool:
         """A user's function may read a file whose changes no hash shows, so a sample is always graded."""
@@ -152,7 +153,7 @@ class Regrader:
         assert isinstance(environment, StepEnvironment)
         try:
             step = await self._answer_again(environment, stored.id, old.steps[0])
-            is_same_task = suite.version(stored.task) == stored.version
+            is_same_task = suite.describe(stored.task).version == stored.version
             judge = self._judge_of(stored, step, is_same_task) if context.models.has_judge else None
             grade = await environment.grade(judge)
         except Unanswerable as error:
@@ -175,7 +176,11 @@ class Regrader:
         if self._counts_progress:
             context.progress.finished += 1
         is_same_grade = new.score == old.score and new.verifier_output == old.verifier_output
-        if not is_same_grade or new.steps != old.steps or suite.version(stored.task) != stored.version:
+        if (
+            not is_same_grade
+            or new.steps != old.steps
+            or suite.describe(stored.task).version != stored.version
+        ):
             self._changes.append(_Change(stored, old, new))
 
     async def _answer_again(self, environment: StepEnvironment, number: int, step: Step) -> Step:
@@ -226,7 +231,9 @@ class Regrader:
                 for number in (stored.id, *copies.get(stored.id, ())):
                     if old.score != new.score:
                         grades.keep_old_grade(store, number, old, len(earlier) + 1, self._old_grader)
-                    grades.replace_grade(store, number, new, plan.suites[stored.suite].version(stored.task))
+                    grades.replace_grade(
+                        store, number, new, plan.suites[stored.suite].describe(stored.task).version
+                    )
             if self.changed_scores:
                 sentence = (
                     f"The held-out replies were graded again, and {self.changed_scores:,} of "

@@ -39,19 +39,19 @@ def trajectories(
             None,
             crash=episode.note if episode.status == "crashed" else "",
             last_observation=episode.last_observation,
-            credits_each_step=suite.credits_each_step,
+            credits_each_step=suite.traits.credits_each_step,
         )
         if feedback not in TRUE_SCORES:
             seen.append(replace(trajectory, score=_own_score(trajectory)))
             continue
-        threshold = suite.threshold(task)
+        threshold = suite.describe(task).threshold
         seen.append(
             replace(
                 trajectory,
                 score=score,
                 success=None if threshold is None else score >= threshold,
                 verifier_output="" if feedback == "reward" else episode.verifier_output,
-                reference=suite.reference(task) if feedback == "reference" else "",
+                reference=suite.describe(task).reference if feedback == "reference" else "",
             )
         )
     return seen

@@ -28,7 +28,7 @@ async def run_gate(
     async def play(role: str, snapshot: Snapshot) -> list[EpisodeResult]:
         rounds = []
         for suite in chain.learns_on:
-            tasks = suite.gate_tasks(chain.key.run, stage.updates, chain.learner.config.gate)
+            tasks = suite.supply.gate_tasks(chain.key.run, stage.updates, chain.learner.config.gate)
             round = Round(
                 chain.key,
                 suite.name,
@@ -57,6 +57,6 @@ async def run_gate(
     if chain.learner.config.gate_rule == "test":
         from selfgym.stats.gate import is_better  # This imports large libraries.
 
-        clusters = {task: name for suite in chain.learns_on for task, name in suite.clusters.items()}
+        clusters = {task: name for suite in chain.learns_on for task, name in suite.supply.clusters.items()}
         passed = is_better(gains, [clusters.get(task, task) for task in graded])
     return GateResult(passed, fmean(old for old, _ in pairs), fmean(new for _, new in pairs))

@@ -17,9 +17,7 @@ def hidden_paths(plan: Plan, run_folder: Path) -> list[Path]:
     for repository in filter(None, set(map(repository_of, keys.paths))) if shutil.which("git") else ():
         if shared := git(repository, "rev-parse", "--git-common-dir"):
             found += [repository / os.fsdecode(shared.strip()) / name for name in ("objects", "lfs")]
-    harbor = plan.experiment.tasks and plan.experiment.tasks.harbor
-    if harbor and harbor.trials:
-        found.append(folder / harbor.trials)
+    found += [path for suite in plan.suites.values() for path in suite.traits.record_folders]
     # The program must be able to start, so a run folder that holds it is hidden file by file.
     found = [path.resolve() for path in found]
     around = [path for path in found if folder.is_relative_to(path)]

@@ -134,7 +134,7 @@ class UpdateLab:
 
     def is_train_task(self, name: TaskName) -> bool:
         suite = self._context.plan.playable.get(name[0])
-        return suite is not None and suite.is_train_task(name[1], self._chain.train_tasks)
+        return suite is not None and suite.supply.is_train_task(name[1], self._chain.train_tasks)
 
     async def rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         return await self._to_the_end(self._rollout(like, snapshot))
@@ -229,7 +229,9 @@ class UpdateLab:
             raise ValueError(f"{task!r:.100} of {name!r:.100} is not one of this learner's train tasks")
         suite = self._context.plan.playable[name]
         if task is None:
-            task = suite.new_train_task(self._chain.key.run, self._stage.updates, self._count_use(suite))
+            task = suite.supply.new_train_task(
+                self._chain.key.run, self._stage.updates, self._count_use(suite)
+            )
         return suite, task
 
     @contextmanager

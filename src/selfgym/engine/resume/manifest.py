@@ -42,6 +42,7 @@ def record_plan(store: Store, plan: Plan) -> None:
         for learner in plan.learners
     ]
     manifest, suites = store.manifest, plan.suites.values()
+    described = ((task, suite.describe(task)) for suite in suites for task in suite.supply.listed)
     with store.database.transaction():
         record_settings(store, plan)
         manifest.identity = identity(plan)
@@ -49,8 +50,8 @@ def record_plan(store: Store, plan: Plan) -> None:
         manifest.runs_at_looks = looks
         manifest.learners = learners
         manifest.suites = list(plan.suites)
-        manifest.tasks = [task for suite in suites for task in suite.listed_tasks()]
-        manifest.clusters = {task: name for suite in suites for task, name in suite.clusters.items()}
+        manifest.tasks = [(task, each.domain, each.threshold or 0.0) for task, each in described]
+        manifest.clusters = {task: name for suite in suites for task, name in suite.supply.clusters.items()}
         manifest.notes = plan.notes
         manifest.complete = False
         counts = [(*key, count) for key, count in plan.one_run.items() if key.view != "train"]

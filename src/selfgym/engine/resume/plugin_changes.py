@@ -37,7 +37,7 @@ def record_code(store: Store, plan: Plan) -> None:
 def warn_of_new_agent_loop(store: Store, plan: Plan) -> None:
     """Call this before the plan is stored again. Only folders of release 1 have no entry `decide` in it."""
     is_of_release_1 = "decide" not in (store.manifest.identity or {"decide": None})
-    if is_of_release_1 and plan.has_terminal_tasks and history.has_finished_an_episode(store):
+    if is_of_release_1 and plan.needs_machines and history.has_finished_an_episode(store):
         warning = (
             "This run was begun by an earlier release, whose terminal agent forgot its reasoning between "
             "turns and ran only a reply's last block. That may account for some of any gain."
@@ -113,8 +113,8 @@ def _named_code(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bo
     experiment = plan.experiment
     yield _AGENT, partial(history.has_finished_an_episode, store)
     for suite in plan.suites.values():
-        if suite.plugin is not None:
-            yield suite.plugin, partial(history.has_played, store, suite.name)
+        if suite.traits.plugin is not None:
+            yield suite.traits.plugin, partial(history.has_played, store, suite.name)
     for learner in experiment.learners:
         name = _COMMAND + learner.title if learner.name == "command" else learner.name
         yield name, partial(history.has_learned, store, learner.title)

@@ -64,8 +64,8 @@ class AbPlan:
             raise InputError(f"{place}: ab takes one model and no [sweep]. Choose a model with --model.")
         self.plan = Plan(replace(conditions[0], file=file))
         self.suites = list(self.plan.suites.values())
-        self.view = "test" if self.suites[0].held_out_count("test") != 0 else "ood"
-        self.all_tasks = self.suites[0].held_out_count(self.view)  # It is None for games.
+        self.view = "test" if self.suites[0].supply.held_out_count("test") != 0 else "ood"
+        self.all_tasks = self.suites[0].supply.held_out_count(self.view)  # It is None for games.
         if self.all_tasks is not None and self.all_tasks < 2:
             raise InputError(f"{place}: a comparison needs at least 2 held-out tasks. Add more.")
         require_attainable(self.size, self.suites, f"--{self.kind}")
@@ -74,7 +74,9 @@ class AbPlan:
 
         tasks = self.plan.experiment.tasks
         harbor = tasks.harbor if tasks else None
-        has_terminal = any(suite.is_terminal(task) for suite, task in self.tasks(self.all_tasks or 1))
+        has_terminal = any(
+            suite.describe(task).has_machine for suite, task in self.tasks(self.all_tasks or 1)
+        )
         has_terminal = has_terminal and not (harbor and harbor.agent)
         sides = Sides(self.plan.answer_keys, folder)
         self.a, self.b = self.plan.agent.read_sides((a, b), sides, has_terminal)
@@ -83,7 +85,7 @@ class AbPlan:
             side.snapshot, censor = without_secrets(side.snapshot, self.plan.loaded, self.plan.agent)
             side.taken = censor.in_data(side.taken)
         for suite in self.suites:
-            if suite.has_hidden_rule:
+            if suite.traits.has_hidden_rule:
                 suite.pinned = self._common_moment(suite, place)
 
     def _common_moment(self, suite: Suite, place: str) -> Moment:
@@ -116,7 +118,7 @@ class AbPlan:
         """The first tasks in their planned order. Several games take turns."""
         share = math.ceil(count / len(self.suites))
         by_suite = [
-            [SuiteTask(suite, task) for task in suite.held_out_tasks(0, self.view, share)]
+            [SuiteTask(suite, task) for task in suite.supply.held_out_tasks(0, self.view, share)]
             for suite in self.suites
         ]
         return [entry for turn in zip_longest(*by_suite) for entry in turn if entry][:count]
@@ -135,7 +137,7 @@ class AbPlan:
             self.fixed_tasks,
         ]
         # The settings do not show the clusters that were found among the questions themselves.
-        found = self.suites[0].clusters if tasks and not tasks.cluster else {}
+        found = self.suites[0].supply.clusters if tasks and not tasks.cluster else {}
         return _hash([*parts, found] if found else parts)
 
     def baseline_key(self, models: Mapping[str, Any]) -> str:
@@ -160,7 +162,7 @@ class AbPlan:
 
     def _code(self) -> list[str | None]:
         experiment = self.plan.experiment
-        names = [suite.plugin for suite in self.suites if suite.plugin]
+        names = [suite.traits.plugin for suite in self.suites if suite.traits.plugin]
         names += [model.name for model in (experiment.model, experiment.judge) if model]
         digests = [code_digest(name, self.plan.loaded.folder) for name in names]
         if own_code := self.plan.agent.code_digest(self.a.snapshot):

@@ -80,7 +80,7 @@ class GameCurriculum(Curriculum):
     ) -> Iterator[Stage]:
         total = self._schedule.explore_episodes
         views = ("test", "lenient") if self._schedule.lenient else ("test",)
-        held_out = {game: game.test_tasks(run, self._verdict_episodes) for game in plays}
+        held_out = {game: game.supply.test_tasks(run, self._verdict_episodes) for game in plays}
         for updates, played in enumerate([*range(0, total, self._batch_size), total]):
             evaluations = []
             # The verdict compares the two ends, so they may play more seeds than the checkpoints between.
@@ -94,7 +94,7 @@ class GameCurriculum(Curriculum):
             if played < total:
                 indices = range(played, min(played + self._batch_size, total))
                 for game in learns_on:
-                    tasks = tuple(game.task("train", run, index) for index in indices)
+                    tasks = tuple(game.supply.task("train", run, index) for index in indices)
                     batch.append(PlannedRound(game, "train", tasks))
             yield Stage(played * len(learns_on), updates, tuple(evaluations), tuple(batch))
 
@@ -104,7 +104,11 @@ class GameCurriculum(Curriculum):
         schedule["eval_every"] = self._eval_every
         schedule["verdict_episodes"] = self._verdict_episodes
         games = {
-            game.name: {"name": game.plugin, "version": game.factory.version, **_stored_options(game.factory)}
+            game.name: {
+                "name": game.traits.plugin,
+                "version": game.factory.version,
+                **_stored_options(game.factory),
+            }
             for game in self.suites
         }
         return {

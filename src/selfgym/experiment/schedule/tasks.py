@@ -35,7 +35,7 @@ class TaskCurriculum(Curriculum):
         self._splits = self._suite.tasks.splits
         self._train_by_learner: dict[str, Tasks] = {}
         self.suites = [self._suite]
-        self.forms = {self._suite.tasks.task(task).form for ids in self._splits.values() for task in ids}
+        self.forms = {briefing.form for briefing in self._suite.tasks.briefings}
 
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:
         for learner in learners:
@@ -51,11 +51,11 @@ class TaskCurriculum(Curriculum):
                 "Remove tasks.harbor.agent."
             )
         check_start(harbor, start, self._place)
-        if self._experiment.judge and not self._suite.judged_share:
+        if self._experiment.judge and not self._suite.needs.roles.get("judge"):
             raise InputError(
                 f"{self._place}: [judge] grades questions, and there are none for it. Remove it."
             )
-        for grader in filter(None, self._suite.tasks.graders):
+        for grader in self._suite.needs.graders:
             if grader.needs_judge and not self._experiment.judge:
                 raise InputError(
                     f'{self._place}: the grader "{grader.name}" needs a model. Add judge = "openai/…".'
@@ -157,8 +157,8 @@ class TaskCurriculum(Curriculum):
     def _held_out(self, run: int, view: str) -> Tasks:
         """A single run that decides begins with a few tasks, and plays the others only if it must."""
         if self._experiment.decide and self._experiment.runs == 1:
-            return tuple(self._suite.held_out_tasks(0, view, FIRST_TASKS))
-        return tuple(self._suite.scheduled_tasks(run, view))
+            return tuple(self._suite.supply.held_out_tasks(0, view, FIRST_TASKS))
+        return tuple(self._suite.supply.scheduled_tasks(run, view))
 
     def _batches(self, run: int, epoch: int, train: Tasks) -> list[Tasks]:
         """The batches of one epoch: those that the user has listed, or else the train tasks cut in order."""
@@ -199,17 +199,19 @@ class TaskCurriculum(Curriculum):
             "max_steps": self._config.max_steps,
             "cluster": self._config.cluster,
             "graders": {
-                source: grader_label(name) for source, name in suite.graders.items() if name != usual_grader
+                source: grader_label(name)
+                for source, name in suite.tasks.grader_names.items()
+                if name != usual_grader
             },
-            "endless": not suite.runs_share_tasks,
+            "endless": not suite.supply.runs_share_tasks,
             "harbor": harbor and storable(harbor.model_dump(exclude={"trials", "environment_options"})),
             "task": {
-                task: f"in {split}, content {suite.version(task)}, threshold {suite.threshold(task):g}"
+                task: f"in {split}, content {facts.version}, threshold {facts.threshold:g}"
                 for split, ids in splits.items()
                 if split != "spare"
-                for task in ids
+                for task, facts in zip(ids, map(suite.describe, ids), strict=True)
             },
-            "spare tasks": digest("".join(map(suite.version, splits["spare"])).encode()),
+            "spare tasks": digest("".join(suite.describe(task).version for task in splits["spare"]).encode()),
             "order": digest(json.dumps(order).encode()),
         }
         return {"schedule": storable(schedule, marked=True), "games": {}, "tasks": tasks}

@@ -1,19 +1,22 @@
 """What the engine and the estimator may ask of a suite."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, NamedTuple
 
 from selfgym.core.environment import Briefing, Environment
-from selfgym.core.errors import InputError
 from selfgym.core.text import count_tokens
 from selfgym.experiment.suites.ideal_player import IdealPlayer
 from selfgym.experiment.suites.moment import Moment
+from selfgym.experiment.suites.supply import Supply
 from selfgym.models.config import ModelConfig
 from selfgym.replies import format_of
 
 if TYPE_CHECKING:
+    from selfgym.graders import Grader
     from selfgym.tasks.terminal.images import NeededImage
 
 # A game plays these views in its forgiving mode, and all others in its strict mode.
@@ -34,101 +37,43 @@ class StepTokens(NamedTuple):
     action: float  # This is the action as later prompts repeat it.
 
 
-class ListedTask(NamedTuple):
-    """What a run folder keeps about a task."""
+class TaskFacts(NamedTuple):
+    version: str  # A short text that changes whenever the task's content does.
+    threshold: float | None = None  # The score from which the task counts as solved.
+    reference: str = ""  # The right answer, if the task has one.
+    domain: str = ""
+    has_machine: bool = False  # Whether an episode holds a sandbox or a container while it plays.
+    can_regrade: bool = False  # Whether the grade rests on one stored reply alone.
 
-    id: str
-    domain: str
-    threshold: float
 
+@dataclass(frozen=True)
+class Traits:
+    """What holds for a whole suite."""
 
-class Suite(ABC):
-    name: str  # Results are stored and shown under this name.
     plugin: str | None = None  # The name by which its code was loaded, so that changes can be noticed.
     notes: Sequence[str] = ()  # What the user should know about how the tasks were read.
-    needs_sandbox = False
-    grades_in_sandbox = False
-    credits_each_step = False  # Whether a step can be judged by its own reward.
-    runs_share_tasks = False  # If not, each run draws tasks of its own.
-    has_short_answers = True  # Whether two replies can be seen to agree.
-    is_benchmark = False  # Whether a plan should assume terminal tasks as long as published ones.
-    is_pass_fail = False  # Whether a plan should assume that scores are 0 or 1.
-    has_scripted_players = False
-    has_common_scale = True  # Whether its scores lie between 0 and 1, or can be scaled to.
-    clusters: Mapping[str, str] = {}  # For tasks that are related, a name that they have in common.
-    graders: Mapping[str, str] = {}  # The grader of each source that does not have the default one.
-    has_hidden_rule = False  # Whether a task depends on the moment at which it is played.
-    ideal: IdealPlayer | None = None  # A world may have one.
-    # If set, every episode is played as at this moment, so that both sides of `selfgym ab` meet one rule.
-    pinned: Moment | None = None
+    overview: str = ""  # A sentence on the suite's size, for `selfgym plan`.
+    players: Collection[str] = ()  # The scripted players that can play it.
+    # Whether scores are put on a scale from the random to the reference player. If not, they are 0 to 1.
+    is_scaled: bool = False
+    credits_each_step: bool = False  # Whether a step can be judged by its own reward.
+    has_short_answers: bool = True  # Whether two replies can be seen to agree.
+    has_hidden_rule: bool = False  # Whether a task depends on the moment at which it is played.
+    is_benchmark: bool = False  # Whether a plan should assume episodes as long as published ones.
+    record_folders: Sequence[Path] = ()  # Where its episodes leave records, apart from the run folder.
 
-    # Playing a task.
 
-    @abstractmethod
-    def environment(self, task: str, view: str, moment: Moment) -> Environment:
-        """A new environment for one attempt at the task."""
+class Needs:
+    """What a suite's episodes need beyond the agent. Each check raises InputError before any call."""
 
-    @abstractmethod
-    def version(self, task: str) -> str:
-        """A short text that changes whenever the task's content does."""
-
-    def threshold(self, task: str) -> float | None:
-        """The score from which the task counts as solved, if there is one."""
-        return None
-
-    def reference(self, task: str) -> str:
-        """The right answer, if the task has one."""
-        return ""
-
-    def is_terminal(self, task: str) -> bool:
-        return False
-
-    # Choosing tasks beyond those of the schedule.
-
-    @abstractmethod
-    def gate_tasks(self, run: int, update: int, count: int) -> tuple[str, ...]:
-        """Tasks that are in no other view, on which a gate compares an update with its parent."""
-
-    @abstractmethod
-    def held_out_views(self, run: int, count: int | None, *, fresh: bool) -> Mapping[str, Sequence[str]]:
-        """The views on which a stored snapshot can be evaluated, each with at most `count` tasks.
-
-        With `fresh`, a suite that can draw new tasks avoids those that the schedule plays.
-        """
-
-    @abstractmethod
-    def held_out_tasks(self, run: int, view: str, count: int) -> Sequence[str]:
-        """The first tasks of `test` or `ood` in their planned order. Any first part is a fair sample."""
-
-    def held_out_count(self, view: str) -> int | None:
-        """How many tasks the view has, or None if there is no end to them."""
-        return None
-
-    @abstractmethod
-    def is_train_task(self, task: str | None, allowed: Container[str]) -> bool:
-        """Whether a learner may play the task. None stands for a new one, drawn by `new_train_task`.
-
-        A suite that lists its tasks permits only the `allowed` ones, which are the learner's own.
-        """
-
-    def new_train_task(self, run: int, update: int, number: int) -> str:
-        raise NotImplementedError(f"{self.name} cannot draw new tasks")
-
-    # Checks before anything is paid for. Each raises InputError.
-
-    def require_player(self, model: ModelConfig, place: str) -> None:
-        """Checks that the model can play this suite. It is quick, and reaches nothing."""
-        if model.name == "scripted/reader" and self.ideal is None:
-            raise InputError(
-                f"{place}: scripted/reader plays only worlds that have an ideal learner, and {self.name} is "
-                "not one. Use scripted/random."
-            )
+    # The roles that its environments ask, such as "judge", each with its usual calls in an episode.
+    roles: Mapping[str, float] = {}
+    graders: Collection["Grader"] = ()
+    sandbox = False
+    machines = False  # Whether some episodes hold a machine of their own.
 
     def require_playable(self, model: ModelConfig) -> None:
         """Checks that this machine has all that the tasks need."""
-
-    def require_graders(self) -> None:
-        """Checks that this machine has the libraries that grading needs."""
 
     def images(self, with_spare: bool) -> Sequence["NeededImage"]:
         """The images that its containers need. Only a gate plays the spare tasks."""
@@ -137,7 +82,23 @@ class Suite(ABC):
     async def require_working_tests(self) -> None:
         """Checks that the tasks can be graded here, which may take a while."""
 
-    # Describing the suite.
+
+class Suite(ABC):
+    name: str  # Results are stored and shown under this name.
+    supply: Supply
+    traits: Traits
+    needs = Needs()
+    ideal: IdealPlayer | None = None  # A world may have one.
+    # If set, every episode is played as at this moment, so that both sides of `selfgym ab` meet one rule.
+    pinned: Moment | None = None
+
+    @abstractmethod
+    def environment(self, task: str, view: str, moment: Moment) -> Environment:
+        """A new environment for one attempt at the task."""
+
+    @abstractmethod
+    def describe(self, task: str) -> TaskFacts:
+        """Raises KeyError if the suite has no such task."""
 
     @property
     @abstractmethod
@@ -146,23 +107,6 @@ class Suite(ABC):
     @abstractmethod
     def typical_episodes(self, view: str, steps: int | None) -> list[list[StepTokens]]:
         """The lengths of some episodes, for an estimate. Each that can have several steps has `steps`."""
-
-    @property
-    def judged_share(self) -> float:
-        """The share of the tasks that a judge grades, if the experiment has one."""
-        return 0.0
-
-    def listed_tasks(self) -> Sequence[ListedTask]:
-        """A suite that draws its tasks from seeds lists none."""
-        return ()
-
-    def overview(self) -> str | None:
-        """A sentence on the suite's size, for `selfgym plan`."""
-        return None
-
-    async def scripted_score(self, player: str, view: str, tasks: Sequence[tuple[int, str]]) -> float | None:
-        """The mean score of the player "random" or "reference" on these runs' tasks, if there is one."""
-        return None
 
 
 def opening_tokens(briefing: Briefing) -> int:

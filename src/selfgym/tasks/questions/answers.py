@@ -10,6 +10,7 @@ from selfgym.core.errors import InputError
 from selfgym.core.rng import Rng
 from selfgym.core.text import column_key
 from selfgym.graders.match.matching import matches
+from selfgym.graders.match.options import inline_choices
 from selfgym.tables import Table
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.cells import BadCell, cell_text, read_references, refuse_nan
@@ -20,7 +21,6 @@ from selfgym.tasks.questions.choices import (
     by_position,
     by_text,
     inline_answer,
-    inline_choices,
     read_choices,
 )
 from selfgym.tasks.questions.columns import Layout

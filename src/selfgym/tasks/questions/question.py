@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from selfgym.core.actions import Actions, Observation, Outcome
-from selfgym.core.environment import Briefing, Form, Grade, StepEnvironment
+from selfgym.core.environment import Briefing, Grade, StepEnvironment
 from selfgym.core.model import Ask
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
@@ -19,7 +19,7 @@ from selfgym.core.shapes import OneOf, Pattern
 from selfgym.core.text import column_key, count_tokens
 from selfgym.graders import default_grader
 from selfgym.graders.base import QUESTION_BRIEFING, Answered, Grader, full_reference
-from selfgym.tasks.task import Attributes
+from selfgym.tasks.task import Attributes, Task
 
 IMAGE_TOKENS = 1_000  # Providers charge about this many tokens for an image.
 # A local model is restricted to one of these answers. A line must not run on into `, Score`.
@@ -30,7 +30,9 @@ _ID_KEYS = ("id", "taskid", "questionid")
 _CONFIDENCES = ("0.0", "0.25", "0.5", "0.75", "1.0")
 
 
-class Question(msgspec.Struct, frozen=True, gc=False):
+class Question(msgspec.Struct, Task, frozen=True, gc=False):
+    is_one_reply = True
+
     id: str
     stem: str  # This is the question as its file gives it.
     reference: str  # This is the right answer. If there are choices, it is one letter or several.
@@ -56,12 +58,12 @@ class Question(msgspec.Struct, frozen=True, gc=False):
         return self.grader.briefing if self.grader else QUESTION_BRIEFING
 
     @property
-    def form(self) -> Form:
-        return self.briefing.form
+    def roles(self) -> Mapping[str, float]:
+        return {"judge": 1} if self.grader and self.grader.needs_judge else {}
 
     @property
-    def threshold(self) -> float:
-        return 1.0
+    def shown_reference(self) -> str:
+        return full_reference(self)
 
     @property
     def text(self) -> str:
@@ -107,9 +109,6 @@ class Question(msgspec.Struct, frozen=True, gc=False):
 
     def tokens(self) -> int:
         return count_tokens(self.text) + (IMAGE_TOKENS if self.image else 0)
-
-    def problem(self) -> None:
-        return None
 
     def environment(self) -> StepEnvironment:
         return QuestionEnvironment(self)
