@@ -23,7 +23,7 @@ class _Call(Struct, omit_defaults=True, tag="function"):
 class _Thought(Struct, omit_defaults=True):
     text: str
     api: str = ""
-    item: Any = None
+    item: str = ""
 
 
 class _FlatMessage(Struct, omit_defaults=True):
@@ -45,7 +45,7 @@ def flat_messages(messages: Iterable[Message]) -> list[dict[str, Any]]:
             flat.append(_FlatMessage("tool", result.text, images, [], [], result.call_id, result.is_error))
         if not results:
             thoughts = [
-                _Thought(part.text, part.api, msgspec.json.decode(part.item) if part.item else None)
+                _Thought(part.text, part.api, part.item)
                 for part in message.parts
                 if isinstance(part, Reasoning)
             ]
@@ -80,10 +80,7 @@ def _typed(flat: _FlatMessage) -> Message:
             raise msgspec.ValidationError('A message of the role "tool" needs a "tool_call_id"')
         result = ToolResult(flat.tool_call_id, flat.content, tuple(flat.images), flat.is_error)
         return Message("tool", [result])
-    parts: list[Part] = [
-        Reasoning(each.text, each.api, "" if each.item is None else msgspec.json.encode(each.item).decode())
-        for each in flat.reasoning
-    ]
+    parts: list[Part] = [Reasoning(each.text, each.api, each.item) for each in flat.reasoning]
     parts += [Text(flat.content)] if flat.content else []
     parts += [
         ToolCall(call.id, call.function.name, call.function.arguments, call.signature)

@@ -11,8 +11,9 @@ from selfgym.core.adapter import Adapter
 from selfgym.core.shapes import ReplyShape
 
 
-class Text(Struct, frozen=True, tag="text"):
+class Text(Struct, frozen=True, omit_defaults=True, tag="text"):
     text: str
+    phase: str = ""  # The Responses API tells "commentary" from "final_answer", and wants to be told again.
 
 
 class Image(Struct, frozen=True, tag="image"):

@@ -1,8 +1,8 @@
 """Counts, shortens and cleans text that came from a model or a user."""
 
-import json
 import re
 import unicodedata
+from dataclasses import is_dataclass
 from functools import lru_cache
 
 import msgspec
@@ -90,8 +90,14 @@ def encode_json(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return well_formed(json.dumps(value, ensure_ascii=False, default=_plain)).encode()
+        return msgspec.json.encode(_well_formed_data(value))
 
 
-def _plain(value: object) -> object:
-    return json.loads(bytes(value)) if isinstance(value, msgspec.Raw) else msgspec.to_builtins(value)
+def _well_formed_data(value: object) -> object:
+    if isinstance(value, msgspec.Struct) or is_dataclass(value):
+        value = msgspec.to_builtins(value)
+    if isinstance(value, dict):
+        return {_well_formed_data(key): _well_formed_data(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_well_formed_data(item) for item in value]
+    return well_formed(value) if isinstance(value, str) else value

@@ -88,15 +88,16 @@ def _link_system_message(before: _Link | None, message: Message) -> _Link:
 
 def _link_message(before: _Link | None, message: Message) -> _Link:
     *leading, last = message.parts or (None,)
-    if isinstance(last, Text | Image | None) and all(isinstance(part, Image) for part in leading):
+    is_plain = not last.phase if isinstance(last, Text) else isinstance(last, Image | None)
+    if is_plain and all(isinstance(part, Image) for part in leading):
         link = _link_pieces(before, message.role, message.content)
         for part in message.parts:
             if isinstance(part, Image):
-                link = _link(link, _IMAGE, part.url)
+                link = _link(link, _IMAGE, well_formed(part.url))
         return link
     link = _link(before, message.role, "")
     for part in message.parts:
-        if isinstance(part, Text):
+        if isinstance(part, Text) and not part.phase:
             link = _link_pieces(link, _TEXT, part.text)
         else:
             link = _link(link, _JSON, _json(part))

@@ -3,21 +3,35 @@
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import astuple
+import msgspec
 
-from selfgym.core.messages import Reply, Usage
+from selfgym.core.messages import Message, Part, Reasoning, Reply, Text, ToolCall, Usage
+from selfgym.core.text import encode_json
 
 REPLY_COLUMNS = (
-    "reply, reasoning, finish, input_tokens, cached_tokens, cache_write_tokens, output_tokens, "
+    "reply, reasoning, parts, finish, input_tokens, cached_tokens, cache_write_tokens, output_tokens, "
     "model, provider, decoder, seconds"
 )
+_decode_parts = msgspec.json.Decoder(tuple[Part, ...]).decode
 
 
 def columns_of(reply: Reply) -> tuple[object, ...]:
+    text, reasoning, parts = reply.text, reply.reasoning, reply.message.parts
+    encoded = None if parts == _plain_parts(text, reasoning) else encode_json(parts).decode()
     source = (reply.model, reply.provider, reply.decoder, reply.seconds)
-    return (reply.text, reply.reasoning, reply.finish, *astuple(reply.usage), *source)
+    return (text, reasoning, encoded, reply.finish, *msgspec.structs.astuple(reply.usage), *source)
 
 
 def reply_of(columns: Sequence[Any]) -> Reply:
-    text, reasoning, finish, *counts, model, provider, decoder, seconds = columns
-    return Reply(text, finish, Usage(*counts), model, provider, decoder, seconds, reasoning=reasoning)
+    text, reasoning, encoded, finish, *counts, model, provider, decoder, seconds = columns
+    message = Message("assistant", _decode_parts(encoded) if encoded else _plain_parts(text, reasoning))
+    return Reply(message, finish, Usage(*counts), model, provider, decoder, seconds)
+
+
+def tool_calls_in(encoded: str | None) -> tuple[ToolCall, ...]:
+    """The calls in a value of the column `parts`."""
+    return Message("assistant", _decode_parts(encoded or "[]")).tool_calls
+
+
+def _plain_parts(text: str, reasoning: str) -> tuple[Part, ...]:
+    return tuple(part for part in (Reasoning(reasoning), Text(text)) if part.text)

@@ -155,7 +155,8 @@ CREATE TABLE calls (
     input_tokens INTEGER, cached_tokens INTEGER, cache_write_tokens INTEGER, output_tokens INTEGER,
     model TEXT NOT NULL, provider TEXT NOT NULL, decoder TEXT NOT NULL, seconds REAL NOT NULL,
     time REAL NOT NULL, usd REAL, reply TEXT NOT NULL, reasoning TEXT NOT NULL,
-    prompt BLOB, prompt_characters INTEGER
+    prompt BLOB, prompt_characters INTEGER,
+    parts TEXT  -- The JSON of the reply's parts. It is null where `reply` and `reasoning` say it all.
 );
 CREATE UNIQUE INDEX calls_of_episodes ON calls (episode, name) WHERE episode IS NOT NULL;
 CREATE UNIQUE INDEX calls_of_updates ON calls ("update", name) WHERE "update" IS NOT NULL;

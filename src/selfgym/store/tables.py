@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from selfgym.core.flat_messages import flat_messages
+from selfgym.core.flat_messages import flat_calls, flat_messages, flat_tool
 from selfgym.store.reader import Owner, Reader
+from selfgym.store.replies import tool_calls_in
 from selfgym.store.schema import VERSION_OF_UPDATE
 from selfgym.store.spending import known_sum
 
@@ -115,19 +116,21 @@ def _select_calls(reader: Reader, columns: str) -> Iterator[Row]:
 
 
 def _calls(reader: Reader) -> Iterator[Row]:
-    return _select_calls(
-        reader,
+    columns = (
         "name, role, reply, reasoning, finish, input_tokens, cached_tokens, cache_write_tokens, "
-        "output_tokens, usd, model, provider, decoder, seconds, time",
+        "output_tokens, usd, model, provider, decoder, seconds, time, parts"
     )
+    for *row, parts in _select_calls(reader, columns):
+        yield (*row, flat_calls(tool_calls_in(parts)) or None)
 
 
 def _prompts(reader: Reader) -> Iterator[Row]:
     for *place, prompt_hash in _select_calls(reader, "name, role, prompt"):
-        yield (
-            *place,
-            None if prompt_hash is None else flat_messages(reader.prompts.load(prompt_hash).messages),
-        )
+        if prompt_hash is None:
+            yield (*place, None, None)
+        else:
+            prompt = reader.prompts.load(prompt_hash)
+            yield (*place, flat_messages(prompt.messages), list(map(flat_tool, prompt.tools)) or None)
 
 
 def _updates(reader: Reader) -> Iterator[Row]:
@@ -175,7 +178,7 @@ TABLES = {
         _columns(
             "episode run:int suite learner view update:int name role reply reasoning finish",
             "input_tokens:int cached_tokens:int cache_write_tokens:int output_tokens:int",
-            "usd:float model provider decoder seconds:float time:float",
+            "usd:float model provider decoder seconds:float time:float tool_calls:list",
         ),
         _calls,
     ),
@@ -192,6 +195,6 @@ TABLES = {
         _columns("episode regrading:int grader score:float status output note"), _old_grades
     ),
     "prompts": ExportTable(
-        _columns("episode run:int suite learner view update:int call role messages:list"), _prompts
+        _columns("episode run:int suite learner view update:int call role messages:list tools:list"), _prompts
     ),
 }

@@ -25,7 +25,7 @@ from selfgym.store.spending import CALLS_WITH_MODEL, known_sum
 _ADD_CALL = {
     owner: f'INSERT INTO calls ("{owner}", role, name, time, usd, prompt, prompt_characters, '
     f"{REPLY_COLUMNS}) "
-    f"VALUES ({', '.join('?' * 18)})"
+    f"VALUES ({', '.join('?' * 19)})"
     for owner in ("episode", "update")
 }
 _UPDATE_COLUMNS = Update.__struct_fields__
