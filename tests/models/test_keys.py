@@ -18,10 +18,10 @@ from support.server import Raw, Server
 
 from selfgym import InputError, RunStopped
 from selfgym.agents.harbor import HarborAgent
+from selfgym.models.apis.failures import Failure
 from selfgym.models.config import ModelConfig
 from selfgym.models.prices import price_of
 from selfgym.models.registry import open_model
-from selfgym.models.remote.failures import Failure
 
 KEY = "sk-test-0123456789abcdef"
 PASSWORD = "gate-password-42"

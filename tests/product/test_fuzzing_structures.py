@@ -13,7 +13,7 @@ from support.server import Raw, Server
 
 from selfgym import InputError, Rng
 from selfgym.experiment.ab.sides import read_side
-from selfgym.models.remote.failures import Failure
+from selfgym.models.apis.failures import Failure
 from selfgym.models.remote.relay import DIALECTS
 from selfgym.models.remote.tool_calls import ToolCalls
 from selfgym.tasks.config import TasksConfig

@@ -20,7 +20,7 @@ from selfgym.learners.ace import Curation
 from selfgym.learners.replies import read_json as read_learner_reply
 from selfgym.learners.tips import read_tips
 from selfgym.machines.files import File
-from selfgym.models.remote.failures import from_response
+from selfgym.models.apis.failures import from_response
 from selfgym.replies import FORMATS
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.questions.question import Question

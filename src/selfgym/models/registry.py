@@ -57,10 +57,10 @@ def _open_local(config: ModelConfig, folder: Path) -> Model:
 
 
 def _open_remote(provider: str, config: ModelConfig, folder: Path, place: str) -> Model:
-    from selfgym.models.remote.anthropic import Messages
+    from selfgym.models.apis.chat import ChatCompletions
+    from selfgym.models.apis.messages import Messages
+    from selfgym.models.apis.responses import Responses
     from selfgym.models.remote.client import RemoteModel
-    from selfgym.models.remote.openai import ChatCompletions
-    from selfgym.models.remote.responses import Responses
 
     dialects = {"chat": ChatCompletions, "responses": Responses}
     dialect = Messages(config, place) if provider == "anthropic" else dialects[config.api](config, place)

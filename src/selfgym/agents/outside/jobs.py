@@ -13,8 +13,8 @@ from selfgym.core.episode import Step, StepOutcome
 from selfgym.core.text import clip
 from selfgym.core.thinking import without_thinking
 from selfgym.machines.files import File
+from selfgym.models.apis.wire import parse, table
 from selfgym.models.remote.tool_calls import ToolCall
-from selfgym.models.remote.wire import parse, table
 from selfgym.replies import format_of
 from selfgym.replies.parsing import parse_score
 

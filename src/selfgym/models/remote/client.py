@@ -12,13 +12,13 @@ from msgspec import structs
 from selfgym.core.errors import Fault, InputError, RunStopped, SelfgymError
 from selfgym.core.messages import Message, Reply, Request, Usage
 from selfgym.core.model import Model
+from selfgym.models.apis.base import Answer, Dialect
+from selfgym.models.apis.failures import Failure
+from selfgym.models.apis.prefixes import Prefix, Prefixes
 from selfgym.models.config import ModelConfig
 from selfgym.models.prices import listed_window
 from selfgym.models.remote import probe
 from selfgym.models.remote.connection import Connection
-from selfgym.models.remote.dialect import Answer, Dialect
-from selfgym.models.remote.failures import Failure
-from selfgym.models.remote.prefixes import Prefix, Prefixes
 from selfgym.models.remote.retries import Attempts, Policy
 from selfgym.models.remote.streaming import StreamFallback
 from selfgym.models.remote.traffic import Traffic

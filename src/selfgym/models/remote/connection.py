@@ -21,11 +21,11 @@ from selfgym.core.censor import Censor
 from selfgym.core.credentials import secrets_in_settings
 from selfgym.core.text import clip, printable
 from selfgym.models.address import api_root, is_loopback, may_get_providers_key, public_url, secrets_in
+from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.models.apis.failures import MAX_ERROR_BYTES, Failure, from_json, from_response
+from selfgym.models.apis.wire import Splitter, parse
 from selfgym.models.config import ModelConfig
-from selfgym.models.remote.dialect import Answer, Dialect, encode
-from selfgym.models.remote.failures import MAX_ERROR_BYTES, Failure, from_json, from_response
 from selfgym.models.remote.tool_calls import ToolCalls
-from selfgym.models.remote.wire import Splitter, parse
 
 MAX_DOCUMENT_BYTES = 32_000_000
 MAX_STREAM_BYTES = 256_000_000

@@ -5,9 +5,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from selfgym.core.errors import suggestion
+from selfgym.models.apis.failures import Failure
+from selfgym.models.apis.wire import count, string, table, tables
 from selfgym.models.remote.connection import Connection
-from selfgym.models.remote.failures import Failure
-from selfgym.models.remote.wire import count, string, table, tables
 
 SECONDS = 20
 _PASSING = (429, 500, 502, 503, 504, 529)

@@ -11,16 +11,16 @@ from msgspec import Raw
 
 from selfgym.core.errors import SelfgymError
 from selfgym.core.messages import Message, Reasoning, Reply, Request, Text
-from selfgym.models.remote.anthropic import Messages
+from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.models.apis.chat import ChatCompletions
+from selfgym.models.apis.failures import MAX_ERROR_BYTES, Failure, from_response
+from selfgym.models.apis.messages import Messages
+from selfgym.models.apis.responses import Responses
+from selfgym.models.apis.wire import Splitter, parse, table
 from selfgym.models.remote.client import CHARACTERS_PER_TOKEN, Call, RemoteModel, with_usage
 from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES, MAX_STREAM_BYTES, start_of, take_event
-from selfgym.models.remote.dialect import Answer, Dialect, encode
-from selfgym.models.remote.failures import MAX_ERROR_BYTES, Failure, from_response
-from selfgym.models.remote.openai import ChatCompletions
-from selfgym.models.remote.responses import Responses
 from selfgym.models.remote.retries import Attempts
 from selfgym.models.remote.tool_calls import ToolCall, ToolCalls
-from selfgym.models.remote.wire import Splitter, parse, table
 
 DIALECTS: dict[str, type[Dialect]] = {each.path: each for each in (ChatCompletions, Responses, Messages)}
 # These failures are about what the agent asked, so the agent hears of them, as it would without a proxy.

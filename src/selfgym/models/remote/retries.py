@@ -6,10 +6,10 @@ import time
 
 from selfgym.core.errors import Fault, Overflow, Rejected, RunStopped, suggestion
 from selfgym.models.address import address_variable
+from selfgym.models.apis.base import Dialect
+from selfgym.models.apis.failures import RETRIED, Failure
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.connection import Connection
-from selfgym.models.remote.dialect import Dialect
-from selfgym.models.remote.failures import RETRIED, Failure
 
 FIRST_WAIT = 0.5
 LONGEST_WAIT = 60

@@ -3,7 +3,7 @@
 import logging
 from typing import Literal
 
-from selfgym.models.remote.dialect import Dialect
+from selfgym.models.apis.base import Dialect
 
 _STREAMS_WITHOUT_USAGE = 5
 

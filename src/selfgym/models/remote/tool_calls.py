@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from selfgym.models.remote.dialect import encode
-from selfgym.models.remote.wire import mended, string, table, tables
+from selfgym.models.apis.base import encode
+from selfgym.models.apis.wire import mended, string, table, tables
 
 
 class ToolCall(NamedTuple):

@@ -13,14 +13,14 @@ from typing import Any
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import InputError
 from selfgym.core.training import Example, Recipe
+from selfgym.models.apis.base import Answer, Dialect
+from selfgym.models.apis.failures import RETRIED, Failure
+from selfgym.models.apis.wire import table
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import LocalModel
 from selfgym.models.local.options import SAMPLING_OPTIONS
 from selfgym.models.remote import probe
 from selfgym.models.remote.client import Call, RemoteModel
-from selfgym.models.remote.dialect import Answer, Dialect
-from selfgym.models.remote.failures import RETRIED, Failure
-from selfgym.models.remote.wire import table
 
 _MAX_LOADED_ADAPTERS = 32
 _UNLOAD_SECONDS = 5

@@ -13,8 +13,8 @@ from selfgym.core.adapter import Adapter
 from selfgym.core.errors import BadSetup, Fault, Overflow
 from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.seeds import derive_seed
+from selfgym.models.apis.base import encode
 from selfgym.models.remote.client import RemoteModel
-from selfgym.models.remote.dialect import encode
 from selfgym.models.remote.relay import BrokeOff, Declined, Listener, OwnRequest, Relay
 from selfgym.models.remote.tool_calls import ToolCall
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from selfgym.core.messages import Message, Reply
-from selfgym.models.remote.dialect import encode
-from selfgym.models.remote.wire import table
+from selfgym.models.apis.base import encode
+from selfgym.models.apis.wire import table
 
 _FINISH_REASONS = {"length": "length", "refusal": "content_filter"}
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 from selfgym.core.messages import Message
-from selfgym.models.remote.dialect import encode
-from selfgym.models.remote.wire import mended, string, tables
+from selfgym.models.apis.base import encode
+from selfgym.models.apis.wire import mended, string, tables
 
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 # Through these an agent reaches the web, or state on the server that episodes share.

@@ -13,10 +13,10 @@ from selfgym.agents.outside.proxy.calls import API_NAMES, ProxiedCalls, send_err
 from selfgym.agents.outside.proxy.requests import messages_of
 from selfgym.core.censor import Censor
 from selfgym.core.text import count_tokens, printable
+from selfgym.models.apis.base import encode
+from selfgym.models.apis.wire import parse
 from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES
-from selfgym.models.remote.dialect import encode
 from selfgym.models.remote.relay import Listener, OwnRequest
-from selfgym.models.remote.wire import parse
 
 # These headers are about the agent's own connection or its dummy key. All others are passed on.
 _NOT_PASSED_ON = frozenset(

@@ -6,12 +6,12 @@ from typing import Any
 from msgspec import Raw
 
 from selfgym.core.messages import Message
+from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.models.apis.chat import BREAKPOINT, bearer_headers, has_cache_breakpoints, token_counts
+from selfgym.models.apis.failures import Failure, from_json
+from selfgym.models.apis.prefixes import Prefix
+from selfgym.models.apis.wire import count, string, table, tables
 from selfgym.models.config import ModelConfig
-from selfgym.models.remote.dialect import Answer, Dialect, encode
-from selfgym.models.remote.failures import Failure, from_json
-from selfgym.models.remote.openai import BREAKPOINT, bearer_headers, has_cache_breakpoints, token_counts
-from selfgym.models.remote.prefixes import Prefix
-from selfgym.models.remote.wire import count, string, table, tables
 
 _FINAL_STATUSES = ("completed", "incomplete", "failed", "cancelled")
 _TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")

@@ -12,10 +12,10 @@ from selfgym.core.messages import Message, Reply
 from selfgym.core.text import well_formed
 from selfgym.core.thinking import without_thinking
 from selfgym.models.address import effective_base_url
+from selfgym.models.apis.failures import Failure
+from selfgym.models.apis.prefixes import Prefix
+from selfgym.models.apis.wire import mended
 from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
-from selfgym.models.remote.failures import Failure
-from selfgym.models.remote.prefixes import Prefix
-from selfgym.models.remote.wire import mended
 
 _NOT_OPTIONS = {
     "model": 'Use "name"',

@@ -10,8 +10,8 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Literal
 
 from selfgym.models.address import public_url
+from selfgym.models.apis.wire import count, mended, parse, string, table, tables
 from selfgym.models.config import is_http_address
-from selfgym.models.remote.wire import count, mended, parse, string, table, tables
 
 Kind = Literal[
     "broken",  # worth another try

@@ -7,12 +7,12 @@ from typing import Any
 from msgspec import Raw
 
 from selfgym.core.messages import Message
+from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.models.apis.failures import Failure, from_json
+from selfgym.models.apis.messages import CACHE_CONTROL, system_blocks
+from selfgym.models.apis.prefixes import Prefix
+from selfgym.models.apis.wire import count, string, table, tables
 from selfgym.models.config import ModelConfig
-from selfgym.models.remote.anthropic import CACHE_CONTROL, system_blocks
-from selfgym.models.remote.dialect import Answer, Dialect, encode
-from selfgym.models.remote.failures import Failure, from_json
-from selfgym.models.remote.prefixes import Prefix
-from selfgym.models.remote.wire import count, string, table, tables
 
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 _CLAUDE = re.compile(r"/anthropic/|[/.]claude-", re.I)
