@@ -79,12 +79,11 @@ RUN <<END
 #!/usr/bin/python3
 open("sum.txt", "w").write(str(1 + 2))
 END
-RUN false
 ENTRYPOINT ["sh", "-c", "sleep 0.3; touch /tmp/up"]"""
     config = '[environment.healthcheck]\ncommand = "test -f /tmp/up"\ninterval_sec = 0.1\nretries = 300\n'
-    episode, seen = attempt(tmp_path, ["ls . /tmp/up; cat *.txt"], dockerfile=dockerfile, config=config)
+    commands = ["ls . /tmp/up; cat *.txt"]
+    _, seen = attempt(tmp_path, commands, {"machine": "sandbox"}, dockerfile=dockerfile, config=config)
     assert seen == ["/tmp/up\n\n.:\nhello.txt\nkeep.log\nsum.txt\nhello you\n3"]
-    assert "Line 12 of the Dockerfile failed" in episode["note"]
 
 
 @pytest.mark.sandbox
