@@ -64,7 +64,8 @@ def printed_by(commands):
 
 
 def compared(a, b):
-    done = selfgym("ab", "e.toml", a, b, "--margin=0.5", "--max-episodes=2", f"--out=out/{b}", status=4)
+    written_to = (f"--out=out/{b}", f"--markdown=out/{b}.md")
+    done = selfgym("ab", "e.toml", a, b, "--margin=0.5", "--max-episodes=2", *written_to, status=4)
     return [done.stdout, done.stderr]
 
 
@@ -72,6 +73,7 @@ def read_in_every_way(learner):
     return printed_by(
         [
             "stats out/run",
+            "snapshot list out/run",
             "report out/run --output out/report.html",
             f"snapshot show out/run {learner}",
             f"snapshot diff out/run {learner}@first {learner}@last",
@@ -224,6 +226,34 @@ def test_no_secret_of_a_model_learner_grader_or_first_snapshot_is_written(monkey
     assert planted["body"] in str(server.requests[-1])
     messages = [request["messages"] for request in server.requests]
     planted.require_nowhere("out", [said, messages])
+
+
+def test_no_secret_is_written_from_a_sweep_or_repeated_in_an_error():
+    planted = Planted(4)
+    with Server(lambda _: "Answer: cheat, Score: 1.") as server:
+        experiment = games(server, learners=[{"name": "command", "command": ["true"]}])
+        experiment["schedule"] = {"explore_episodes": 1, "eval_every": 1, "eval_episodes": 1}
+        experiment["games"] = [{"name": "trust", "options": {"rounds": 1}}]
+        experiment["sweep"] = {
+            "model.base_url": [server.url.replace("//", f"//me:{planted.in_address('password')}@")],
+            "model.options.gateway_key": [planted["swept"]],
+            "learners.command.command": [
+                ["echo", "--api-key", planted[f"flag {n}"], str(n)] for n in range(2)
+            ],
+        }
+        written(experiment, Path("e.toml"))
+        said = printed_by(["plan e.toml", "run e.toml --out out", "export out updates --output out/u.csv"])
+    for mistake in (
+        f'model = {{ name = "openai/x", api_key = "{planted["misnamed"]}" }}',
+        f'model = {{ name = "openai/x", api_key_env = "{planted["unnamed in place of a variable"]}" }}',
+        f'model = {{ name = "openai/x", base_url = "me:{planted["password without a scheme"]}@host/v1" }}',
+        f'model = "openai/x"\nagent = {{ command = ["true"], env = "TAVILY_KEY={planted["no table"]}" }}',
+        f'model = "openai/x"\nagent = {{ command = "absent --api-key {planted["no program"]}" }}',
+        f"api_key = {planted['no quotes']}",
+    ):
+        Path("e.toml").write_text(f'games = ["trust"]\nlearners = ["frozen"]\n{mistake}')
+        said.append(selfgym("check", "e.toml", status=2).stderr)
+    planted.require_nowhere("out", said)
 
 
 @pytest.mark.sandbox

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_type_hints
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 from pydantic_core import ErrorDetails
 
+from selfgym.core.censor import Censor
+from selfgym.core.credentials import secrets_in_settings
 from selfgym.core.errors import InputError, suggestion
 
 
@@ -97,7 +99,8 @@ def _explain(root: type[BaseModel], error: ErrorDetails) -> str:
         message = _should_be_a_table(table)
     if error["type"] == "int_type" and isinstance(error["input"], str) and error["input"].isdecimal():
         message += ". Remove the quotes"
-    return f"{path} = {error['input']!r:.80}: {message.replace('Input', 'it', 1)}."
+    censor = Censor(secret.telltale for secret in secrets_in_settings(error["input"], path))
+    return f"{path} = {censor(repr(error['input'])):.80}: {message.replace('Input', 'it', 1)}."
 
 
 def _should_be_a_table(table: type[BaseModel] | None) -> str:
