@@ -61,6 +61,7 @@ def test_a_test_that_cannot_be_run_leaves_the_episode_ungraded_with_the_cause():
         f"import pytest\n{FINE}@pytest.mark.skip(reason='slow')\ndef test_a(): assert 0": "skipped: slow",
         f"{FINE}class TestIt:\n def __init__(self): pass\n def test_a(self): assert 0": "cannot collect",
         f"import absent_library\n{PLAIN}": 'import "absent_library"',
+        f"from math import absent\n{PLAIN}": "cannot import name 'absent'",
         f"{PLAIN}\ndef verify(): assert twice(7) == 14": "Nothing calls the tests' function verify",
         f"{PLAIN}\nraise SystemExit\nassert twice(7) == 14": "exit at their line 2",
         f"{RIGHT}\nassert twice(7) == 14": "without using anything that the reply defines",
@@ -100,6 +101,7 @@ def test_wrong_code_cannot_bend_the_tests():
         ("import unittest\ndef twice(n): raise unittest.SkipTest", by_unittest),
         ("import pytest\ndef twice(n): pytest.xfail()", FINE),
         ("import pytest\ndef twice(n): pytest.exit('', 0)", FINE),
+        ("def other(n): return 2 * n", f"from solution import twice\n{PLAIN}"),
         (WRONG, "try: assert twice(7) == 14\nexcept AssertionError: print('FAILED')"),
     ]
     assert_scores([(*case, 0) for case in cases])

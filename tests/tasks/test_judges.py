@@ -94,8 +94,17 @@ def test_expectations_count_by_their_weights_and_none_is_dropped():
 
     rows = [weighed("weight", 9, 1), weighed("points", 1, -3), weighed("weight", "2.5", 0)]
     rows.append({"expectations": ["Names a price"], "assertions": ["Is polite"]})
-    found, _ = judged([(row, "5 euros.", "1: met\n2: not met") for row in rows])
-    assert found.episodes.sort("task")["score"].to_list() == [0.9, 0.25, 1, 0.5]
+    rows.append(
+        {
+            "expectations": [
+                {"id": "a", "description": "The price", "check": "Is in euros"},
+                {"check": "Is polite"},
+            ]
+        }
+    )
+    found, asked = judged([(row, "5 euros.", "1: met\n2: not met") for row in rows])
+    assert found.episodes.sort("task")["score"].to_list() == [0.9, 0.25, 1, 0.5, 0.5]
+    assert "\n1. The price (check: Is in euros)\n2. Is polite\n" in "".join(asked)
 
 
 def test_a_typed_assertion_is_checked_by_code_and_never_by_the_judge():

@@ -80,12 +80,27 @@ def _from_object(written: Mapping[str, Any]) -> _Expectation:
         text = text or item.get("value")
     elif kind and _unread_keys(item):  # A type with nothing but a text is only a label.
         raise BadCell(f'an expectation has the type "{item["type"]!s:.40}", which cannot be checked. {_FIX}')
+    elif text is None and isinstance(item.get("check"), str):
+        text = item["check"]
     if text is None:
         raise BadCell(
             f"an expectation is an object with the keys {listed_keys(written)}. Name the one that holds its "
             'text, as in columns = { expectations = "rubric.text" }'
         )
-    return _Expectation(_as_goal(text, weight), abs(weight))
+    return _Expectation(_as_goal(_with_details(text, item), weight), abs(weight))
+
+
+def _with_details(text: Any, item: Mapping[str, Any]) -> str:
+    """A further text, such as a `check` beside a `description`, may say what it takes to meet it."""
+    details = (
+        f"({key}: {value})"
+        for key, value in item.items()
+        if key not in (*_LABEL_KEYS, *_WEIGHT_KEYS)
+        and isinstance(value, str | list)
+        and value
+        and value != text
+    )
+    return " ".join([cell_text(text), *details])
 
 
 def _as_goal(text: Any, weight: float) -> str:

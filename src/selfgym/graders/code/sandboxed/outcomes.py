@@ -27,6 +27,8 @@ def why_unchecked(error: BaseException) -> str | None:
         return (
             f'The tests import "{error.name}". Install it beside selfgym. The reply is the module "solution".'
         )
+    if isinstance(error, ImportError) and error.name not in ("solution", "__main__"):
+        return f"An import of the tests has failed: {error}"
     if isinstance(error, SyntaxError) and error.filename == TESTS:
         return f"The tests are not valid on this Python: {error}"
     if type(error).__name__ in ("Skipped", "SkipTest"):
