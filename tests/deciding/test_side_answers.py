@@ -114,7 +114,10 @@ def test_a_gain_on_one_passage_is_one_piece_of_evidence(tmp_path):
             "test": [f"q{number}" for number in range(5, 150)],
         }
         (tmp_path / "split.json").write_text(json.dumps({"splits": split}))
-        experiment["tasks"] = {"sources": [str(source)], "split": str(tmp_path / "split.json")}
+        experiment["tasks"] = {
+            "sources": [{"path": str(source), "prompt": "{question}"}],
+            "split": str(tmp_path / "split.json"),
+        }
         assert stat(run(experiment, tmp_path / "apart"))["verdict"] == "improved"
         experiment["tasks"]["cluster"] = "passage"
         with pytest.raises(InputError, match="in one cluster"):

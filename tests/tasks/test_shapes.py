@@ -136,7 +136,7 @@ def test_options_in_columns_are_shuffled_by_the_seed_and_a_header_may_be_absent(
     )
     Path("bare.csv").write_text("\n".join(["Twice 50?,100,7,7,A", *(f"{line},A" for line in lines)]))
     Path("pairs.tsv").write_text("Twice 1?\t2\nTwice 2?\t4\n")
-    sources = ["named.csv", "named.csv", {"path": "bare.csv", "shuffle": True}]
+    sources = ["named.csv", "named.csv", {"path": "bare.csv", "shuffle": True}, "bare.csv"]
     orders = []
     for seed, source in enumerate(sources):
         steps = run(held_out(source) | {"seed": seed}, f"out{seed}").steps
@@ -145,11 +145,41 @@ def test_options_in_columns_are_shuffled_by_the_seed_and_a_header_may_be_absent(
             assert f"{letter}. {2 * int(re.search('[0-9]+', text)[0])}" in text.splitlines()
         orders.append(set(steps["observation"]))
     assert orders[0] != orders[1]
-    assert "the right option is A in 21 of 21" in " ".join(selfgym("check", "bare.csv").stdout.split())
+    assert "is nearly always A" in " ".join(selfgym("check", "bare.csv").stdout.split())
     assert sorted(run(held_out({"path": "pairs.tsv", "header": False}), "pairs").steps["action"]) == [
         "2",
         "4",
     ]
+
+
+def test_options_keep_their_places_if_they_name_each_other_or_the_user_says_so():
+    fixed = [["1", "2", "Both A and B"], ["1", "2", "None of the above"]] * 3
+    options = [*fixed, *[["1", "2", "3"]] * 12]
+    rows = [
+        {"id": f"{n:02}", "question": f"{n}?", "choices": each, "answer": "C"}
+        for n, each in enumerate(options)
+    ]
+    steps = run(held_out(rows), "out").steps
+    assert set(steps.filter(pl.col("observation").str.contains("Both|None"))["action"]) == {"C"}
+    assert set(steps["action"]) == {"A", "B", "C"}
+    assert set(run(held_out({"rows": rows, "shuffle": False}), "kept").steps["action"]) == {"C"}
+
+
+def test_the_user_says_whether_a_passage_is_shown():
+    row = {"Story": "Ada has five plums, and sells one.", "question": "How many are left?", "answer": 4}
+    with pytest.raises(InputError, match=r'would not see the column "Story".*prompt = "{Story}'):
+        run(held_out([row]), "out")
+    hidden = {"rows": [row], "prompt": "{question}"}
+    within = [row | {"question": f"{row['Story']} How many are left?"}]
+    for number, source in enumerate((hidden, within, [row | {"Story": "Plums"}])):
+        assert run(held_out(source), f"out{number}").episodes["score"].to_list() == [1]
+
+
+@pytest.mark.sandbox
+def test_a_solution_with_tests_is_not_matched_word_for_word():
+    row = {"question": "Write f(x).", "answer": "def f(x):\n    return x + x", "tests": ["assert f(2) == 4"]}
+    with Server(lambda _: "```python\ndef f(n): return 2 * n\n```") as server:
+        assert run(held_out([row], server), "out").episodes["score"].to_list() == [1]
 
 
 @pytest.mark.parametrize("has_ids", [False, True])
@@ -195,7 +225,6 @@ def test_rows_from_python_are_the_same_tasks_as_their_file(wrap):
 @needs_data
 def test_every_sample_shape_passes_its_check():
     settings = {
-        "code-with-tests.jsonl": 'grader = "code"',
         "context-column.json": r'prompt = "{Body} {Question}"',
         "context-column-same-question.jsonl": r'prompt = "{body} {question}"',
     }

@@ -78,7 +78,7 @@ class Source(Settings):
     header: bool = True
     """Without a header, the columns are named 1, 2, 3 and so on."""
     shuffle: bool = False
-    """Shuffles each question's options, by the seed."""
+    """Shuffles the options, by the seed. Unless set, it is on where one letter is nearly always right."""
     options: dict[str, Any] = {}
     """The settings of a generator of reasoning-gym."""
     rows: SkipJsonSchema[GivenRows | None] = None

@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from selfgym.core.errors import InputError
-from selfgym.core.rng import Rng
 from selfgym.core.text import column_key
 from selfgym.graders.match.matching import matches
 from selfgym.graders.match.options import inline_choices
@@ -26,6 +25,7 @@ from selfgym.tasks.questions.choices import (
 from selfgym.tasks.questions.columns import Layout
 from selfgym.tasks.questions.decimal_commas import decimal_comma_example, in_point_notation
 from selfgym.tasks.questions.question import Question
+from selfgym.tasks.questions.shuffling import shuffled
 
 # A row's cells by column. The layout has None for a column that the file lacks, and `get` then gives None.
 Row = dict[Any, Any]
@@ -75,10 +75,8 @@ class AnswerReader:
         choices = self._choices(row)
         if choices.texts:
             right = _flagged(cell, choices) or self._right_options(references, choices)
-            options = choices.texts
-            if self._source.shuffle:
-                options, right = self._shuffled(stem, options, right)
-            return Question("", stem, _letters(right), {}, options, unrounded=unrounded), choices.texts
+            question = Question("", stem, _letters(right), {}, choices.texts, unrounded=unrounded)
+            return shuffled(question, self._seed) if self._source.shuffle else question, choices.texts
         if listed := self._options_in_stem(stem, references, row):
             options, right = listed
             return Question("", stem, _letters(right), {}, options, inline=True, unrounded=unrounded), options
@@ -106,14 +104,7 @@ class AnswerReader:
             raise BadCell(
                 f"a question needs a right option, and 1 to {len(LETTERS) - 1} wrong ones. Fix the row"
             )
-        shuffled, places = self._shuffled(stem, options, [0])
-        return Question("", stem, _letters(places), {}, shuffled), tuple(sorted(options))
-
-    def _shuffled(
-        self, stem: str, options: Sequence[str], right: Sequence[int]
-    ) -> tuple[tuple[str, ...], list[int]]:
-        order = Rng(self._seed, "options", stem).shuffled(range(len(options)))
-        return tuple(options[index] for index in order), sorted(map(order.index, right))
+        return shuffled(Question("", stem, "A", {}, options), self._seed), tuple(sorted(options))
 
     def _unrounded(self, index: int, shown: Any, reference: str) -> str:
         """A workbook cell's exact value if the cell shows something else, and otherwise ""."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from selfgym.core.text import column_key, counted
 from selfgym.tasks.questions.question import Question
+from selfgym.tasks.questions.shuffling import usual_letter
 
 CONTEXT_NAMES = {
     "body",
@@ -19,8 +20,7 @@ CONTEXT_NAMES = {
     "table",
 }
 _TEST_NAMES = {"testlist", "tests", "testcases", "unittests"}
-_FEWEST_QUESTIONS = 10
-_SUSPICIOUS_SHARE = 0.9
+_EXPECTATION_NAMES = {"expectations", "assertions", "rubric", "rubrics", "criteria"}
 _RARE_SHARE = 0.1
 _PACKED = re.compile(r"""\[['"][^\d'"]|\{['"]\w+['"]:""")
 
@@ -32,14 +32,15 @@ def doubtful_file_notes(questions: Sequence[Question], unused_columns: Sequence[
             yield f'the agent does not see the column "{column}". If it should, set {setting}.'
         elif column_key(column) in _TEST_NAMES and questions[0].row is None:
             yield f'the column "{column}" seems to hold tests. To run them, set grader = "code".'
+        elif column_key(column) in _EXPECTATION_NAMES and questions[0].row is None:
+            yield f'only the answer is graded. To check the column "{column}" instead, set grader = "rubric".'
 
     letters = Counter(question.reference for question in questions if question.choices)
-    for letter, count in letters.most_common(1):
-        if letters.total() >= _FEWEST_QUESTIONS and count >= _SUSPICIOUS_SHARE * letters.total():
-            yield (
-                f"the right option is {letter} in {count:,} of {letters.total():,} questions, which a "
-                "learner could pick up in place of the subject. Set shuffle = true for this source."
-            )
+    if letter := usual_letter(questions):
+        yield (
+            f"the right option is {letter} in {letters[letter]:,} of {letters.total():,} questions, which a "
+            "learner could pick up in place of the subject. Vary the order of the options."
+        )
 
     if several := sum(bool(question.alternatives) for question in questions):
         yield f"several answers are listed for {counted(several, 'question')}, and any one of them counts."

@@ -14,6 +14,7 @@ from selfgym.core.files import read_bytes
 from selfgym.core.text import column_key
 from selfgym.graders import Grader
 from selfgym.graders.code.reading_tests import SHOWN_TEST
+from selfgym.graders.code.syntax import defined_names
 from selfgym.tables import Table
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.answers import Draft, Row
@@ -39,9 +40,9 @@ OPEN_TASK_NAMES = [*_QUESTION_NAMES, *_TEST_NAMES, *_EXPECTATION_NAMES]
 
 
 def implied_grader(table: Table, source: Source) -> str | None:
-    """A file with tests or expectations, and with no answers, can be graded in only one way."""
-    if source.columns.answer or table.column("answer"):
-        return None
+    """A file with tests or expectations can be graded in only one way, unless it has answers to match."""
+    if answer := source.columns.answer or table.column("answer"):
+        return "code" if _has_tested_solutions(table, answer) else None
     if (
         source.columns.tests
         or table.column("test_list")
@@ -50,6 +51,15 @@ def implied_grader(table: Table, source: Source) -> str | None:
         return "code"
     names = ("expectations", "assertions", "expected_output") if table.column("prompt") else ("expectations",)
     return "rubric" if source.columns.expectations or any(map(table.column, names)) else None
+
+
+def _has_tested_solutions(table: Table, answer: str) -> bool:
+    """No reply would match a solution word for word."""
+    if not any(map(table.column, _TEST_NAMES)):
+        return False
+    row = next(iter(table.rows()), {})
+    has_asserts = any("assert" in str(value_at(row, name)) for name in _TEST_NAMES)
+    return has_asserts and bool(defined_names(str(value_at(row, answer))))
 
 
 def open_task_reader(

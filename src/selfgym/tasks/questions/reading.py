@@ -22,11 +22,14 @@ from selfgym.tasks.questions.doubtful_rows import doubtful_row_notes
 from selfgym.tasks.questions.open_tasks import open_task_reader
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.shapes import Reshaper
+from selfgym.tasks.questions.shuffling import can_shuffle, shuffled, usual_letter
 from selfgym.tasks.task import Attributes, checked_id
 
 MAX_QUESTIONS = 1_000_000
 HASHED_ID = "q-"  # An id that was made from a question's text starts with this.
 _SHORT_ID_CHARACTERS = 99
+_SAMPLE_ROWS = 100
+_SHORTEST_PASSAGE = 25  # A shorter text is a label, such as the name of a table.
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,6})?")
 
 
@@ -102,6 +105,9 @@ class _QuestionReader:
             raise InputError(
                 f'{self.table.name}: every question has an image. Set images = "send" in [tasks].'
             )
+        if self.open_tasks is None:
+            self.require_passages_shown()
+            self.spread_right_options(questions)
         all_numeric = all(
             question.choices or _NUMBER.fullmatch(question.reference) for question in questions.values()
         )
@@ -120,6 +126,35 @@ class _QuestionReader:
         for note in doubtful_file_notes(self.result.questions, self.unused):
             self.note(note)
         return self.result
+
+    def require_passages_shown(self) -> None:
+        """A question may need its passage, or the agent may be meant to find it. Only the user knows."""
+        if self.source.settings.prompt:
+            return
+        rows = self.table.frame.head(_SAMPLE_ROWS)
+        for column in self.unused:
+            if column_key(column) not in CONTEXT_NAMES or column_key(column) == column_key(
+                self.source.cluster or ""
+            ):
+                continue
+            cells = zip(map(cell_text, rows[column]), map(cell_text, rows[self.layout.question]), strict=True)
+            if any(len(text) >= _SHORTEST_PASSAGE and text not in stem for text, stem in cells):
+                raise InputError(
+                    f'{self.table.name}: the agent would not see the column "{column}". To show it, give '
+                    f'this source prompt = "{{{column}}}\\n\\n{{question}}". To hide it, give it '
+                    'prompt = "{question}".'
+                )
+
+    def spread_right_options(self, questions: dict[str, Question]) -> None:
+        """A learner could pick up a letter that is nearly always right, and pass that off as a gain."""
+        letter = usual_letter(questions.values())
+        if letter is None or "shuffle" in self.source.settings.model_fields_set:
+            return
+        movable = [question for question in questions.values() if can_shuffle(question)]
+        for question in movable:
+            questions[question.id] = shuffled(question, self.source.seed)
+        if movable:
+            self.note(f"the right option is nearly always {letter}, so the options are shuffled by the seed.")
 
     def questions_by_id(self) -> dict[str, Question]:
         questions: dict[str, Question] = {}
