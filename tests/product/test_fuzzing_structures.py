@@ -12,7 +12,8 @@ from support.runs import run
 from support.server import Raw, Server
 
 from selfgym import InputError, Rng
-from selfgym.experiment.ab.sides import read_side
+from selfgym.core.answer_keys import AnswerKeys
+from selfgym.experiment.ab.sides import Sides
 from selfgym.models.apis.failures import Failure
 from selfgym.models.remote.relay import DIALECTS
 from selfgym.models.remote.tool_calls import ToolCalls
@@ -150,7 +151,7 @@ def test_a_side_is_read_or_refused_and_never_changes_the_repository(tmp_path, mo
     for _ in range(400):
         start = rng.choice(["git:", "git:main:", "git:main:skills", "skills", "a.md", "x"])
         try:
-            read_side(
+            Sides(AnswerKeys(), tmp_path).read(
                 start + "".join(rng.choice(SIDE_PIECES) for _ in range(rng.below(4))), has_terminal=False
             )
             read += 1
