@@ -8,35 +8,32 @@ import io
 import os
 import sys
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from selfgym.cli.repeats import WarnsOfRepeats
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError, RunStopped, SelfgymError
 
-# Each command is the function of its name, in the module of its name. --help lists them in this order.
-COMMANDS = (
-    "demo",
-    "run",
-    "ab",
-    "plan",
-    "stats",
-    "compare",
-    "regrade",
-    "report",
-    "view",
-    "export",
-    "tips",
-    "transfer",
-    "play",
-    "check",
-    "tasks",
-    "schema",
-)
-# Each group of commands is the `app` of a module. The second is named otherwise, as `import` is a keyword.
+# --help lists the commands under these headings. Each is the function of its name, in the module of its name.
+SECTIONS = {
+    "Run experiments": ("demo", "plan", "run", "ab"),
+    "Read results": ("stats", "report", "view", "compare", "export"),
+    "Study what was learned": ("snapshot", "tips", "transfer"),
+    "Prepare and check": ("check", "regrade", "play", "tasks", "import", "schema"),
+}
+# These have commands of their own, in the `app` of a module. `import` is a keyword, so its module differs.
 GROUPS = {"snapshot": "snapshot", "import": "importing"}
+
+
+class _InSections(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self.commands[name].short_help) for name in names])
 
 
 def _show_version(asked: bool) -> None:
@@ -61,13 +58,14 @@ def _summary_of(function: object) -> str:
 def build_app() -> typer.Typer:
     app = typer.Typer(
         help="Did this LLM agent really get better from its own experience, and at what cost?",
+        cls=_InSections,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
     app.callback()(_global_options)
-    for name in COMMANDS:
+    for name in (name for names in SECTIONS.values() for name in names if name not in GROUPS):
         function = getattr(import_module(f"selfgym.cli.{name}"), name)
         app.command(name, cls=WarnsOfRepeats, short_help=_summary_of(function))(function)
     for name, module in GROUPS.items():

@@ -7,7 +7,7 @@ from selfgym.core.retrieval import Retrieval
 
 
 @dataclass(frozen=True, kw_only=True)
-class Traits:
+class LearnerTraits:
     """A built-in learner has one as its attribute `traits`."""
 
     version: int = 1  # It is raised with any change in what the learner does.
@@ -29,10 +29,10 @@ class Traits:
         return next((name for name in self.other_games if name not in learned_on), None)
 
 
-def traits_of(learner: object) -> Traits:
+def traits_of(learner: object) -> LearnerTraits:
     """A plug-in sets the four public traits as attributes of their own."""
     own, version = getattr(learner, "traits", None), getattr(learner, "version", None)
-    traits = own if isinstance(own, Traits) else Traits()
+    traits = own if isinstance(own, LearnerTraits) else LearnerTraits()
     return replace(
         traits,
         version=version if type(version) is int else traits.version,

@@ -17,7 +17,7 @@ class UpdateSizes:
     reply: float  # A reply of the model.
     room: int  # The most that the snapshot's text may have.
     tells_failures: bool  # Whether trajectories have `success`.
-    other_game: "UpdateSizes | None" = None  # One episode of the game that `Traits.other_games` chooses.
+    other_game: "UpdateSizes | None" = None  # One episode of a game from the trait `other_games`.
 
     @property
     def review(self) -> float:

@@ -16,7 +16,7 @@ from selfgym.core.plugins import find_plugin
 from selfgym.core.retrieval import Retrieval, always_shown, retrieval_of, with_retrieval
 from selfgym.core.settings import Settings, validate
 from selfgym.core.snapshot import Snapshot
-from selfgym.core.traits import Traits, traits_of
+from selfgym.core.traits import LearnerTraits, traits_of
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.settings import LearnerConfig
 from selfgym.learners.registry import LEARNERS, build_learner
@@ -33,7 +33,7 @@ class PlannedLearner:
     retrieval: Retrieval | None = None  # This is from `retrieve = k`.
 
     @cached_property
-    def traits(self) -> Traits:
+    def traits(self) -> LearnerTraits:
         return traits_of(self.sample)
 
     def as_played(self, snapshot: Snapshot, start: Snapshot) -> Snapshot:

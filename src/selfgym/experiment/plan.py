@@ -80,11 +80,8 @@ class Plan:
     @cached_property
     def prompt_version(self) -> int:
         """The newest version among the parts of prompts that this plan uses."""
-        models = [
-            self.experiment.model,
-            self.experiment.judge,
-            *(each.config.model for each in self.learners),
-        ]
+        experiment = self.experiment
+        models = [experiment.model, experiment.judge, *(learner.model for learner in experiment.learners)]
         has_local = any(model and model.is_local for model in models)
         parts = {"layout", *self.curriculum.forms, *(["local model"] if has_local else [])}
         return max(PROMPT_VERSIONS.get(part, 1) for part in parts)

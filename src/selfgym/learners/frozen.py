@@ -2,12 +2,12 @@
 
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 
 
 class Frozen:
-    traits = Traits(control=True, ignores_experience=True)
+    traits = LearnerTraits(control=True, ignores_experience=True)
 
     def estimate(self, sizes: UpdateSizes) -> UpdateCost:
         return UpdateCost()

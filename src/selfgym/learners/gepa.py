@@ -17,7 +17,7 @@ from selfgym.core.plugins import is_installed
 from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import counted
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.transcript import SCORE_MEANINGS, transcript
 
@@ -29,7 +29,7 @@ _SHAPE = (Pattern(r"```\n[^`]{20,600}\n```"),)
 
 @dataclass(frozen=True)
 class Gepa:
-    traits = Traits(needs_scores=True, writes_one_text=True)
+    traits = LearnerTraits(needs_scores=True, writes_one_text=True)
 
     rollouts: Annotated[int, Field(ge=1)] = 150  # The search ends once it has played this many episodes.
     minibatch: Annotated[int, Field(ge=1, le=100)] = 3

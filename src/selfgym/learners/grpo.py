@@ -14,7 +14,7 @@ from selfgym.core.messages import Message
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import count_tokens
 from selfgym.core.training import Example, Recipe
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.weights import agent_prompt, as_it_was_played, with_adapter
 
@@ -31,7 +31,7 @@ def advantages(scores: Sequence[float]) -> list[float]:
 
 @dataclass(frozen=True)
 class Grpo:
-    traits = Traits(version=2, trains=True, needs_scores=True, needs_sampling=True)
+    traits = LearnerTraits(version=2, trains=True, needs_scores=True, needs_sampling=True)
 
     group_size: Annotated[int, Field(ge=2, le=64)] = 8
     kl: Annotated[float, Field(ge=0)] = 0.04

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot, blobs_of
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.transcript import transcript
 
@@ -20,7 +20,7 @@ _TITLE_TOKENS = 20
 
 @dataclass(frozen=True)
 class History:
-    traits = Traits(version=2, keeps_episodes=True)
+    traits = LearnerTraits(version=2, keeps_episodes=True)
 
     # By default, it takes all the room that the prompt has.
     max_tokens: Annotated[int, Field(ge=100)] | None = None

@@ -8,7 +8,7 @@ from selfgym.core.learning import Experience, Trajectory
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import first_tokens
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.games.ideal import IdealLearner, WorldLab
 
@@ -42,7 +42,7 @@ class _Belief:
 class Ideal:
     """It learns from what the feedback says, and uses no score."""
 
-    traits = Traits(needs_worlds=True)
+    traits = LearnerTraits(needs_worlds=True)
 
     def __init__(self) -> None:
         # This only saves going through all the earlier batches at each update.

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 
 
@@ -19,7 +19,7 @@ class HomeLab(Lab, Protocol):
 
 
 class Own:
-    traits = Traits(keeps_home=True)
+    traits = LearnerTraits(keeps_home=True)
 
     def estimate(self, sizes: UpdateSizes) -> UpdateCost:
         """This leaves out `reflect`, whose calls only a pilot can show."""

@@ -13,7 +13,7 @@ from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.core.text import count_tokens, first_tokens
-from selfgym.core.traits import Traits, traits_of
+from selfgym.core.traits import LearnerTraits, traits_of
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.calling import call_estimate, call_update
 from selfgym.learners.registry import build_learner
@@ -53,12 +53,12 @@ class Placebo:
                 )
         else:
             donors = tuple(dict.fromkeys(filter(None, [donor, *_DEFAULT_DONORS])))
-        self.traits = Traits(version=inner.version, control=True, other_games=donors)
+        self.traits = LearnerTraits(version=inner.version, control=True, other_games=donors)
 
     def estimate(self, sizes: UpdateSizes) -> UpdateCost | None:
         """It also learns from one donor episode after another, until that text is as long as the real one."""
         real = call_estimate(self.wrapped, sizes)
-        each = sizes.other_game and call_estimate(self.wrapped, sizes.other_game)
+        each = call_estimate(self.wrapped, sizes.other_game) if sizes.other_game else None
         if real is None or each is None:
             return real
         episodes = min(sizes.batch, real.growth / each.growth if each.growth else 1)

@@ -10,7 +10,7 @@ from selfgym.core.learning import Experience, Feedback, Lab, Trajectory
 from selfgym.core.retrieval import BankItem, Retrieval, with_banked, with_retrieval
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, first_tokens
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.replies import gather_usable, read_json
 from selfgym.learners.retrieval import bank_item
@@ -92,7 +92,7 @@ class ReasoningBank:
 
     def __init__(self, k: Annotated[int, Field(ge=1, le=1_000)] = 1, embedder: str | None = None) -> None:
         self.retrieval = Retrieval(k, embedder)
-        self.traits = Traits(retrieval=self.retrieval)
+        self.traits = LearnerTraits(retrieval=self.retrieval)
 
     def estimate(self, sizes: UpdateSizes) -> UpdateCost:
         calls = sizes.batch * (1 if sizes.tells_failures else 2)

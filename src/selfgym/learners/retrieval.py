@@ -8,7 +8,7 @@ from selfgym.core.learning import Experience, Lab, Trajectory
 from selfgym.core.retrieval import BankItem, Retrieval, with_banked, with_retrieval
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, well_formed
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.transcript import transcript
 from selfgym.replies import format_of
@@ -20,7 +20,7 @@ _TITLE_TOKENS = 30
 class EpisodeRetrieval:
     def __init__(self, k: Annotated[int, Field(ge=1, le=1_000)] = 4, embedder: str | None = None) -> None:
         self.retrieval = Retrieval(k, embedder)
-        self.traits = Traits(keeps_episodes=True, retrieval=self.retrieval)
+        self.traits = LearnerTraits(keeps_episodes=True, retrieval=self.retrieval)
 
     def estimate(self, sizes: UpdateSizes) -> UpdateCost:
         shown = min(sizes.room, self.retrieval.k * sizes.episode)

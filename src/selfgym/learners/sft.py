@@ -18,7 +18,7 @@ from selfgym.core.shapes import OneOf, Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip, count_tokens
 from selfgym.core.training import Example, Recipe
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.returns import UsualReturns
 from selfgym.learners.weights import agent_prompt, with_adapter
@@ -58,7 +58,7 @@ class _StoredExample(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Sft:
-    traits = Traits(version=2, trains=True)
+    traits = LearnerTraits(version=2, trains=True)
 
     min_score: float | None = None  # By default, each step is compared with the rest of its batch.
     # Whether a game's steps are judged by their episode's score, as a task's always are.

@@ -10,7 +10,7 @@ from selfgym.core.learning import Experience, Lab
 from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import count_tokens
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.tips import read_tips
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
@@ -53,7 +53,7 @@ _SHAPE = (Pattern("".join(rf"{name}:\n- [^\n]{{8,120}}\n" for name in ("Retain",
 
 @dataclass(frozen=True)
 class SummaryMemory:
-    traits = Traits(version=2)
+    traits = LearnerTraits(version=2)
 
     max_tokens: Annotated[int, Field(ge=50)] = 1_500
 

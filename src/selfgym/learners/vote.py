@@ -7,7 +7,7 @@ from pydantic import Field
 
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import VOTES, Snapshot
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 
 
@@ -15,7 +15,7 @@ from selfgym.core.update_cost import UpdateCost, UpdateSizes
 class Vote:
     """The first snapshot gives one reply, as every learner's does. So its gain is what voting is worth."""
 
-    traits = Traits(control=True, votes=True, ignores_experience=True, needs_sampling=True)
+    traits = LearnerTraits(control=True, votes=True, ignores_experience=True, needs_sampling=True)
 
     n: Annotated[int, Field(ge=2, le=100)] = 5
 

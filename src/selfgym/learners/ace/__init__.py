@@ -16,7 +16,7 @@ from selfgym.core.retrieval import FOR_THIS_TASK
 from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, count_tokens
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import INSTRUCTION_TOKENS, UpdateCost, UpdateSizes
 from selfgym.learners.ace.playbook import SECTIONS, Playbook
 from selfgym.learners.ace.prompts import CURATE, REFLECT
@@ -73,7 +73,7 @@ class _Review:
 
 @dataclass(frozen=True)
 class Ace:
-    traits = Traits(version=2)
+    traits = LearnerTraits(version=2)
 
     max_tokens: Annotated[int, Field(ge=100)] = 80_000
     # A failed task is reflected on and tried again at most this often.

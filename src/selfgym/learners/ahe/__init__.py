@@ -14,7 +14,7 @@ from selfgym.core.messages import Message
 from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, count_tokens, first_tokens
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.ahe.editor import run_editor
 from selfgym.learners.ahe.manifest import (
@@ -43,7 +43,7 @@ _DIAGNOSIS_SHAPE = (Pattern(r"[^\x00]{20,500}"),)
 
 @dataclass(frozen=True)
 class Ahe:
-    traits = Traits(version=2, needs_sandbox=True)
+    traits = LearnerTraits(version=2, needs_sandbox=True)
 
     max_tokens: Annotated[int, Field(ge=100)] = 6_000
     # At most this many earlier tasks are played again to check the changes.

@@ -15,7 +15,7 @@ from selfgym.core.learning import TRUE_SCORES, Experience, Feedback, Lab, Trajec
 from selfgym.core.shapes import Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import clip, first_tokens
-from selfgym.core.traits import Traits
+from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import INSTRUCTION_TOKENS, UpdateCost, UpdateSizes
 from selfgym.learners.replies import gather_usable, read_json
 from selfgym.learners.shapes import json_reply, list_of, object_with, one_of, string
@@ -41,7 +41,7 @@ class Operations(Struct):
 
 @dataclass(frozen=True)
 class TfGrpo:
-    traits = Traits(version=2)
+    traits = LearnerTraits(version=2)
 
     group_size: Annotated[int, Field(ge=2, le=64)] = 5
     max_tokens: Annotated[int, Field(ge=100)] = 4_000

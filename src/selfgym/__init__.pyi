@@ -1,0 +1,34 @@
+"""The whole public interface. `__init__.py` reads this list, and so do type checkers."""
+
+from .analysis.ab import AbResult as AbResult
+from .api import Run as Run
+from .api import ab as ab
+from .api import load as load
+from .api import regrade as regrade
+from .api import run as run
+from .core.actions import Actions as Actions
+from .core.actions import Outcome as Outcome
+from .core.errors import InputError as InputError
+from .core.errors import RunStopped as RunStopped
+from .core.errors import SelfgymError as SelfgymError
+from .core.errors import UnusableReply as UnusableReply
+from .core.learning import Experience as Experience
+from .core.learning import Lab as Lab
+from .core.learning import Trajectory as Trajectory
+from .core.learning import Turn as Turn
+from .core.messages import Message as Message
+from .core.messages import Prompt as Prompt
+from .core.messages import Reply as Reply
+from .core.own_grade import Grade as Grade
+from .core.rng import Rng as Rng
+from .core.shapes import OneOf as OneOf
+from .core.shapes import Pattern as Pattern
+from .core.snapshot import Snapshot as Snapshot
+from .core.text import count_tokens as count_tokens
+from .core.update_cost import UpdateCost as UpdateCost
+from .core.update_cost import UpdateSizes as UpdateSizes
+from .games.base import Game as Game
+from .games.check import check_game as check_game
+from .games.ideal import IdealLearner as IdealLearner
+from .learners.check import check_learner as check_learner
+from .learners.transcript import transcript as transcript
