@@ -72,6 +72,19 @@ def test_episodes_in_which_every_block_ran_are_not_mixed_with_new_ones(tmp_path,
     assert len(server.requests) == (2 if has_run_both else 4)
 
 
+@pytest.mark.parametrize(
+    ("reply", "read"),
+    [
+        ("END", ("END", None)),
+        ("**END**\nScore: 0.5.", ("END", 0.5)),
+        ("cat > x <<END\nhi\nEND", (None, None)),
+        ("END\nis what I will send once the tests pass.", (None, None)),
+    ],
+)
+def test_a_reply_that_is_only_the_word_end_ends_the_task_as_the_feedback_says(reply, read):
+    assert FORMATS["command"].parse(reply, follows_action=True)[:2] == read
+
+
 def test_a_command_in_a_bare_fence_before_the_end_is_not_dropped_unasked():
     assert (
         FORMATS["command"].parse(f"The fix:\n```\nsed -i s/a/b/ x\n```\n{END}", follows_action=True).action

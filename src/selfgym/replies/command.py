@@ -20,6 +20,7 @@ from selfgym.replies.parsing import (
 _CHANGING_COMMAND = re.compile(
     r"\s*+(?:sed|cat|echo|printf|mv|cp|rm|ln|cd|touch|mkdir|chmod|git|make|tar|python3?|bash|sh) "
 )
+_BARE_END = re.compile(rf"[\s*`]*+{END}[\s*`.,]*+(?:Score:.*)?\s*+")
 _ONLY_THE_LAST = "Only the last block of your reply was run. Send one block at a time."
 
 
@@ -40,6 +41,8 @@ class CommandFormat(ReplyFormat):
         text = _without_thinking_outside_blocks(reply.replace("\r\n", "\n"))
         lines = text.split("\n")
         blocks = _command_blocks(lines)
+        if _BARE_END.fullmatch(text) and not cut_off:
+            return ParsedReply(END, find_score(text))
         if not blocks:
             return _find_end(text, cut_off)
         after = ascii_lookalikes("\n".join(lines[blocks[-1].end + 1 :]))
