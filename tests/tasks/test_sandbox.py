@@ -63,11 +63,14 @@ def test_check_exposes_tests_that_cannot_start_and_tests_that_always_pass(tmp_pa
     make_task(tmp_path / "sound")
     make_task(tmp_path / "toolless", test=f"no-such-runner && echo 1 > {REWARD}.txt || echo 0 > {REWARD}.txt")
     make_task(tmp_path / "lax", test=f"echo 1 > {REWARD}.txt")
+    make_task(tmp_path / "stale", solution="no-such-builder && touch /app/done")
     printed = selfgym("check", tmp_path, status=1).stdout
+    assert "exit status 127" in printed
+    assert "no-such-builder: command not found" in " ".join(printed.split())
     assert "FAILED toolless: Its solution scored 0" in printed
     assert "no-such-runner: command not found" in printed
     assert "FAILED lax: Doing nothing scored 1" in printed
-    assert "1 of 3 tasks passed" in printed
+    assert "1 of 4 tasks passed" in printed
 
 
 def test_an_agent_that_runs_out_of_time_is_stopped_graded_and_charged(tmp_path):

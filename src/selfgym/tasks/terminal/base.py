@@ -11,7 +11,7 @@ from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
-from selfgym.core.text import clip
+from selfgym.core.text import clip, printable
 from selfgym.machines.files import File
 from selfgym.machines.pipes import Completed
 from selfgym.tasks.terminal.listings import repeatable
@@ -132,6 +132,9 @@ class BaseTerminalEnvironment(StepEnvironment):
         ):
             limit = left
             done = await self.solve(limit)
+            if done and done.status and not done.timed_out:
+                said = printable(done.text[-400:].strip()) or "(no output)"
+                self.notes.append(f"The solution ended with exit status {done.status}, after: {said}")
         else:
             # One command that hangs, such as a server in the foreground, should not cost all the time.
             limit = min(left, max(LEAST_COMMAND_SECONDS, self.seconds / 2))
