@@ -108,8 +108,8 @@ def _notes_on_estimate(plan: Plan, estimate: CostEstimate, assumptions: Assumpti
         )
         if any(plan.suites[suite].traits.is_benchmark for suite in guessed):
             yield (
-                "Terminal tasks are taken to be as long as in SEAGym's paper, which used about 770M tokens "
-                "for one learner, or 1M an episode. Yours may differ tenfold."
+                "As far as max_steps allows, terminal tasks are taken to be as long as in SEAGym's paper, "
+                "which used about 770M tokens for one learner, or 1M an episode. Yours may differ tenfold."
             )
     for label, problem in sorted(estimate.unknown_learners.items()):
         yield f'The updates of "{label}" are not counted, as {problem}. A --pilot would show them.'
