@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -23,6 +22,7 @@ from selfgym.learners.registry import LEARNERS
 from selfgym.models.local.options import LocalOptions
 
 HERE = Path(__file__).parent
+MADE_BY_SELFGYM = ("AbResult", "Experience", "Lab", "Prompt", "Run", "Trajectory", "Turn", "UpdateSizes")
 
 
 def _signature(function):
@@ -32,17 +32,21 @@ def _signature(function):
 
 
 def _python():
-    yield from (f"Trajectory.briefing.{name}" for name in Briefing.__struct_fields__ if name == "rules")
-    yield from (f"AbResult.{name}" for name in selfgym.AbResult.__dataclass_fields__)
     for name in selfgym.__all__:
         thing = getattr(selfgym, name)
-        is_made_by_users = not (
-            isinstance(thing, type) and (issubclass(thing, Exception) or name in ("Lab", "AbResult"))
-        )
-        yield f"{name}({_signature(thing)})" if is_made_by_users else name
+        is_error = isinstance(thing, type) and issubclass(thing, Exception)
+        yield name if is_error or name in MADE_BY_SELFGYM else f"{name}({_signature(thing)})"
+
+
+def _members(folder):
+    """The manual shows only some of these, and only those are pinned."""
+    yield from (f"Trajectory.briefing.{name}" for name in Briefing.__struct_fields__)
+    yield from (f"Run.{name}" for name in vars(selfgym.load(folder)))
+    for name in selfgym.__all__:
+        thing = getattr(selfgym, name)
+        yield from (f"{name}.{field}" for field in getattr(thing, "__dataclass_fields__", ()))
         for member, value in vars(thing).items() if isinstance(thing, type) else ():
-            if not member.startswith("_"):
-                yield f"{name}.{member}" + (f"({_signature(value)})" if inspect.isfunction(value) else "")
+            yield f"{name}.{member}" + (f"({_signature(value)})" if inspect.isfunction(value) else "")
 
 
 def _commands(group, path):
@@ -73,7 +77,6 @@ def _keys():
 
 def _outputs(folder):
     found = run(games(learners=["frozen", "history"]), folder)
-    yield from (f"Run.{name}" for name in vars(found) if not name.startswith("_"))
     yield from (f"export {name}: {column}" for name in TABLES for column in getattr(found, name).columns)
     prompt = json.loads(command("export", folder, "prompts").stdout.splitlines()[0])
     yield from (f"export prompts: {column}" for column in prompt)
@@ -95,14 +98,7 @@ def test_the_public_interface_is_the_pinned_one(tmp_path):
     """Add a line for what is new. Removing or changing one breaks users' programs, or their stored runs."""
     current, pinned = set(interface(tmp_path)), set((HERE / "interface.txt").read_text().splitlines())
     assert current - pinned == set()
-    assert pinned - {shorter for line in current for shorter in _without_last_options(line)} == set()
-
-
-def _without_last_options(line):
-    """A call that was pinned still works when its signature gains optional parameters at the end."""
-    yield line
-    while (shorter := re.sub(r", \*?\w+\?\)$", ")", line)) != line:
-        yield (line := shorter)
+    assert pinned - current - set(_members(tmp_path)) == set()
 
 
 def test_help_imports_nothing_heavy():
