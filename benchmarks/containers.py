@@ -14,7 +14,9 @@ import time
 from pathlib import Path
 from statistics import median
 
+from selfgym.core.grade import Transcript
 from selfgym.core.snapshot import Snapshot
+from selfgym.replies.environment import ask_nobody
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.harbor import require_harbor
 from selfgym.tasks.suite import load_tasks
@@ -51,8 +53,8 @@ async def ours(suite):
     try:
         await environment.start(Snapshot())
         for command in COMMANDS:
-            await environment.step(command)
-        return (await environment.grade(None)).score
+            await environment.act(command)
+        return (await environment.grade(Transcript(), ask_nobody)).score
     finally:
         await environment.close()
 

@@ -24,6 +24,7 @@ from selfgym.games.environment import GameEnvironment
 from selfgym.games.trust import Trust
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import LocalModel
+from selfgym.replies.environment import ask_nobody
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -61,7 +62,8 @@ async def ours(snapshot, decoder):
     await model.check()
     calls = UnstoredCalls(model)
     start = time.perf_counter()
-    await LoopAgent(8_000, shaped=True).play(GameEnvironment(Trust(99, "strict")), snapshot, calls)
+    game = GameEnvironment(Trust(99, "strict"))
+    await LoopAgent(8_000, shaped=True).play(game, await game.reset(snapshot, ask_nobody), snapshot, calls)
     seconds = time.perf_counter() - start
     await model.close()
     return seconds, calls.requests

@@ -5,9 +5,11 @@ import re
 
 import pytest
 
+from selfgym.core.grade import Transcript
 from selfgym.core.rng import Rng
 from selfgym.core.snapshot import Snapshot
 from selfgym.machines.files import File
+from selfgym.replies.environment import ask_nobody
 from selfgym.tasks.builtin import generate
 from selfgym.tasks.builtin.solution import solve_script
 from selfgym.tasks.builtin.suite import FAMILIES, drafts
@@ -35,11 +37,11 @@ def play(task, *commands):
         try:
             await environment.start(Snapshot())
             for command in commands:
-                await environment.step(
+                await environment.act(
                     environment.scripted("reference", Rng()) if command is SOLVE else command
                 )
                 assert "[exit status" not in environment.observe().text, environment.observe().text
-            return await environment.grade(None)
+            return await environment.grade(Transcript(), ask_nobody)
         finally:
             await environment.close()
 
@@ -51,10 +53,10 @@ async def before_and_after_solving(task):
     environment = TerminalEnvironment(task, 10)
     try:
         await environment.start(Snapshot())
-        idle = await environment.grade(None)
-        await environment.step(environment.scripted("reference", Rng()))
+        idle = await environment.grade(Transcript(), ask_nobody)
+        await environment.act(environment.scripted("reference", Rng()))
         assert "[exit status" not in environment.observe().text, environment.observe().text
-        return idle, await environment.grade(None)
+        return idle, await environment.grade(Transcript(), ask_nobody)
     finally:
         await environment.close()
 

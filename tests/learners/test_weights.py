@@ -42,7 +42,7 @@ async def played(factory, name, player, seed):
     environment, rng, turns = factory.environment(seed, "explore"), Rng(seed), []
     while not environment.game.done:
         observation, action = environment.observe().text, environment.scripted(player, rng)
-        outcome = await environment.step(action)
+        outcome = await environment.act(action)
         turns.append(Turn(observation, action, "", outcome.reward, reply=f"{player}\nAnswer: {action}"))
     score, credits = sum(turn.score for turn in turns), factory.kind.credits_each_step
     return Trajectory(

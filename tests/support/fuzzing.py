@@ -7,9 +7,11 @@ from pathlib import Path
 from selfgym import InputError, Rng, SelfgymError
 from selfgym.analysis.load.sources import read_all
 from selfgym.core.documents import read_json
+from selfgym.core.grade import Transcript
+from selfgym.core.messages import Message
 from selfgym.experiment.load import read_experiment
 from selfgym.games.registry import GAMES, load_game
-from selfgym.graders.base import Answered
+from selfgym.graders.base import Expected
 from selfgym.graders.checks.verdicts import read_verdicts
 from selfgym.graders.code.replies import code_in
 from selfgym.graders.judge import read_verdict
@@ -23,7 +25,6 @@ from selfgym.machines.files import File
 from selfgym.models.apis.failures import from_response
 from selfgym.replies import FORMATS
 from selfgym.tasks.config import TasksConfig
-from selfgym.tasks.questions.question import Question
 from selfgym.tasks.seagym.index import read_index
 from selfgym.tasks.sources import read_sources
 from selfgym.tasks.split_files import read_split
@@ -97,9 +98,10 @@ def _learner_reply(text):
 
 
 def _graded(text):
-    attempt = Answered(text, FORMATS["answer"].parse(text).action)
-    questions = [Question("", "?", "[1, 2]", {}), Question("", "?", "A", {}, ("x", "y"))]
-    return [is_match(question, attempt) for question in questions]
+    transcript = Transcript(
+        (Message("user", "?"), Message("assistant", text)), FORMATS["answer"].parse(text).action
+    )
+    return [is_match(transcript, each) for each in (Expected("[1, 2]"), Expected("A", ("x", "y")))]
 
 
 def _first_step(factory, action):

@@ -3,15 +3,13 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Literal
 
-from selfgym.core.environment import Environment
+from selfgym.core.environment import Environment, Opening
 from selfgym.core.episode import Status, Step
-from selfgym.core.messages import Reply, Request
+from selfgym.core.grade import Transcript
+from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import Snapshot
-
-Role = Literal["agent", "judge"]
 
 
 class Calls(ABC):
@@ -33,7 +31,7 @@ class Calls(ABC):
         self._key_suffix = "~" + digest((self._key_suffix + output).encode(errors="replace"))[:8]
 
     @abstractmethod
-    async def ask(self, key: str, request: Request, role: Role = "agent") -> Reply:
+    async def ask(self, key: str, request: Request, role: str = "agent") -> Reply:
         """Return the stored reply to this request, or else ask the model and store its reply."""
 
     @abstractmethod
@@ -57,6 +55,15 @@ class Attempt:
     note: str = ""  # This is for people to read. No model sees it.
     crashed: bool = False  # The snapshot's own code failed, and the note says how.
     status: Status | None = None  # An outside agent that has crashed or met a limit is graded all the same.
+    messages: tuple[Message, ...] = ()  # What followed the opening. Without them, the steps stand for it.
+
+    def transcript(self, opening: Opening) -> Transcript:
+        messages = list(self.messages)
+        for number, step in enumerate(() if messages else self.steps):
+            if number:
+                messages.append(Message("user", step.observation))
+            messages.append(Message("assistant", step.output if not step.call else step.action or ""))
+        return Transcript((*opening.messages, *messages), self.steps[-1].action)
 
 
 class Agent(ABC):
@@ -67,5 +74,7 @@ class Agent(ABC):
         return nullcontext()
 
     @abstractmethod
-    async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
-        """Play until the episode ends. The engine has started the environment, and grades and closes it."""
+    async def play(
+        self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
+    ) -> Attempt:
+        """Play until the episode ends. The engine has reset the environment, and grades and closes it."""

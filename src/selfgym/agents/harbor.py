@@ -8,7 +8,7 @@ from typing import Any
 from selfgym.agents.base import Agent, Attempt, Calls
 from selfgym.agents.harbor_config import agent_config
 from selfgym.core.actions import END
-from selfgym.core.environment import Environment
+from selfgym.core.environment import Environment, Opening
 from selfgym.core.episode import Step
 from selfgym.core.messages import Reply
 from selfgym.core.snapshot import Snapshot, code_of, titled
@@ -27,7 +27,9 @@ class HarborAgent(Agent):
         # An address from this machine's environment must hold on whichever machine plays.
         self.model = model.model_copy(update={"base_url": effective_base_url(model)})
 
-    async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
+    async def play(
+        self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
+    ) -> Attempt:
         assert isinstance(environment, TrialEnvironment)
         await calls.begin_direct_calls()
         fields = agent_config(environment.config, self.model)

@@ -1,29 +1,21 @@
-"""The built-in agent: a loop that observes, asks the model, reads its reply and takes a step."""
+"""The built-in agent: a loop that asks the model, and hands its message to the environment."""
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from selfgym.agents.base import Agent, Attempt, Calls
-from selfgym.agents.prompt import Conversation
+from selfgym.agents.prompt import Conversation, Turn, tokens_of
 from selfgym.agents.snapshot_tools import MAX_TOOL_CALLS_PER_STEP, SnapshotTools
 from selfgym.agents.voting import majority
-from selfgym.core.actions import END, Observation, Outcome
-from selfgym.core.environment import Environment, StepEnvironment, require_usable_reward
-from selfgym.core.episode import Step, StepOutcome
-from selfgym.core.errors import HarnessCrash
+from selfgym.core.environment import Environment, Opening, require_usable_reward
+from selfgym.core.episode import Step
+from selfgym.core.errors import Fault, HarnessCrash
 from selfgym.core.messages import Message, Reply, Request
-from selfgym.core.rng import Rng
 from selfgym.core.seeds import derive_seed
 from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot, adapter_of
-from selfgym.core.text import count_tokens
 from selfgym.core.thinking import without_thinking
-from selfgym.replies import format_of
-from selfgym.replies.ending import missing_ending
-from selfgym.replies.parsing import ParsedReply
-
-_ONLY_A_TOOL_CALL = (
-    "Your reply was only a native tool call, which was not run. Reply in text, in the required form."
-)
 
 
 @dataclass(frozen=True)
@@ -35,128 +27,134 @@ class LoopAgent(Agent):
     shaped: bool = False  # Whether the model can be restricted to the legal actions.
     votes: int = 1  # This many replies are asked for at each step, and the majority's action is played.
 
-    async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
-        assert isinstance(environment, StepEnvironment)
-        return await _EpisodeLoop(environment, snapshot, self, calls).run()
+    async def play(
+        self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
+    ) -> Attempt:
+        loop = _EpisodeLoop(environment, opening, snapshot, self, calls)
+        try:
+            await loop.run()
+        except HarnessCrash as crash:
+            return Attempt(tuple(loop.steps), loop.tool_calls, note=str(crash), crashed=True)
+        return Attempt(tuple(loop.steps), loop.tool_calls, messages=tuple(loop.said))
 
 
 class _EpisodeLoop:
     """The state of one episode while it is played."""
 
     def __init__(
-        self, environment: StepEnvironment, snapshot: Snapshot, agent: LoopAgent, calls: Calls
+        self, environment: Environment, opening: Opening, snapshot: Snapshot, agent: LoopAgent, calls: Calls
     ) -> None:
         self.environment = environment
+        self.opening = opening
         self.agent = agent
         self.calls = calls
-        self.format = format_of(environment.briefing)
         self.adapter = adapter_of(snapshot)
-        self.tools = SnapshotTools(snapshot, on_path=self.format.runs_commands)
+        self.tools = SnapshotTools(snapshot, on_path=opening.has_shell)
         self.conversation = Conversation(
-            environment.briefing, snapshot, agent.max_input_tokens, agent.past_turns, self.tools.describe()
+            opening, snapshot, agent.max_input_tokens, agent.past_turns, self.tools.describe()
         )
         self.steps: list[Step] = []
+        self.said: list[Message] = []
         self.tool_calls = 0
 
-    async def run(self) -> Attempt:
-        try:
-            while True:
-                outcome = await self.take_step()
-                if outcome.terminated or outcome.truncated:
-                    return Attempt(tuple(self.steps), self.tool_calls)
-        except HarnessCrash as crash:
-            return Attempt(tuple(self.steps), self.tool_calls, note=str(crash), crashed=True)
+    async def run(self) -> None:
+        answers = self.opening.messages
+        while True:
+            observation = _text_of(answers)
+            call_key, reply = await self.choose_reply(observation)
+            outcome = await self.environment.take(reply)
+            require_usable_reward(outcome.reward, f"The reward of step {len(self.steps) + 1}")
+            move = outcome.move or self.environment.read(reply)
+            # No step follows the last, so what the environment has said after it is kept as its feedback.
+            feedback = move.feedback or (_text_of(outcome.messages) if outcome.done else "")
+            self.steps.append(
+                Step(
+                    observation,
+                    call_key,
+                    move.action,
+                    move.self_score,
+                    outcome.reward,
+                    feedback,
+                    move.outcome,
+                )
+            )
+            self.said += (reply.message, *outcome.messages)
+            self.tool_calls += move.tool_calls
+            if outcome.done:
+                return
+            _require_answered(move.shown, outcome.messages)
+            answers = tuple([await self.through_middleware(message) for message in outcome.messages])
+            self.conversation.add_step(move.shown, feedback, answers)
 
-    async def take_step(self) -> Outcome:
-        observation = self.environment.observe()
-        if self.format.runs_commands and self.steps:
-            observation = Observation(await self.tools.after_tool(observation.text))
-            self.calls.add_to_call_key(observation.text)
-        self.conversation.add_observation(observation)
-        call_key, reply, parsed = await self.choose_action(observation)
-        self.environment.receive_reply(without_thinking(reply.text))
-        outcome = await self.environment.step(parsed.action)
-        require_usable_reward(outcome.reward, f"The reward of step {len(self.steps) + 1}")
-        if self.format.runs_commands and parsed.action not in (None, END):
-            self.tool_calls += 1
-        feedback = f"{parsed.ignored} {outcome.feedback}".strip() if parsed.ignored else outcome.feedback
-        if reply.finish == "tool_call":
-            feedback = f"{_ONLY_A_TOOL_CALL} {feedback}".strip()
-        elif parsed.action is None:
-            feedback = f"{self.format.no_answer_feedback} {feedback}".strip()
-        self.conversation.add_action(parsed.action, parsed.score, feedback, parsed.reasoning)
-        kind = classify(reply, parsed, outcome)
-        self.steps.append(
-            Step(observation.text, call_key, parsed.action, parsed.score, outcome.reward, feedback, kind)
+    async def through_middleware(self, message: Message) -> Message:
+        """The snapshot may rewrite what tools and commands have put out."""
+        if self.opening.has_shell:
+            output = await self.tools.after_tool(message.content)
+            self.calls.add_to_call_key(output)
+            return Message(message.role, output)
+        if message.role != "tool":
+            return message
+        results = message.tool_results
+        return Message(
+            "tool", [replace(each, text=await self.tools.after_tool(each.text)) for each in results]
         )
-        return outcome
 
-    async def choose_action(self, observation: Observation) -> tuple[str, Reply, ParsedReply]:
-        """Ask the model, and run the tools that it calls, until it answers. Return the last call."""
-        follows_action = bool(self.steps and self.steps[-1].action)
+    async def choose_reply(self, observation: str) -> tuple[str, Reply]:
+        """Runs the snapshot's tools for as long as the model calls them, and returns its last call."""
         tools_used = 0
         while True:
             position = f"{len(self.steps)}.{tools_used}" if tools_used else str(len(self.steps))
-            call_key, reply = await self.ask(position, tools_used < MAX_TOOL_CALLS_PER_STEP)
-            parsed = self.format.read(reply, follows_action)
+            may_call_tool = tools_used < MAX_TOOL_CALLS_PER_STEP
+            call_key, reply = await self.ask(position, may_call_tool)
             tool_call = self.tools.find_call(without_thinking(reply.text))
-            is_final = parsed.action is not None and self.format.labels_actions and not parsed.is_inferred
-            if tool_call is None or is_final or tools_used == MAX_TOOL_CALLS_PER_STEP:
-                return call_key, reply, parsed
+            if tool_call is None or not may_call_tool or self.environment.read(reply).is_explicit:
+                return call_key, reply
             tools_used += 1
-            await self.use_tool(tool_call, observation)
+            self.tool_calls += 1
+            output = await self.tools.run(tool_call, observation)
+            self.conversation.add((Message("assistant", f"Tool: {tool_call}"),), (Message("user", output),))
+            self.calls.add_to_call_key(output)
 
     async def ask(self, position: str, may_call_tool: bool) -> tuple[str, Reply]:
-        call_key = self.calls.key(position)
-        replies = {call_key: await self.calls.ask(call_key, await self.request(position, may_call_tool))}
-        for vote in range(1, self.agent.votes):  # One after another, so that a provider's cache serves them.
-            other_key = self.calls.key(f"{position}v{vote}")
-            request = await self.request(f"{position}v{vote}", may_call_tool)
-            replies[other_key] = await self.calls.ask(other_key, request)
-        if len(replies) > 1:
-            call_key = list(replies)[majority([self.format.read(reply).action for reply in replies.values()])]
-        return call_key, replies[call_key]
-
-    async def use_tool(self, tool_call: str, observation: Observation) -> None:
-        self.tool_calls += 1
-        output = await self.tools.run(tool_call, observation.text)
-        self.conversation.add(Message("assistant", f"Tool: {tool_call}"))
-        self.conversation.add(Message("user", output))
-        self.calls.add_to_call_key(output)
+        replies = []
+        for vote in range(
+            max(1, self.agent.votes)
+        ):  # One after another, so that a provider's cache serves them.
+            name = f"{position}v{vote}" if vote else position
+            call_key = self.calls.key(name)
+            replies.append(
+                (call_key, await self.calls.ask(call_key, await self.request(name, may_call_tool)))
+            )
+        if len(replies) == 1:
+            return replies[0]
+        return replies[majority([self.environment.read(reply).action for _, reply in replies])]
 
     async def request(self, position: str, may_call_tool: bool) -> Request:
         original = self.conversation.messages()
         messages = await self.tools.before_model(original)
-        if messages is not original:
-            size = sum(count_tokens(message.content) for message in messages)
-            if size > self.agent.max_input_tokens:
-                raise HarnessCrash(f"The middleware made a prompt of {size:,} tokens, which does not fit.")
+        if messages is not original and (size := sum(map(tokens_of, messages))) > self.agent.max_input_tokens:
+            raise HarnessCrash(f"The middleware made a prompt of {size:,} tokens, which does not fit.")
         seed = derive_seed(self.calls.seed, position)
-
-        def scripted_reply(player: str) -> str:
-            if player == "reader":
-                action = self.environment.follow_notes(messages[0].content, Rng(seed))
-            else:
-                action = self.environment.scripted(player, Rng(seed))
-            return self.format.past_turn(action, None)
-
-        if not self.agent.shaped:
-            return Request(messages, seed=seed, adapter=self.adapter, script=scripted_reply)
-        actions = self.environment.actions()
+        request = Request(messages, self.opening.tools, seed, adapter=self.adapter)
+        request = self.environment.guide(request, self.agent.shaped)
+        if not may_call_tool or (required_ending := request.ending) is None:
+            return request
 
         def ending(text: str, cut_off: bool) -> ReplyShape:
-            if may_call_tool and not cut_off and self.tools.find_call(without_thinking(text)):
-                return ()
-            return missing_ending(self.format, actions, self.format.parse(text, cut_off=cut_off), cut_off)
+            calls_tool = not cut_off and self.tools.find_call(without_thinking(text))
+            return () if calls_tool else required_ending(text, cut_off)
 
-        return Request(messages, (), seed, self.format.shape(actions), self.adapter, ending=ending)
+        return replace(request, ending=ending)
 
 
-def classify(reply: Reply, parsed: ParsedReply, outcome: Outcome) -> StepOutcome:
-    if parsed.is_inferred:
-        return "inferred"
-    if parsed.action is not None:
-        return "legal" if outcome.legal else "illegal"
-    if reply.finish in ("stop", "tool_call"):
-        return "unreadable"
-    return "cut_off" if reply.finish == "length" else "refused"
+def _text_of(messages: Turn) -> str:
+    return "\n\n".join([message.content for message in messages if message.role != "system"])
+
+
+def _require_answered(message: Message, answers: Turn) -> None:
+    """A provider would reject the next prompt, and get the blame."""
+    answered = [result.call_id for answer in answers for result in answer.tool_results]
+    if not answers or sorted(answered) != sorted(call.id for call in message.tool_calls):
+        raise Fault(
+            "environment", "A step that goes on must give a message, and one result for each tool call."
+        )

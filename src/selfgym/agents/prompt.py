@@ -1,93 +1,93 @@
 """The layout of the agent's prompts.
 
-A prompt holds the rules, the reply format's instructions, the snapshot's text, the episode's earlier turns
-and the observation. Only its end changes from step to step, so that a provider can cache the rest.
+A prompt holds the environment's rules, the snapshot's text and the episode's turns. Only its end changes from
+step to step, so that a provider can cache the rest.
 """
 
 from functools import lru_cache
+from itertools import chain, pairwise
 
-from selfgym.core.actions import Observation
-from selfgym.core.environment import Briefing
+import msgspec
+from msgspec.structs import replace
+
+from selfgym.core.environment import Opening
 from selfgym.core.errors import Fault
 from selfgym.core.learning import Trajectory
-from selfgym.core.messages import Message
+from selfgym.core.messages import Image, Message, ToolCall
 from selfgym.core.snapshot import Snapshot, titled
-from selfgym.core.text import clip, count_tokens
+from selfgym.core.text import count_tokens
 from selfgym.replies import format_of
 
 # Whatever changes in how a model is asked gets a number above all of these. A folder that rests on it then
 # takes no more episodes. The other keys are forms of reply.
 PROMPT_VERSIONS = {"layout": 1, "local model": 2, "answer": 2}
 MESSAGE_TOKENS = 4  # A chat template adds about this many tokens to each message.
-_LONGEST_REASONING = 4_000
 _TURNS_LEFT_OUT = "[Some earlier turns are left out.]\n\n"
+
+Turn = tuple[Message, ...]  # One message of the agent's, or all those with which the environment answers it.
 
 
 @lru_cache(maxsize=64)
-def _system_message(rules: str, instructions: str, tools: str, learned: str) -> Message:
+def _system_turn(rules: str, tools: str, learned: str) -> Turn:
     """This is cached, so that a model's client sees the same long string again and encodes it only once."""
-    parts = [rules.strip(), instructions, tools, titled(learned)]
-    return Message("system", "\n\n".join(filter(None, parts)))
+    text = "\n\n".join(filter(None, [rules, tools, titled(learned)]))
+    return (Message("system", text),) if text else ()
 
 
 class Conversation:
     """The messages of one episode, shortened when they would exceed `limit` tokens."""
 
     def __init__(
-        self, briefing: Briefing, snapshot: Snapshot, limit: int, past_turns: bool, tools: str = ""
+        self, opening: Opening, snapshot: Snapshot, limit: int, past_turns: bool, tools: str = ""
     ) -> None:
-        self._format = format_of(briefing)
-        self._system = _system_message(briefing.rules, self._format.instructions, tools, snapshot.text)
-        without_snapshot = _system_message(briefing.rules, self._format.instructions, tools, "")
-        self._room_for_turns = limit - count_tokens(without_snapshot.content) - snapshot.tokens
+        has_rules = opening.messages[0].role == "system"
+        rules = opening.messages[0].content if has_rules else ""
+        self._system = _system_turn(rules, tools, snapshot.text)
+        fixed = sum(count_tokens(message.content) for message in _system_turn(rules, tools, ""))
+        if opening.tools:
+            fixed += count_tokens(msgspec.json.encode(opening.tools).decode())
+        self._room_for_turns = limit - fixed - snapshot.tokens
         self._limit = limit
-        self._keeps_past_turns = self._format.keeps_past_turns(past_turns)
-        self._turns: list[Message] = []
+        self._needs_history = opening.needs_history or bool(opening.tools)
+        self._keeps_past_turns = past_turns or self._needs_history
+        self._turns: list[Turn] = []  # The environment and the agent alternate.
         self._characters = 0
-        self._feedback = ""
+        self.add(opening.messages[has_rules:])
 
-    def add_observation(self, observation: Observation) -> None:
-        """Start a step. The message opens with the feedback on the previous action."""
-        if not self._keeps_past_turns:
-            self._turns = []
-            self._characters = 0
-            self._feedback = ""
-        text = f"{self._feedback}\n\n{observation.text}" if self._feedback else observation.text
-        self.add(Message("user", text, observation.images))
+    def add_step(self, shown: Message, feedback: str, answers: Turn) -> None:
+        """Adds the agent's message, and then the environment's, which open with the feedback on it."""
+        if self._keeps_past_turns:
+            self.add((shown,), _prefixed(f"{feedback}\n\n", answers) if feedback else answers)
+        else:
+            self._turns, self._characters = [], 0
+            self.add(answers)
 
-    def add_action(self, action: str | None, score: float | None, feedback: str, reasoning: str = "") -> None:
-        """End a step. Later prompts show its action and self-score, and in a terminal its reasoning too."""
-        turn = self._format.past_turn(action, score)
-        if self._format.runs_commands and reasoning:  # A long task needs the plan that the agent has made.
-            turn = f"{clip(reasoning, _LONGEST_REASONING)}\n{turn}"
-        self.add(Message("assistant", turn))
-        self._feedback = feedback
-
-    def add(self, message: Message) -> None:
-        self._turns.append(message)
-        self._characters += len(message.content) + MESSAGE_TOKENS
+    def add(self, *turns: Turn) -> None:
+        self._turns += turns
+        self._characters += sum(message.characters + MESSAGE_TOKENS for turn in turns for message in turn)
 
     def messages(self) -> tuple[Message, ...]:
         # A token is at least one character long, so most prompts are known to fit without counting tokens.
         if self._characters > self._room_for_turns and self._turn_tokens() > self._room_for_turns:
             self._shorten()
-        return (self._system, *self._turns)
+        return tuple(chain(self._system, *self._turns))
 
     def _turn_tokens(self) -> int:
-        return sum(count_tokens(message.content) + MESSAGE_TOKENS for message in self._turns)
+        return sum(tokens_of(message) + MESSAGE_TOKENS for message in chain(*self._turns))
 
     def _shorten(self) -> None:
         """Drop many old turns at once, so that the next few prompts share a prefix again.
 
-        The first turn is dropped last, and never if it states the task.
+        The first turn is dropped last, and never if it states the task. A tool call goes with its result.
         """
         turns, room = self._turns, self._room_for_turns
         while len(turns) > 3 and self._turn_tokens() > room * 2 // 3:
-            del turns[2:4]
-        if len(turns) > 1 and self._turn_tokens() > room and not self._format.needs_past_turns:
+            first = 1 if turns[1][0].tool_calls or turns[3][0].tool_calls else 2
+            del turns[first : first + 2]
+        if len(turns) > 1 and self._turn_tokens() > room and not self._needs_history:
             del turns[:2]
-        elif len(turns) > 2 and not turns[2].content.startswith(_TURNS_LEFT_OUT):
-            turns[2] = Message("user", _TURNS_LEFT_OUT + turns[2].content, turns[2].images)
+        elif len(turns) > 2 and not turns[2][0].content.startswith(_TURNS_LEFT_OUT):
+            turns[2] = _prefixed(_TURNS_LEFT_OUT, turns[2])
         excess = self._turn_tokens() - room
         if excess > 0:
             raise Fault(
@@ -97,13 +97,29 @@ class Conversation:
             )
 
 
+def tokens_of(message: Message) -> int:
+    written = (part for part in message.parts if not isinstance(part, Image))
+    return sum(
+        count_tokens(part.name + part.arguments if isinstance(part, ToolCall) else part.text)
+        for part in written
+    )
+
+
+def _prefixed(text: str, turn: Turn) -> Turn:
+    first, *rest = turn
+    if results := first.tool_results:
+        return Message("tool", [replace(results[0], text=text + results[0].text), *results[1:]]), *rest
+    return Message(first.role, text + first.content, first.images), *rest
+
+
 def example_messages(
     trajectory: Trajectory, index: int, past_turns: bool, limit: int, snapshot: Snapshot
 ) -> tuple[Message, ...]:
     """The prompt that an agent with this snapshot would get for one turn of the trajectory."""
-    conversation = Conversation(trajectory.briefing, snapshot, limit, past_turns)
-    for turn in trajectory.turns[:index]:
-        conversation.add_observation(Observation(turn.observation))
-        conversation.add_action(turn.action, turn.score, turn.feedback, turn.reasoning)
-    conversation.add_observation(Observation(trajectory.turns[index].observation))
+    form, turns = format_of(trajectory.briefing), trajectory.turns[: index + 1]
+    opening = form.opening(trajectory.briefing.rules, Message("user", turns[0].observation))
+    conversation = Conversation(opening, snapshot, limit, past_turns)
+    for turn, following in pairwise(turns):
+        shown = form.shown_turn(turn.action, turn.score, turn.reasoning)
+        conversation.add_step(shown, turn.feedback, (Message("user", following.observation),))
     return conversation.messages()

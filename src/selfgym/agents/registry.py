@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from selfgym.agents.base import Agent
 from selfgym.agents.loop import LoopAgent
-from selfgym.core.environment import Environment, StepEnvironment
+from selfgym.core.environment import Environment
 from selfgym.core.snapshot import VOTES, Snapshot
 from selfgym.models.config import ModelConfig
 
@@ -12,8 +12,8 @@ from selfgym.models.config import ModelConfig
 def choose_agent(
     environment: Environment, model: ModelConfig, *, max_input_tokens: int, past_turns: bool, shaped: bool
 ) -> Agent:
-    """The built-in loop plays whatever has steps. A task has none if `tasks.harbor.agent` is set."""
-    if isinstance(environment, StepEnvironment):
+    """A task has an agent of its own if `tasks.harbor.agent` is set."""
+    if not environment.has_own_agent:
         return LoopAgent(max_input_tokens, past_turns, shaped)
     from selfgym.agents.harbor import HarborAgent  # Most runs need none of the code for terminal tasks.
 

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from string import ascii_uppercase as LETTERS
 
-from selfgym.core.environment import Grade
 from selfgym.core.errors import SelfgymError
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.messages import Reply
 from selfgym.core.rng import Rng
+from selfgym.core.snapshot import Snapshot
 from selfgym.graders.code import CodeGrader
 from selfgym.replies import format_of
+from selfgym.replies.environment import ask_nobody
 from selfgym.tasks.check import CheckResult
 from selfgym.tasks.questions.question import Question
 
@@ -51,8 +54,8 @@ def _wrong_answer(choices: Sequence[str], reference: str) -> str:
 
 async def grade_answer(question: Question, answer: str) -> Grade:
     """The answer goes through a whole reply, since one that cannot be read back can never be right."""
-    environment, reply_format = question.environment(), format_of(question.briefing)
-    reply = reply_format.past_turn(answer, 1.0)
-    environment.receive_reply(reply)
-    await environment.step(reply_format.parse(reply).action)
-    return await environment.grade(None)
+    environment = question.environment()
+    opening = await environment.reset(Snapshot(), ask_nobody)
+    reply = Reply(format_of(question.briefing).past_turn(answer, 1.0))
+    transcript = Transcript((*opening.messages, reply.message), environment.read(reply).action)
+    return await environment.grade(transcript, ask_nobody)

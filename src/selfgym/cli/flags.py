@@ -54,11 +54,12 @@ def plans_of(file: Path | None, sets: Sequence[str] | None, out: Path | None, **
     """Returns a plan for each condition of the experiment. Without `out`, a file for `ab` will do too."""
     from selfgym.experiment.load import parse_experiment, read_experiment, read_for_preview
     from selfgym.experiment.plan import Plan
-    from selfgym.tasks.config import BUILTIN, GENERATED, UNWRITTEN
+    from selfgym.tasks.config import GENERATED
+    from selfgym.tasks.sources import NAMED_SOURCES
 
     if sources := flags.get("tasks"):  # A flag's paths start at the current folder, not at the file.
         flags["tasks"] = [
-            name if name in (BUILTIN, UNWRITTEN) or name.startswith(GENERATED) else str(Path(name).absolute())
+            name if name in NAMED_SOURCES or name.startswith(GENERATED) else str(Path(name).absolute())
             for name in sources
         ]
     changes = overrides(sets, **flags)

@@ -1,21 +1,25 @@
-"""The interface through which an agent plays. Games, questions and terminal tasks all implement it."""
+"""What the engine plays. Games, questions, terminal tasks and conversations with tools are all this."""
 
-import asyncio
 from abc import ABC, abstractmethod
 from typing import Literal
 
 from msgspec import Struct
 
-from selfgym.core.actions import END, Actions, Observation, Outcome
 from selfgym.core.errors import Fault
-from selfgym.core.model import Ask
-from selfgym.core.rng import Rng
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.messages import Message, Reply, Request, Tool
+from selfgym.core.model import AskRole
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.thinking import without_thinking
 
 # The largest magnitude of a reward or a score. Statistics square and sum them, which must not overflow.
 MAX_REWARD = 1e100
-# These name the reply formats of games, questions, tasks whose whole reply is graded, and terminal tasks.
+# The reply formats of games, questions, tasks whose whole reply is graded, terminal tasks, and of plain
+# messages and tool calls.
 Form = Literal["action", "answer", "whole", "command", "conversation"]
+# An "inferred" answer is legal, but had no `Answer:` line.
+StepOutcome = Literal["legal", "inferred", "illegal", "unreadable", "cut_off", "refused"]
+NO_ANSWER = "(no answer)"  # Later prompts show this for a reply that had none.
 
 
 def is_usable_reward(value: float) -> bool:
@@ -34,7 +38,7 @@ def require_usable_reward(value: float | None, what: str) -> None:
 
 
 class Briefing(Struct, frozen=True):
-    """The rules that all tasks of one kind share. The agent adds instructions for the reply format `form`."""
+    """The rules that all tasks of one kind share. Each episode stores them, and learners read them."""
 
     rules: str
     form: Form
@@ -42,79 +46,94 @@ class Briefing(Struct, frozen=True):
     version: str
 
 
-class Grade(Struct, frozen=True):
-    score: float | None  # It is None if the episode cannot be graded. Such an episode is not played again.
-    output: str = ""  # The end of the verifier's output. A learner sees it if its feedback is "verifier".
-    note: str = ""  # This tells people why there is no score, or what was substituted. No model sees it.
-    timed_out: bool = False  # The agent ran out of time.
-    checks_passed: float | None = None  # The share of its checks that passed, if the verifier says so.
+class Opening(Struct, frozen=True):
+    """The start of the conversation. The agent adds what it has learned to the system message."""
+
+    messages: tuple[Message, ...]  # A system message, if there is one, comes first.
+    tools: tuple[Tool, ...] = ()
+    # If false, each message shows all that the agent needs, so that even the first may be left out later.
+    needs_history: bool = True
+    # If true, the snapshot's tools are installed as commands, and later messages are the output of commands.
+    has_shell: bool = False
+
+
+class Move(Struct, frozen=True):
+    """What an environment reads in one reply of the agent's."""
+
+    action: str | None  # This is what the store keeps, and what learners see.
+    shown: Message  # This stands for the reply in later prompts.
+    outcome: StepOutcome = "legal"
+    self_score: float | None = None
+    feedback: str = ""  # A remark on the move. It is stored with it, and opens the next message.
+    tool_calls: int = 0
+    is_explicit: bool = (
+        False  # Whether the reply is surely meant for the environment, whatever else it holds.
+    )
+
+
+class Outcome(Struct, frozen=True):
+    """What follows a message of the agent's. The agent never sees the reward."""
+
+    messages: tuple[Message, ...] = ()  # Unless the episode is done, they hold a result for each tool call.
+    reward: float | None = None  # It is None if only the whole episode is graded.
+    done: bool = False
+    move: Move | None = None  # By default, it is what `Environment.read` gives.
 
 
 class Environment(ABC):
-    """One episode of one task. The engine starts, grades and closes it, and an agent plays in between.
+    """One episode of one task. The engine resets, grades and closes it, and an agent plays in between.
 
-    Until it is started, it can be pickled and holds all that it needs, so another machine can play it.
-    Any method may raise Fault. The episode is then missing, and is later replayed from its stored replies.
+    Until it is reset, it can be pickled and holds all that it needs, so another machine can play it. It must
+    depend only on its task and on the replies that it gets, since a run resumes by playing it again from the
+    stored ones. Any method may raise Fault, which leaves the episode missing.
     """
 
     briefing: Briefing
-
-    async def start(self, snapshot: Snapshot) -> None:
-        """Prepares the episode. It gets the snapshot so that it can install the snapshot's tools."""
+    has_own_agent = False  # If true, it takes no messages, since it runs an agent by itself.
 
     @abstractmethod
     def first_observation(self) -> str:
-        """What the agent sees first. It can be asked before the episode starts, and only then."""
+        """What is known of the task before the reset. Retrieval chooses what the agent is shown by it."""
+
+    @abstractmethod
+    async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
+        """Begins the episode. `ask` may be kept until it ends."""
+
+    @abstractmethod
+    async def step(self, message: Message) -> Outcome:
+        """Answers a message of the agent's. It must end the episode at its own limit on steps."""
+
+    @abstractmethod
+    async def grade(self, transcript: Transcript, ask: AskRole) -> Grade: ...
+
+    async def close(self) -> None:
+        """Frees what the episode holds. It is always called, even after a failure or a cancellation."""
+
+    # The rest serves environments that ask for replies in a form of their own.
+
+    async def take(self, reply: Reply) -> Outcome:
+        """This is `step`, with the whole reply, for an environment that minds how that ended."""
+        return await self.step(reply.message)
+
+    def read(self, reply: Reply, is_printed: bool = False) -> Move:
+        """Reads a reply without playing it. One that `is_printed` is a program's output, and no model's."""
+        calls = reply.message.tool_calls
+        lines = [without_thinking(reply.text).strip(), *(f"{call.name}({call.arguments})" for call in calls)]
+        if action := "\n".join(filter(None, lines)):
+            outcome: StepOutcome = "cut_off" if reply.finish == "length" else "legal"
+            return Move(action, reply.message, outcome, tool_calls=len(calls), is_explicit=bool(calls))
+        return Move(None, Message("assistant", NO_ANSWER), outcome_without_action(reply))
+
+    def guide(self, request: Request, shaped: bool) -> Request:
+        """Adds the scripted players' replies, or for a `shaped` model the shape of a legal reply."""
+        return request
 
     def last_observation(self) -> str:
         """What follows the last action, if the steps do not hold that already."""
         return ""
 
-    @abstractmethod
-    async def grade(self, judge: Ask | None) -> Grade:
-        """Scores the finished episode, with the judge model if the experiment has one."""
 
-    async def close(self) -> None:
-        """Frees what the episode holds. It is always called, even after a failure or a cancellation."""
-
-
-class StepEnvironment(Environment):
-    """An environment that is played one action at a time, as games, questions and shells are."""
-
-    @abstractmethod
-    def observe(self) -> Observation: ...
-
-    def first_observation(self) -> str:
-        return self.observe().text
-
-    @abstractmethod
-    def actions(self) -> Actions: ...
-
-    @abstractmethod
-    def scripted(self, player: str, rng: Rng) -> str:
-        """The next action of a scripted player, which is "random" or "reference"."""
-
-    def follow_notes(self, notes: str, rng: Rng) -> str:
-        """The next action of the scripted player "reader", which goes by this text alone. Worlds have one."""
-        raise NotImplementedError("only a world with an ideal learner has a reader")
-
-    def receive_reply(self, reply: str) -> None:
-        """Is given each whole reply, without the model's thinking, before the action in it is played."""
-
-    @abstractmethod
-    async def step(self, action: str | None) -> Outcome:
-        """Plays an action, or None for a reply that had none. It must end the episode at its step limit."""
-
-
-async def play_scripted(environment: Environment, player: str | None, rng: Rng) -> Grade:
-    """Lets a scripted player play the episode, or with None ends it at once, and grades that."""
-    assert isinstance(environment, StepEnvironment)
-    try:
-        await environment.start(Snapshot())
-        while True:
-            outcome = await environment.step(environment.scripted(player, rng) if player else END)
-            if outcome.terminated or outcome.truncated:
-                return await environment.grade(None)
-            await asyncio.sleep(0)  # Let the replies of a real model be handled meanwhile.
-    finally:
-        await environment.close()
+def outcome_without_action(reply: Reply) -> StepOutcome:
+    if reply.finish in ("stop", "tool_call"):
+        return "unreadable"
+    return "cut_off" if reply.finish == "length" else "refused"

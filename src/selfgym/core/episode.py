@@ -5,11 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-from selfgym.core.environment import Briefing
+from selfgym.core.environment import Briefing, StepOutcome
+from selfgym.core.grade import Check
 from selfgym.core.messages import Reply
 
-# An "inferred" answer is legal, but had no `Answer:` line.
-StepOutcome = Literal["legal", "inferred", "illegal", "unreadable", "cut_off", "refused"]
 # The first three have a score. An "ungraded" episode is final, and a "missing" one is played again.
 Status = Literal["ok", "timeout", "crashed", "ungraded", "missing"]
 
@@ -42,6 +41,7 @@ class Episode(Struct, frozen=True):
     tool_calls: int = 0
     checks_passed: float | None = None
     last_observation: str = ""
+    checks: tuple[Check, ...] = ()
 
     @property
     def has_known_prompts(self) -> bool:

@@ -45,3 +45,5 @@ class Model(ABC):
 
 # Makes a model call that is stored and counted in the costs, and that a resumed run does not repeat.
 Ask = Callable[[Request], Awaitable[Reply]]
+# The same, to the model of a role such as "judge" or "user". The call is billed under that role.
+AskRole = Callable[[str, Request], Awaitable[Reply]]

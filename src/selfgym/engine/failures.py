@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from selfgym.core.censor import Censor
 from selfgym.core.episode import Episode
 from selfgym.core.errors import BadSetup, Fault, SelfgymError
+from selfgym.core.grade import Check
 from selfgym.core.text import clip
 from selfgym.engine.calls.progress import Progress
 from selfgym.store.schema import ERRORS
@@ -35,7 +36,10 @@ class FailureLog:
             for step in episode.steps
         )
         output = censor(episode.verifier_output)
-        return replace(episode, steps=steps, verifier_output=output, note=censor(episode.note))
+        checks = tuple(
+            Check(censor(each.name), each.passed, censor(each.evidence)) for each in episode.checks
+        )
+        return replace(episode, steps=steps, checks=checks, verifier_output=output, note=censor(episode.note))
 
     def warn_once(self, warning: str) -> None:
         if warning not in self._warnings and len(self._warnings) < _MOST_WARNINGS:

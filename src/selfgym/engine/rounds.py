@@ -162,7 +162,8 @@ class _RoundPlayer:
             snapshot = await context.retriever.select(
                 snapshot, recorder.number, environment, context.models.room(self._suite)
             )
-        job = Job(environment, snapshot, agent, round.model, seed, context.models.has_judge, self._keeps_home)
+        roles, can_regrade = self._suite.needs.roles, self._suite.describe(task).can_regrade
+        job = Job(environment, snapshot, agent, round.model, seed, roles, can_regrade, self._keeps_home)
         try:
             return await context.executor.play(job, recorder)
         except Unanswerable as error:

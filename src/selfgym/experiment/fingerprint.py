@@ -8,6 +8,7 @@ from selfgym.core.text import counted
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.secrets import is_checksum, storable
+from selfgym.experiment.settings import ROLE_TABLES
 from selfgym.models.config import OPERATIONAL, ModelConfig
 
 _MOST_NAMED = 8
@@ -27,7 +28,7 @@ def identity(plan: Plan) -> dict[str, Any]:
         "start": plan.start.id if plan.start else None,
         "prompt version": plan.prompt_version,
         "model": model_identity(experiment.model),
-        "judge": model_identity(experiment.judge),
+        **{role: model_identity(getattr(experiment, role)) for role in ROLE_TABLES},
         **plan.agent.identity(),
         # The caps may change. The number of runs to begin with sets the first look, so it may not.
         "decide": experiment.decide and {"worth": experiment.decide.worth, "first runs": experiment.runs},

@@ -8,7 +8,7 @@ from typing import Any
 from selfgym.core.documents import read_toml
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.settings import validate
-from selfgym.experiment.settings import Experiment
+from selfgym.experiment.settings import ROLE_TABLES, Experiment
 from selfgym.experiment.sweep import Condition, split_conditions, without_swept
 
 PRESETS = Path(__file__).parents[1] / "presets"
@@ -113,7 +113,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     result = dict(base)
     for key, value in over.items():
         old = result.get(key)
-        if key in ("model", "judge") and old is not None:
+        if key in ("model", *ROLE_TABLES) and old is not None:
             result[key] = _merged_model(old, value)
         elif isinstance(old, Mapping) and isinstance(value, Mapping):
             result[key] = merged(old, value)

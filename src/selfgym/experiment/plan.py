@@ -23,6 +23,7 @@ from selfgym.experiment.schedule.games import GameCurriculum
 from selfgym.experiment.settings import GameConfig
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.games import GameSuite
+from selfgym.models.config import ModelConfig
 
 if TYPE_CHECKING:
     from selfgym.graders import Grader
@@ -81,7 +82,11 @@ class Plan:
     def prompt_version(self) -> int:
         """The newest version among the parts of prompts that this plan uses."""
         experiment = self.experiment
-        models = [experiment.model, experiment.judge, *(learner.model for learner in experiment.learners)]
+        models = [
+            experiment.model,
+            *experiment.role_models.values(),
+            *(learner.model for learner in experiment.learners),
+        ]
         has_local = any(model and model.is_local for model in models)
         parts = {"layout", *self.curriculum.forms, *(["local model"] if has_local else [])}
         return max(PROMPT_VERSIONS.get(part, 1) for part in parts)
@@ -155,6 +160,12 @@ class Plan:
     @property
     def needs_machines(self) -> bool:
         return any(suite.needs.machines for suite in self.suites.values())
+
+    @property
+    def role_models(self) -> dict[str, ModelConfig]:
+        """The model of each role that environments ask."""
+        roles = (role for suite in self.suites.values() for role in suite.needs.roles if role != "agent")
+        return dict.fromkeys(roles, self.experiment.model) | self.experiment.role_models
 
     @property
     def graders(self) -> list["Grader"]:

@@ -13,6 +13,8 @@ from selfgym.core.text import printable
 from selfgym.models.config import ModelConfig
 from selfgym.tasks.config import Filter, TasksConfig
 
+# The roles whose model a table of their own may name. Any other is played by the model of [model].
+ROLE_TABLES = ("judge",)
 FEWEST_GATE_TASKS = 5  # Winning every one of four tasks happens by chance more than one time in twenty.
 GAME_KEYS = ("explore_episodes", "eval_every", "eval_episodes", "verdict_episodes", "lenient")
 TASK_KEYS = (
@@ -222,6 +224,10 @@ class Experiment(Settings):
             if key in given:
                 raise ValueError(f'"{key}" has no effect on {"games" if self.games else "tasks"}. Remove it')
         return self
+
+    @property
+    def role_models(self) -> dict[str, ModelConfig]:
+        return {role: model for role in ROLE_TABLES if (model := getattr(self, role))}
 
     @property
     def batch_size(self) -> int:

@@ -1,18 +1,19 @@
-"""A game as something that the episode loop can play."""
+"""A game as an environment."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
 from selfgym.core.actions import Actions, Observation, Outcome
-from selfgym.core.environment import Grade, StepEnvironment
 from selfgym.core.errors import Fault
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.rng import Rng
 from selfgym.core.text import clip
 from selfgym.games.base import Game, actions_of, briefing_of
 from selfgym.games.ideal import action_of
 from selfgym.games.world_options import new_ideal_learner
+from selfgym.replies.environment import TextEnvironment
 
 _LONGEST_ERROR = 500
 
@@ -29,7 +30,7 @@ def as_fault(kind: type[Game]) -> Iterator[None]:
         raise Fault("environment", message) from error
 
 
-class GameEnvironment(StepEnvironment):
+class GameEnvironment(TextEnvironment):
     """The options are those that the game was built with, which its reference player may know."""
 
     def __init__(self, game: Game, options: Mapping[str, Any] | None = None) -> None:
@@ -72,10 +73,10 @@ class GameEnvironment(StepEnvironment):
             reader.read(notes)
             return action_of(reader, self.observe().text, self.game.mode, rng)
 
-    async def step(self, action: str | None) -> Outcome:
+    async def act(self, action: str | None) -> Outcome:
         self.observe()
         with as_fault(type(self.game)):
             return self.game.step(action)
 
-    async def grade(self, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, ask: AskRole) -> Grade:
         return Grade(self.game.score)

@@ -1,4 +1,4 @@
-"""The graders, which score a finished attempt at a question."""
+"""The graders, which score a transcript."""
 
 from pathlib import Path
 

@@ -3,62 +3,31 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from string import ascii_uppercase as LETTERS
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
-from selfgym.core.environment import Briefing, Grade
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 
-QUESTION_BRIEFING = Briefing(
-    "You get one question, and one attempt at it. Give the answer in its shortest exact form: a number, an "
-    "expression or a few words. If the question lists lettered options, give the letter of the right one.",
-    "answer",
-    "questions-v1",  # It is part of each task's hash. A change to the grading raises GRADING_VERSION instead.
-)
-OPEN_BRIEFING = Briefing(
-    "You get one task, and one attempt at it. Your whole reply is graded, so give just what the task asks "
-    "for.",
-    "whole",
-    "open-tasks-v1",
-)
 # Raise this with any change to how replies are read or matched.
 # A resumed run then grades its stored replies again.
 GRADING_VERSION = 3
 
 
-class GradedTask(Protocol):
-    """The parts of a `Question` that graders read. That class explains each one."""
+class Expected(NamedTuple):
+    """A grader's settings for one task."""
 
-    @property
-    def text(self) -> str: ...
-
-    @property
-    def reference(self) -> str: ...
-
-    @property
-    def choices(self) -> tuple[str, ...]: ...
-
-    @property
-    def decimal_comma(self) -> bool: ...
-
-    @property
-    def unrounded(self) -> str: ...
-
-    @property
-    def alternatives(self) -> tuple[str, ...]: ...
-
-    @property
-    def row(self) -> Mapping[str, Any] | None: ...
-
-
-class Answered(NamedTuple):
-    reply: str  # This is the agent's whole reply, without its thinking.
-    answer: str | None  # This was parsed from the reply. It is None if the reply had no answer.
+    reference: str = ""  # The right answer. If there are choices, it is one letter or several.
+    choices: tuple[str, ...] = ()
+    alternatives: tuple[str, ...] = ()  # These answers are right too.
+    decimal_comma: bool = False  # Whether the reference has a decimal comma, or points between thousands.
+    unrounded: str = ""  # The exact value, if the reference is a rounded one. Either is right.
+    row: Mapping[str, Any] | None = None  # Tests, checks, or whatever else only one grader reads.
 
 
 class Grader(ABC):
     """It must be picklable, so that another machine can grade."""
 
-    briefing = QUESTION_BRIEFING  # What the agent is told about such tasks.
+    reads: Literal["answer", "reply", "code"] = "answer"  # The part of the last reply that it grades.
     needs_judge = False
     needs_sandbox = False
     default_seconds = 10.0
@@ -71,10 +40,10 @@ class Grader(ABC):
         """Raises InputError if this machine lacks something that the grader needs."""
 
     @abstractmethod
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
-        """Score the attempt. `judge` makes a stored and costed call, if the experiment has a judge model.
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
+        """Only a grader that `needs_judge` may ask the role "judge".
 
-        Return `Grade(None)` with a note if the attempt can never be graded. Raise Fault if a later run
+        Return `Grade(None)` with a note if the transcript can never be graded. Raise Fault if a later run
         should try again. Learners may read the grade's `output`, so it must not reveal the reference.
         """
 
@@ -87,10 +56,10 @@ def too_slow(check: str, seconds: float) -> Grade:
     return Grade(None, note=f"{check} did not end within {seconds:g} s. Raise tasks.grader_timeout.")
 
 
-def full_reference(task: GradedTask) -> str:
+def full_reference(expected: Expected) -> str:
     """The reference as a reader needs it: for multiple choice, the letter and then the option's text."""
-    if not task.choices:
-        return " OR ".join([task.reference, *task.alternatives])
+    if not expected.choices:
+        return " OR ".join([expected.reference, *expected.alternatives])
     return " AND ".join(
-        f"{letter}. {task.choices[LETTERS.index(letter)]}".strip() for letter in task.reference
+        f"{letter}. {expected.choices[LETTERS.index(letter)]}".strip() for letter in expected.reference
     )

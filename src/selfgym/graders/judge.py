@@ -4,13 +4,13 @@ import re
 from collections.abc import Mapping
 from itertools import takewhile
 
-from selfgym.core.environment import Grade
+from selfgym.core.grade import Grade, Transcript
 from selfgym.core.messages import Message, Request
-from selfgym.core.model import Ask
+from selfgym.core.model import AskRole
 from selfgym.core.seeds import digest
 from selfgym.core.shapes import OneOf
 from selfgym.core.thinking import think_tags
-from selfgym.graders.base import Answered, GradedTask, Grader, full_reference, right_or_wrong
+from selfgym.graders.base import Expected, Grader, full_reference, right_or_wrong
 from selfgym.graders.withdrawal import withdraws
 
 INSTRUCTIONS = """\
@@ -56,12 +56,11 @@ _SHAPE = (OneOf(("Verdict:",)), OneOf((" correct", " incorrect")))
 class JudgeGrader(Grader):
     needs_judge = True
 
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
-        assert judge is not None, "a plan refuses this grader without a judge"
-        reply = attempt.reply.strip() or attempt.answer
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
+        reply = transcript.reply.strip() or transcript.answer
         if not reply:
             return right_or_wrong(False)
-        judgment = await judge(_request(task, reply))
+        judgment = await ask("judge", _request(transcript, expected, reply))
         if judgment.finish == "length":
             return CUT_OFF
         is_right = read_verdict(judgment.text, reply) if judgment.finish == "stop" else None
@@ -71,8 +70,8 @@ class JudgeGrader(Grader):
         return right_or_wrong(is_right)
 
 
-def _request(task: GradedTask, reply: str) -> Request:
-    parts = {"question": task.text, "reply": reply, "reference": full_reference(task)}
+def _request(transcript: Transcript, expected: Expected, reply: str) -> Request:
+    parts = {"question": transcript.task, "reply": reply, "reference": full_reference(expected)}
     return Request((Message("system", INSTRUCTIONS), between_marks(parts, reply)), shape=_SHAPE)
 
 

@@ -14,18 +14,19 @@ from pathlib import Path
 from typing import Any
 
 from selfgym.core import own_grade
-from selfgym.core.environment import Grade, is_usable_reward
+from selfgym.core.environment import is_usable_reward
 from selfgym.core.errors import Fault, InputError
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.text import clip, well_formed
-from selfgym.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader
+from selfgym.graders.base import Expected, Grader
 
 _LONGEST_TEXT = 8_000
 _FIX = "Mend it and run the same command. No reply is paid for again."
 
 
 class OwnGrader(Grader):
-    briefing = OPEN_BRIEFING
+    reads = "reply"
     default_seconds = 60.0
 
     def __init__(self, name: str, seconds: float | None, function: Callable[..., Any], place: str) -> None:
@@ -38,8 +39,8 @@ class OwnGrader(Grader):
             ) from None
         self._function = function
 
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
-        call = partial(self._function, attempt.answer or attempt.reply, copy.deepcopy(task.row))
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
+        call = partial(self._function, transcript.answer or transcript.reply, copy.deepcopy(expected.row))
         try:
             async with asyncio.timeout(self.seconds) as clock:
                 result = await _in_thread(call)

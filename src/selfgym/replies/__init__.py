@@ -5,13 +5,14 @@ from selfgym.replies.action import ActionFormat
 from selfgym.replies.answer import AnswerFormat
 from selfgym.replies.base import ReplyFormat
 from selfgym.replies.command import CommandFormat
-from selfgym.replies.whole import WholeFormat
+from selfgym.replies.whole import ConversationFormat, WholeFormat
 
 FORMATS: dict[Form, ReplyFormat] = {
     "action": ActionFormat(),
     "answer": AnswerFormat(),
     "whole": WholeFormat(),
     "command": CommandFormat(),
+    "conversation": ConversationFormat(),
 }
 
 

@@ -4,10 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 from selfgym.core.actions import Actions
-from selfgym.core.messages import Reply
+from selfgym.core.environment import NO_ANSWER, Opening
+from selfgym.core.messages import Message, Reply
 from selfgym.core.shapes import OneOf, Pattern, ReplyShape
+from selfgym.core.text import clip
 from selfgym.replies.multiline import as_written
 from selfgym.replies.parsing import ParsedReply
+
+_LONGEST_REASONING = 4_000
 
 
 class ReplyFormat(ABC):
@@ -51,10 +55,21 @@ class ReplyFormat(ABC):
     def past_turn(self, action: str | None, score: float | None) -> str:
         """The plainest reply with this action and self-score. Later prompts show it for the real one."""
         if action is None:
-            return "(no answer)"
+            return NO_ANSWER
         if score is None:
             return f"Answer:{as_written(action)}"
         return f"Answer:{as_written(action)}, Score: {score:g}."
+
+    def shown_turn(self, action: str | None, score: float | None, reasoning: str) -> Message:
+        """In a terminal it holds the reasoning too, since a long task needs the agent's plan."""
+        turn = self.past_turn(action, score)
+        if self.runs_commands and reasoning:
+            turn = f"{clip(reasoning, _LONGEST_REASONING)}\n{turn}"
+        return Message("assistant", turn)
+
+    def opening(self, rules: str, observed: Message) -> Opening:
+        system = Message("system", "\n\n".join(filter(None, [rules.strip(), self.instructions])))
+        return Opening((system, observed), (), self.needs_past_turns, self.runs_commands)
 
     def shape(self, actions: Actions) -> ReplyShape:
         """The shape that restricts a local model to a well-formed reply with a legal action."""

@@ -33,6 +33,12 @@ class WholeFormat(ReplyFormat):
         return ()
 
 
+class ConversationFormat(WholeFormat):
+    """How learners and estimates read the episodes of an environment that asks for no form of reply."""
+
+    instructions = ""
+
+
 def _is_own_mark(line: str) -> bool:
     """A review may end with "Score: 85%". The self-score is asked for as a number from 0 to 1."""
     return "%" in line.partition("(")[0] and "confidence" not in line.lower()

@@ -28,7 +28,9 @@ def trajectories(reader: Reader) -> Iterator[dict[str, Any]]:
         extra = {name: getattr(listed, name) for name in _PLACE} | {"condition": reader.condition}
         hashes = reader.prompt_hashes("episode", listed.id)
         prompts = {name: reader.prompts.load(prompt_hash).messages for name, prompt_hash in hashes.items()}
-        yield _trajectory(listed.key, episode, reader.replies("episode", listed.id), prompts, extra)
+        own = reader.calls_of_agent(listed.id)
+        replies = {name: reply for name, reply in reader.replies("episode", listed.id).items() if name in own}
+        yield _trajectory(listed.key, episode, replies, prompts, extra)
 
 
 def _trajectory(
@@ -52,7 +54,7 @@ def _trajectory(
         steps.append(_turn(step, step.reply(replies), result, reply_format.runs_commands))
         prompt = prompts.get(step.call)
         steps[-1]["extra"]["messages"] = None if prompt is None else flat_messages(prompt)
-    own = [reply for name, reply in replies.items() if not name.startswith("judge.")]
+    own = list(replies.values())
     totals = {f"total_{theirs}": _total(own, ours) for theirs, ours in _COUNTS.items()}
     return {
         "schema_version": "ATIF-v1.6",

@@ -38,9 +38,8 @@ def shares_reached(
 
 
 def _sent_text(reader: Reader, episode: int) -> str:
-    hashes = [
-        value for name, value in reader.prompt_hashes("episode", episode).items() if "judge." not in name
-    ]
+    own = reader.calls_of_agent(episode)
+    hashes = [value for name, value in reader.prompt_hashes("episode", episode).items() if name in own]
     return "\n".join({message.content for value in hashes for message in reader.prompts.load(value).messages})
 
 

@@ -11,6 +11,7 @@ import msgspec
 from selfgym.core.environment import Briefing
 from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError
+from selfgym.core.grade import Check
 from selfgym.core.messages import Reply
 from selfgym.store.database import Database, is_run_folder
 from selfgym.store.manifest import Manifest
@@ -31,6 +32,7 @@ class Transcript(msgspec.Struct, array_like=True, omit_defaults=True):
     steps: tuple[Step, ...]
     verifier_output: str
     last_observation: str = ""
+    checks: tuple[Check, ...] = ()
 
 
 class Reader:
@@ -97,6 +99,7 @@ class Reader:
             note,
             tool_calls,
             last_observation=transcript.last_observation,
+            checks=transcript.checks,
         )
 
     def _briefing(self, name: str) -> Briefing:
@@ -108,6 +111,11 @@ class Reader:
         """The stored replies of an episode or an update, by the call's name, in the order that they came."""
         sql = f"SELECT name, {REPLY_COLUMNS} FROM calls WHERE {_CALLS_OF[owner]} ORDER BY id"
         return {name: reply_of(fields) for name, *fields in self.database.rows(sql, (number,))}
+
+    def calls_of_agent(self, episode: int) -> set[str]:
+        """The names of the agent's own calls. The others are those that the environment made."""
+        sql = f"SELECT name FROM calls WHERE {_CALLS_OF['episode']} AND role = 'agent'"
+        return {name for (name,) in self.database.rows(sql, (episode,))}
 
     def prompt_hashes(self, owner: Owner, number: int) -> dict[str, bytes]:
         """The hash of each call's request, by the call's name, for the calls whose request is stored."""

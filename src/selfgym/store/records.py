@@ -14,6 +14,11 @@ JUDGE = "judge"
 SHARED = "(shared)"
 
 
+def model_of(role: str, player: str) -> str:
+    """The key of the model that answers a role in an episode. `player` is that of the agent's model."""
+    return player if role == "agent" else role
+
+
 def learner_model(label: str) -> str:
     """The key of the model that answers a learner's own calls."""
     return f"learner/{label}"

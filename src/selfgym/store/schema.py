@@ -142,7 +142,7 @@ CREATE TABLE episodes (
 
 CREATE TABLE transcripts (episode INTEGER PRIMARY KEY, data BLOB NOT NULL);  -- JSON, compressed by zlib.
 
--- A call belongs to an episode (roles agent and judge) or to an update (role learner).
+-- A call belongs to an episode (role agent, or its environment's roles) or to an update (role learner).
 -- A call that was paid for but plays no part in the results has "!" and a number after its name.
 -- One that was billed and gave no reply has the finish 'failed'.
 -- `usd` is at the price of its day, unless the experiment file has stated another since.
@@ -160,7 +160,7 @@ CREATE TABLE calls (
 );
 CREATE UNIQUE INDEX calls_of_episodes ON calls (episode, name) WHERE episode IS NOT NULL;
 CREATE UNIQUE INDEX calls_of_updates ON calls ("update", name) WHERE "update" IS NOT NULL;
-CREATE INDEX calls_of_judges ON calls (episode) WHERE role = 'judge';
+CREATE INDEX calls_of_other_roles ON calls (episode) WHERE role != 'agent' AND episode IS NOT NULL;
 
 -- One unknown count makes the sum unknown. Some servers name cached tokens only when there are any.
 CREATE TRIGGER usage AFTER INSERT ON calls WHEN NEW.role = 'agent' BEGIN

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from selfgym.store.reader import Reader
-from selfgym.store.records import JUDGE, Usage, learner_model
+from selfgym.store.records import Usage, learner_model
 
 
 class Spending(Struct, frozen=True):
@@ -40,10 +40,10 @@ _AGENT = f"""
     SELECT {_ROUND}, sum(calls), {_sums("e", "count(*)")}, sum(tool_calls), sum(seconds)
     FROM episodes e JOIN rounds r ON r.id = e.round
     WHERE condition = ? GROUP BY e.round, e.input_tokens IS NULL"""
-_JUDGE = f"""
+_OTHER_ROLES = f"""
     SELECT {_ROUND}, count(*), {_sums("c", "count(*)")}, 0, 0.0
     FROM calls c JOIN episodes e ON e.id = c.episode JOIN rounds r ON r.id = e.round
-    WHERE role = 'judge' AND condition = ? GROUP BY e.round, c.input_tokens IS NULL"""
+    WHERE role != 'agent' AND condition = ? GROUP BY e.round, c.input_tokens IS NULL"""
 _LEARNER = f"""
     SELECT run, chain, learner, NULL, NULL, from_checkpoint, count(c.id), {_sums("c", "count(c.id)")},
         0, u.seconds
@@ -51,7 +51,7 @@ _LEARNER = f"""
 
 
 def spending(reader: Reader) -> Iterator[Spending]:
-    for sql in (_AGENT, _JUDGE, _LEARNER):
+    for sql in (_AGENT, _OTHER_ROLES, _LEARNER):
         for run, suite, learner, view, variant, checkpoint, *sums in reader.database.rows(
             sql, (reader.condition_id,)
         ):
@@ -95,7 +95,7 @@ class ModelUsage(Struct):
 
 
 CALLS_WITH_MODEL = f"""
-    SELECT c.*, CASE role WHEN 'judge' THEN '{JUDGE}' ELSE r.model END AS model_key
+    SELECT c.*, CASE role WHEN 'agent' THEN r.model ELSE role END AS model_key
     FROM rounds r JOIN episodes e ON e.round = r.id JOIN calls c ON c.episode = e.id WHERE condition = ?1
     UNION ALL
     SELECT c.*, '{learner_model("")}' || learner

@@ -195,6 +195,7 @@ class Store(Reader):
             episode.steps,
             episode.verifier_output,
             episode.last_observation,
+            episode.checks,
         )
         outcomes = Counter(step.outcome for step in episode.steps)
         with self.database.transaction():

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeVar
 
-from selfgym.core.environment import Grade, play_scripted
 from selfgym.core.errors import Fault, InputError, SelfgymError
+from selfgym.core.grade import Grade
 from selfgym.core.rng import Rng
 from selfgym.machines.container import Engine, MissingImage, find_engine
+from selfgym.replies.environment import play_scripted
 from selfgym.tasks.folders import FolderTask
 from selfgym.tasks.task import Task
 from selfgym.tasks.terminal.images import prepare_image, without_engine

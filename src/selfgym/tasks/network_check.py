@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from selfgym.core.environment import play_scripted
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.rng import Rng
 from selfgym.core.text import counted, printable
+from selfgym.replies.environment import play_scripted
 from selfgym.tasks.folders import FolderTask
 from selfgym.tasks.task import Task
 from selfgym.tasks.terminal.needs import downloads

@@ -83,8 +83,11 @@ def read_sources(
         path = find_path(folder, source.path)
         if source.path.startswith(GENERATED) and not os.path.exists(path):
             name = _add_generated(loaded, source, config, seed, place, default_sizes or {})
-        elif source.rows is None and (os.path.isdir(path) or source.path in (BUILTIN, UNWRITTEN)):
-            name = _add_terminal_tasks(loaded, path, source, config, seed, place)
+        elif source.rows is None and (os.path.isdir(path) or source.path in NAMED_SOURCES):
+            source.require_only((), "holds tasks that have no columns", place)
+            name = source.name or cell_text(os.path.basename(os.path.abspath(path)))
+            read = NAMED_SOURCES.get(source.path, partial(_folder_tasks, path))
+            loaded.add(read(loaded, name, config, seed), source.path)
         else:
             name = _add_questions(loaded, folder, source, config, seed, place)
         loaded.names.append(name)
@@ -160,21 +163,6 @@ def _add_generated(
     return generator.name
 
 
-def _add_terminal_tasks(
-    loaded: LoadedTasks, path: Path, source: Source, config: TasksConfig, seed: int, place: str
-) -> str:
-    source.require_only((), "holds terminal tasks, which have no columns", place)
-    is_folder = os.path.isdir(path)
-    name = source.name or cell_text(os.path.basename(os.path.abspath(path)) if is_folder else path.stem)
-    if source.path == UNWRITTEN:
-        loaded.add(_unwritten_tasks(loaded, name, config, seed), source.path)
-        return name
-    loaded.add(
-        _terminal_tasks(loaded, None if source.path == BUILTIN else path, name, config, seed), source.path
-    )
-    return name
-
-
 def _unwritten_tasks(loaded: LoadedTasks, name: str, config: TasksConfig, seed: int) -> Sequence[Task]:
     from selfgym.tasks.builtin import OOD_FAMILIES
     from selfgym.tasks.builtin.unwritten import UnwrittenSuite
@@ -191,20 +179,29 @@ def _unwritten_tasks(loaded: LoadedTasks, name: str, config: TasksConfig, seed: 
     return [folder_task(task, name, config, is_built_in=True) for task in tasks]
 
 
-def _terminal_tasks(
-    loaded: LoadedTasks, path: Path | None, name: str, config: TasksConfig, seed: int
+def _builtin_tasks(loaded: LoadedTasks, name: str, config: TasksConfig, seed: int) -> Sequence[Task]:
+    from selfgym.tasks.builtin import OOD_FAMILIES, generate
+    from selfgym.tasks.folders import folder_task
+
+    tasks = generate(seed)
+    loaded.default_ood += [task.id for task in tasks if task.attributes["family"] in OOD_FAMILIES]
+    return [folder_task(task, name, config, is_built_in=True) for task in tasks]
+
+
+def _folder_tasks(
+    path: Path, loaded: LoadedTasks, name: str, config: TasksConfig, seed: int
 ) -> Sequence[Task]:
-    """The tasks in the folder `path`, or the built-in ones if it is None."""
     from selfgym.tasks.folders import folder_task
     from selfgym.tasks.terminal.task import find_tasks
 
-    if path is None:
-        from selfgym.tasks.builtin import OOD_FAMILIES, generate
-
-        tasks = generate(seed)
-        loaded.default_ood += [task.id for task in tasks if task.attributes["family"] in OOD_FAMILIES]
-    else:
-        tasks = find_tasks(path)
+    tasks = find_tasks(path)
     for task in tasks:
-        checked_id(task.id, f"{path or BUILTIN}/{task.name}")
-    return [folder_task(task, name, config, is_built_in=path is None) for task in tasks]
+        checked_id(task.id, f"{path}/{task.name}")
+    return [folder_task(task, name, config, is_built_in=False) for task in tasks]
+
+
+# The sources that are given by a name, and are no file.
+NAMED_SOURCES: dict[str, Callable[[LoadedTasks, str, TasksConfig, int], Sequence[Task]]] = {
+    BUILTIN: _builtin_tasks,
+    UNWRITTEN: _unwritten_tasks,
+}

@@ -12,11 +12,12 @@ from selfgym.agents.outside.program import ProgramResult
 from selfgym.agents.outside.proxy.calls import AnsweredCall
 from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.relayed_calls import RelayedCalls
-from selfgym.core.environment import Environment, StepEnvironment
+from selfgym.core.environment import Environment, Opening
 from selfgym.core.episode import Status
-from selfgym.core.errors import Fault, UnusableReply
+from selfgym.core.errors import Fault, InputError, UnusableReply
 from selfgym.core.snapshot import Snapshot
 from selfgym.replies import format_of
+from selfgym.replies.environment import TextEnvironment
 from selfgym.tasks.terminal.environment import TerminalEnvironment
 
 # With these words or statuses, the loader or the shell says that a program cannot start.
@@ -40,8 +41,11 @@ class OutsideAgent(Agent):
         else:
             yield
 
-    async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
-        assert isinstance(environment, StepEnvironment)
+    async def play(
+        self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
+    ) -> Attempt:
+        if not isinstance(environment, TextEnvironment):
+            raise InputError("Only the built-in agent can call an environment's tools. Remove [agent].")
         assert isinstance(calls, RelayedCalls)
         if isinstance(environment, TerminalEnvironment):
             return await self._play_task(environment, snapshot, calls)

@@ -8,17 +8,17 @@ from collections.abc import Sequence
 
 from selfgym.agents.outside.proxy.calls import AnsweredCall
 from selfgym.core.actions import END
-from selfgym.core.environment import StepEnvironment, require_usable_reward
-from selfgym.core.episode import Step, StepOutcome
+from selfgym.core.environment import StepOutcome, require_usable_reward
+from selfgym.core.episode import Step
+from selfgym.core.messages import Reply
 from selfgym.core.text import clip
-from selfgym.core.thinking import without_thinking
 from selfgym.machines.files import File
 from selfgym.models.apis.wire import parse, table
 from selfgym.models.remote.tool_calls import ToolCall
 from selfgym.replies import format_of
+from selfgym.replies.environment import TextEnvironment
 from selfgym.replies.parsing import parse_score
 
-_LONGEST_BARE_ANSWER = 300
 _LONGEST_OBSERVATION = 8_000
 _SCORE_FLAG = re.compile(r"(?:^| )--score[ =](\S+)")
 _GAME_COMMAND = r"""#!/bin/bash
@@ -32,7 +32,7 @@ sed '1,/^\r*$/d' <&3
 
 
 class AgentJob(ABC):
-    def __init__(self, environment: StepEnvironment) -> None:
+    def __init__(self, environment: TextEnvironment) -> None:
         self.environment = environment
 
     @abstractmethod
@@ -64,24 +64,13 @@ class QuestionJob(AgentJob):
         return files
 
     async def finish(self, output: str, calls: Sequence[AnsweredCall]) -> list[Step]:
-        """An agent need not know our form of reply, so a short last line also counts as the answer."""
-        environment, reply = self.environment, without_thinking(output)
-        parsed = format_of(environment.briefing).parse(output)
-        last_line = reply.strip().rpartition("\n")[2].strip()
-        action = parsed.action
-        if action is None and 0 < len(last_line) <= _LONGEST_BARE_ANSWER:
-            action = last_line
-        observation = environment.observe().text
-        environment.receive_reply(reply)
-        outcome = await environment.step(action)
-        kind: StepOutcome = "unreadable" if action is None else "legal"
-        if parsed.is_inferred or action != parsed.action:
-            kind = "inferred"
-        return [Step(observation, "", action, parsed.score, outcome.reward, outcome.feedback, kind, output)]
+        move = self.environment.read(Reply(output), is_printed=True)
+        observation = self.environment.observe().text
+        return [Step(observation, "", move.action, move.self_score, None, "", move.outcome, output)]
 
 
 class GameJob(AgentJob):
-    def __init__(self, environment: StepEnvironment) -> None:
+    def __init__(self, environment: TextEnvironment) -> None:
         super().__init__(environment)
         self.failure: Exception | None = None  # What the game itself has raised.
         self._steps: list[Step] = []
@@ -127,7 +116,7 @@ class GameJob(AgentJob):
 
     async def _step(self, action: str, score: float | None, reply: str) -> str:
         observation = self.environment.observe().text
-        outcome = await self.environment.step(action)
+        outcome = await self.environment.act(action)
         require_usable_reward(outcome.reward, f"The reward of step {len(self._steps) + 1}")
         kind: StepOutcome = "legal" if outcome.legal else "illegal"
         shown = clip(action, _LONGEST_OBSERVATION)
@@ -137,7 +126,7 @@ class GameJob(AgentJob):
 
 
 class TerminalJob(AgentJob):
-    def __init__(self, environment: StepEnvironment, instruction: str) -> None:
+    def __init__(self, environment: TextEnvironment, instruction: str) -> None:
         super().__init__(environment)
         self._instruction = instruction
 

@@ -1,4 +1,4 @@
-"""The models of an experiment: the agent's, the judge and the learners' own."""
+"""The models of an experiment: the agent's, those that environments ask, and the learners' own."""
 
 import asyncio
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from selfgym.models.address import address_variable, effective_base_url
 from selfgym.models.config import ModelConfig, Price
 from selfgym.models.prices import listed_window, price_of
 from selfgym.models.registry import open_model
-from selfgym.store.records import AGENT, JUDGE, learner_model
+from selfgym.store.records import AGENT, learner_model
 
 # Tokens are estimated without the model's tokeniser, so a known window is not filled to the brim.
 _SHARE_OF_WINDOW = 0.75
@@ -31,7 +31,7 @@ _LEAST_ROOM = 100
 
 @dataclass
 class ModelRole:
-    """A model in one role: as the agent, as the judge, or for one learner's own calls."""
+    """A model in one role: as the agent, for environments, or for one learner's own calls."""
 
     config: ModelConfig
     model: Model
@@ -100,15 +100,15 @@ class Models:
     ) -> None:
         """A `player` is the key and settings of a model that only plays stored snapshots.
 
-        Nothing is learned then, so only that model and the judge are reached.
+        Nothing is learned then, so only that model and those that environments ask are reached.
         """
         self._plan = plan
         self._opened = opened or OpenModels()
         self.roles: dict[str, ModelRole] = {}
         experiment, place = plan.experiment, plan.loaded.place
         self._add_role(AGENT, experiment.model, f"{place}, [model]")
-        if experiment.judge:
-            self._add_role(JUDGE, experiment.judge, f"{place}, [judge]")
+        for role, config in plan.role_models.items():
+            self._add_role(role, config, f"{place}, [{role if role in experiment.role_models else 'model'}]")
         for learner in plan.learners:
             config = learner.config.model or experiment.model
             self._add_role(learner_model(learner.label), config, f"{learner.place}, model")
@@ -117,7 +117,7 @@ class Models:
             key, config = player
             if key != AGENT:
                 self._add_role(key, config, "--model")
-            self._reached = [each for each in self.roles if each in (key, JUDGE)]
+            self._reached = [each for each in self.roles if each in (key, *plan.role_models)]
         self.player = self.roles[AGENT if player is None else player[0]]
         plan.agent.require_model(self.player.config.name)
         self._check_roles()
@@ -139,8 +139,11 @@ class Models:
                 )
         for suite in plan.suites.values():
             require_player(suite, agent.config, agent.place)
-        if JUDGE in self.roles and self.roles[JUDGE].config.is_scripted:
-            raise InputError(f"{self.roles[JUDGE].place}: a scripted player cannot judge. Name a model.")
+        for name, config in plan.role_models.items():
+            if config.is_scripted:
+                raise InputError(
+                    f"{self.roles[name].place}: a scripted player cannot be the {name}. Name a model."
+                )
 
     def require_adapter_support(self, snapshot: Snapshot, place: str) -> None:
         if adapter_of(snapshot):
@@ -223,10 +226,6 @@ class Models:
         """The agent that plays this environment with the model of this key."""
         role = self.roles[key]
         return self._plan.agent.for_episode(environment, role.config, role.max_input_tokens, role.shaped)
-
-    @property
-    def has_judge(self) -> bool:
-        return JUDGE in self.roles
 
     def described(self) -> dict[str, Any]:
         """What the run folder keeps about these models."""

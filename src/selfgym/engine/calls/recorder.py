@@ -23,7 +23,7 @@ from selfgym.store.writer import Store, unused_call_name
 class Recorder:
     """The model calls of one episode or update.
 
-    In each method, `model` is the key of the model that answers, `role` is "agent", "judge" or "learner",
+    In each method, `model` is the key of the model that answers, `role` is what the call is billed under,
     and `name` tells the call apart from the others of its episode or update.
     """
 

@@ -1,18 +1,22 @@
 """One episode from start to end, whichever agent plays it and on whichever machine."""
 
+from collections import defaultdict
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
+from statistics import fmean
 
 from msgspec.structs import replace
 
-from selfgym.agents.base import Agent, Attempt, Calls, Role
-from selfgym.core.environment import Briefing, Environment, Grade, require_usable_reward
+from selfgym.agents.base import Agent, Attempt, Calls
+from selfgym.core.environment import Briefing, Environment, require_usable_reward
 from selfgym.core.episode import Episode, Status
+from selfgym.core.errors import Fault
+from selfgym.core.grade import Grade
 from selfgym.core.messages import Reply, Request
-from selfgym.core.model import Ask
+from selfgym.core.model import AskRole
 from selfgym.core.seeds import derive_seed
 from selfgym.core.snapshot import Snapshot
-from selfgym.store.records import JUDGE
 
 
 @dataclass(frozen=True)
@@ -24,42 +28,39 @@ class Job:
     agent: Agent
     model: str  # This is the key of the agent's model.
     seed: int
-    has_judge: bool = False
+    roles: Collection[str] = ()  # The environment may ask the models of these roles.
+    can_regrade: bool = False  # Whether the grade rests on the agent's reply alone.
     keeps_home: bool = False  # Whether to keep what an outside agent leaves in its home.
-
-    def model_for(self, role: Role) -> str:
-        return JUDGE if role == "judge" else self.model
 
 
 async def play_job(job: Job, calls: Calls) -> Episode:
-    """Start the environment, let the agent play, grade the result, and close the environment."""
-    with job.agent.preparing(job.environment, job.snapshot):
-        return await _play(job, calls)
+    """Reset the environment, let the agent play, grade the result, and close the environment."""
+    environment, ask = job.environment, _asking(job, calls)
+    with job.agent.preparing(environment, job.snapshot):
+        try:
+            opening = await environment.reset(job.snapshot, ask)
+            attempt = await job.agent.play(environment, opening, job.snapshot, calls)
+            if attempt.crashed:
+                episode = _crashed_episode(environment.briefing, attempt)
+            else:
+                grade = await environment.grade(attempt.transcript(opening), ask)
+                episode = graded_episode(environment.briefing, attempt, grade)
+                episode = replace(episode, last_observation=environment.last_observation())
+            require_usable_reward(episode.score, "The episode's score")
+            return episode
+        finally:
+            await environment.close()
 
 
-async def _play(job: Job, calls: Calls) -> Episode:
-    environment = job.environment
-    try:
-        await environment.start(job.snapshot)
-        attempt = await job.agent.play(environment, job.snapshot, calls)
-        if attempt.crashed:
-            episode = _crashed_episode(environment.briefing, attempt)
-        else:
-            grade = await environment.grade(_judge(calls) if job.has_judge else None)
-            episode = graded_episode(environment.briefing, attempt, grade)
-            episode = replace(episode, last_observation=environment.last_observation())
-        require_usable_reward(episode.score, "The episode's score")
-        return episode
-    finally:
-        await environment.close()
+def _asking(job: Job, calls: Calls) -> AskRole:
+    """Each role's calls are numbered apart, and get their seeds from their names."""
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(count)
 
-
-def _judge(calls: Calls) -> Ask:
-    numbers = count()
-
-    async def ask(request: Request) -> Reply:
-        name = f"judge.{next(numbers)}"
-        return await calls.ask(calls.key(name), replace(request, seed=derive_seed(calls.seed, name)), "judge")
+    async def ask(role: str, request: Request) -> Reply:
+        if role != "agent" and role not in job.roles:
+            raise Fault("environment", f'It asked the role "{role}". Add that to the roles of its task.')
+        name = f"{role}.{next(numbers[role])}"
+        return await calls.ask(calls.key(name), replace(request, seed=derive_seed(calls.seed, name)), role)
 
     return ask
 
@@ -83,6 +84,15 @@ def graded_episode(briefing: Briefing, attempt: Attempt, grade: Grade) -> Episod
     if status == attempt.status:
         note = attempt.note  # A learner is shown the note of a crash, and a grade's may hold the answer.
     steps = (*earlier, last)
+    share = fmean(check.passed for check in grade.checks) if grade.checks else grade.checks_passed
     return Episode(
-        briefing, steps, grade.score, status, grade.output, note, attempt.tool_calls, grade.checks_passed
+        briefing,
+        steps,
+        grade.score,
+        status,
+        grade.output,
+        note,
+        attempt.tool_calls,
+        share,
+        checks=grade.checks,
     )

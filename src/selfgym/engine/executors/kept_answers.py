@@ -6,12 +6,9 @@ import msgspec
 
 from selfgym.agents.base import Agent, Attempt, Calls
 from selfgym.agents.relayed_calls import RelayedCalls
-from selfgym.core.environment import Environment, StepEnvironment
+from selfgym.core.environment import Environment, Opening
 from selfgym.core.snapshot import Snapshot
-from selfgym.core.thinking import without_thinking
 from selfgym.store.writer import Store
-
-_ONE_REPLY = ("answer", "whole")  # In these forms the reply is all that is graded.
 
 
 class AnswerKeeper(Agent):
@@ -26,18 +23,16 @@ class AnswerKeeper(Agent):
     def preparing(self, environment: Environment, snapshot: Snapshot) -> AbstractContextManager[None]:
         return self._agent.preparing(environment, snapshot)
 
-    async def play(self, environment: Environment, snapshot: Snapshot, calls: Calls) -> Attempt:
+    async def play(
+        self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
+    ) -> Attempt:
         assert isinstance(calls, RelayedCalls)
-        assert isinstance(environment, StepEnvironment)
         kept = self._store.get(self._key)
         if kept is None or kept["snapshot"] != snapshot.id:
-            attempt = await self._agent.play(environment, snapshot, calls)
-            if environment.briefing.form in _ONE_REPLY:
-                self._answer = (attempt, snapshot, calls.left)
+            attempt = await self._agent.play(environment, opening, snapshot, calls)
+            self._answer = (attempt, snapshot, calls.left)
             return attempt
         attempt = msgspec.convert(kept["attempt"], Attempt)
-        environment.receive_reply(without_thinking(attempt.steps[0].output))
-        await environment.step(attempt.steps[0].action)
         calls.left = kept["left"] and self._store.snapshots.load(kept["left"], snapshot)
         return attempt
 

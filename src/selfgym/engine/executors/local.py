@@ -2,11 +2,12 @@
 
 from contextlib import ExitStack
 
-from selfgym.agents.base import Calls, Role
+from selfgym.agents.base import Calls
 from selfgym.core.episode import Episode
 from selfgym.core.messages import Reply, Request
 from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.executors.job import Job, play_job
+from selfgym.store.records import model_of
 
 
 class Executor:
@@ -27,8 +28,8 @@ class _RecordedCalls(Calls):
         self._recorder = recorder
         self._until_episode_ends = until_episode_ends
 
-    async def ask(self, key: str, request: Request, role: Role = "agent") -> Reply:
-        return await self._recorder.call(self._job.model_for(role), role, key, request)
+    async def ask(self, key: str, request: Request, role: str = "agent") -> Reply:
+        return await self._recorder.call(model_of(role, self._job.model), role, key, request)
 
     async def begin_direct_calls(self) -> None:
         self._until_episode_ends.enter_context(self._recorder.call_in_flight())

@@ -5,7 +5,6 @@ import logging
 from dataclasses import replace
 from functools import partial
 
-from selfgym.agents.base import Role
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.episode import Episode
 from selfgym.core.errors import BadSetup, Fault
@@ -17,7 +16,7 @@ from selfgym.engine.executors.job import Job, play_job
 from selfgym.engine.executors.kept_answers import AnswerKeeper
 from selfgym.engine.executors.local import Executor
 from selfgym.store.history import has_finished_an_episode
-from selfgym.store.records import JUDGE
+from selfgym.store.records import model_of
 
 _MOST_WARNINGS = 10
 
@@ -53,7 +52,8 @@ async def _play(job: Job, recorder: Recorder, is_trial: bool) -> Episode:
     try:
         episode = await play_job(replace(job, agent=keeper), calls)
     except BaseException:
-        keeper.keep()
+        if job.can_regrade:
+            keeper.keep()
         raise
     recorder.left = calls.left
     return episode
@@ -73,8 +73,8 @@ class RecordedRelay(RelayedCalls):
     def model(self) -> Model:
         return self._recorder.model(self._model)
 
-    async def ask(self, key: str, request: Request, role: Role = "agent") -> Reply:
-        return await self._recorder.call(JUDGE if role == "judge" else self._model, role, key, request)
+    async def ask(self, key: str, request: Request, role: str = "agent") -> Reply:
+        return await self._recorder.call(model_of(role, self._model), role, key, request)
 
     async def begin_direct_calls(self) -> None:
         raise NotImplementedError("all of this agent's calls are relayed")

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from selfgym.core.environment import StepEnvironment
 from selfgym.core.errors import InputError
 from selfgym.engine.calls.models import Models, OpenModels
 from selfgym.engine.calls.progress import Progress
@@ -143,10 +142,9 @@ def _require_same_prompts(context: Context, episodes: list[GradedEpisode]) -> No
     for stored in {each.task: each for each in episodes}.values():
         old = store.episode(stored.id)
         environment = context.plan.suites[stored.suite].environment(stored.task, "test", Moment())
-        assert isinstance(environment, StepEnvironment)
         if old is None or not old.steps:
             continue
-        if old.steps[0].observation != environment.observe().text:
+        if old.steps[0].observation != environment.first_observation():
             raise InputError(
                 f'The task "{stored.task}" now reads otherwise than when it was answered. Undo that.'
             )

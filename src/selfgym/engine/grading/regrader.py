@@ -3,7 +3,8 @@
 import json
 import logging
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -11,26 +12,24 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from selfgym.agents.base import Attempt
-from selfgym.agents.loop import classify
-from selfgym.core.environment import StepEnvironment
 from selfgym.core.episode import Episode, Step
 from selfgym.core.errors import InputError, Unanswerable
+from selfgym.core.grade import Transcript
 from selfgym.core.messages import Reply, Request
-from selfgym.core.model import Ask
+from selfgym.core.model import AskRole
 from selfgym.core.plugins import digest_with_imports, grader_label
 from selfgym.core.seeds import derive_seed, digest
-from selfgym.core.thinking import without_thinking
+from selfgym.core.snapshot import Snapshot
 from selfgym.engine.context import Context
 from selfgym.engine.executors.job import graded_episode
 from selfgym.engine.scheduling import side_by_side
 from selfgym.experiment.fingerprint import model_identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites.moment import Moment
-from selfgym.replies import format_of
 from selfgym.store import grades
 from selfgym.store.grades import GradedEpisode
 from selfgym.store.reader import Reader
-from selfgym.store.records import JUDGE
+from selfgym.store.records import AGENT, JUDGE, model_of
 
 _SAMPLE = 50
 
@@ -150,12 +149,15 @@ class Regrader:
             return
         suite = context.plan.suites[stored.suite]
         environment = suite.environment(stored.task, "test", Moment())
-        assert isinstance(environment, StepEnvironment)
+        step = old.steps[0]
+        reply = step.reply(self._store.replies("episode", stored.id))
         try:
-            step = await self._answer_again(environment, stored.id, old.steps[0])
-            is_same_task = suite.describe(stored.task).version == stored.version
-            judge = self._judge_of(stored, step, is_same_task) if context.models.has_judge else None
-            grade = await environment.grade(judge)
+            move = environment.read(reply, is_printed=not step.call)
+            step = replace(step, action=move.action, self_score=move.self_score, outcome=move.outcome)
+            step = replace(step, reward=None, feedback=step.feedback if move.action is None else "")
+            ask = self._asking(stored, step, suite.describe(stored.task).version == stored.version)
+            opening = await environment.reset(Snapshot(), ask)
+            grade = await environment.grade(Transcript((*opening.messages, reply.message), move.action), ask)
         except Unanswerable as error:
             new = replace(old, score=None, status="ungraded", note=context.failures.censor(str(error)))
         except Exception as error:
@@ -172,6 +174,8 @@ class Regrader:
                 status=old.status if has_failed else None,
             )
             new = context.failures.censored(graded_episode(old.briefing, attempt, grade))
+        finally:
+            await environment.close()
         self._graded += 1
         if self._counts_progress:
             context.progress.finished += 1
@@ -183,39 +187,21 @@ class Regrader:
         ):
             self._changes.append(_Change(stored, old, new))
 
-    async def _answer_again(self, environment: StepEnvironment, number: int, step: Step) -> Step:
-        """Reads the stored reply as a new one would be read, and gives its answer to the environment."""
-        if not step.call:
-            from selfgym.agents.outside.jobs import QuestionJob
-
-            return (await QuestionJob(environment).finish(step.output, ()))[0]
-        reply = self._store.replies("episode", number)[step.call]
-        parsed = format_of(environment.briefing).read(reply)
-        environment.receive_reply(without_thinking(reply.text))
-        outcome = await environment.step(parsed.action)
-        return replace(
-            step,
-            action=parsed.action,
-            self_score=parsed.score,
-            reward=None,
-            feedback=step.feedback if parsed.action is None else "",
-            outcome=classify(reply, parsed, outcome),
-        )
-
-    def _judge_of(self, stored: GradedEpisode, step: Step, is_same_task: bool) -> Ask:
+    def _asking(self, stored: GradedEpisode, step: Step, is_same_task: bool) -> AskRole:
         """A judge's stored reply is used again if the same judge was asked the same."""
-        recorder, numbers = self._context.recorder("episode", stored.id), count()
+        recorder = self._context.recorder("episode", stored.id)
+        numbers: defaultdict[str, Iterator[int]] = defaultdict(count)
 
-        async def ask(request: Request) -> Reply:
+        async def ask(role: str, request: Request) -> Reply:
             # The episode's own calls had the suffix of its last one.
-            name = f"judge.{next(numbers)}{''.join(step.call.partition('~')[1:])}"
+            name = f"{role}.{next(numbers[role])}{''.join(step.call.partition('~')[1:])}"
             if self._has_other_judge or not is_same_task:
                 asked = json.dumps(
                     [self._judge, [message.content for message in request.messages]], sort_keys=True
                 )
                 name = f"{name}.{digest(asked.encode())[:12]}"
             return await recorder.call(
-                JUDGE, "judge", name, replace(request, seed=derive_seed(stored.task, name))
+                model_of(role, AGENT), role, name, replace(request, seed=derive_seed(stored.task, name))
             )
 
         return ask

@@ -16,6 +16,7 @@ from selfgym.experiment.fingerprint import identity
 from selfgym.experiment.load import merged, parse_experiment, read_experiment
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.secrets import restored, still_hidden, storable
+from selfgym.experiment.settings import ROLE_TABLES
 from selfgym.models.prices import cost
 from selfgym.store.history import has_shown_a_gain
 from selfgym.store.manifest import StoredLearner
@@ -112,7 +113,7 @@ def stored_plan(
     condition: str | None,
     overrides: Mapping[str, Any],
     adapt: Callable[[Mapping[str, Any]], dict[str, Any]] = _for_playing,
-    used: Sequence[str] = ("model", "judge", "agent", "games", "tasks"),
+    used: Sequence[str] = ("model", *ROLE_TABLES, "agent", "games", "tasks"),
 ) -> Plan:
     """The plan of a run folder's own settings, once they are adapted and overridden.
 

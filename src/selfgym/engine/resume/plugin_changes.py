@@ -118,6 +118,10 @@ def _named_code(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bo
     for learner in experiment.learners:
         name = _COMMAND + learner.title if learner.name == "command" else learner.name
         yield name, partial(history.has_learned, store, learner.title)
-    for model in (experiment.model, experiment.judge, *(learner.model for learner in experiment.learners)):
+    for model in (
+        experiment.model,
+        *experiment.role_models.values(),
+        *(learner.model for learner in experiment.learners),
+    ):
         if model is not None:
             yield model.name, partial(history.has_calls, store)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from selfgym.core.environment import play_scripted
 from selfgym.core.errors import Fault, InputError
 from selfgym.core.rng import Rng
 from selfgym.experiment.suites.base import Suite
 from selfgym.experiment.suites.moment import Moment
 from selfgym.models.config import ModelConfig
+from selfgym.replies.environment import play_scripted
 
 
 def require_player(suite: Suite, model: ModelConfig, place: str) -> None:

@@ -6,12 +6,12 @@ Code checks those that are patterns, and a judge model checks the rest.
 from functools import cache
 from pathlib import Path
 
-from selfgym.core.environment import Grade
+from selfgym.core.grade import Check, Grade, Transcript
 from selfgym.core.messages import Message, Request
-from selfgym.core.model import Ask
+from selfgym.core.model import AskRole
 from selfgym.core.shapes import OneOf
 from selfgym.core.text import clip
-from selfgym.graders.base import OPEN_BRIEFING, Answered, GradedTask, Grader, too_slow
+from selfgym.graders.base import Expected, Grader, too_slow
 from selfgym.graders.checks.verdicts import read_verdicts
 from selfgym.graders.judge import CUT_OFF, between_marks
 from selfgym.machines.worker import ScriptWorker, TooSlow
@@ -34,17 +34,16 @@ You may reason briefly first. Then end with one line for each expectation, in or
 class RubricGrader(Grader):
     """The row that it reads is made by `read_expectations`."""
 
-    briefing = OPEN_BRIEFING
+    reads = "reply"
     needs_judge = True
 
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
-        assert judge is not None, "a plan refuses this grader without a judge"
-        assert task.row is not None
-        texts, reply = task.row["expectations"], (attempt.answer or attempt.reply).strip()
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
+        assert expected.row is not None
+        texts, reply = expected.row["expectations"], (transcript.answer or transcript.reply).strip()
         if not reply:
-            return Grade(0.0, "The reply is empty.", checks_passed=0.0)
+            return Grade(0.0, "The reply is empty.", checks=tuple(Check(text, False) for text in texts))
         verdicts: dict[int, bool] = {}
-        if patterns := task.row.get("patterns"):
+        if patterns := expected.row.get("patterns"):
             try:
                 found = await _worker().ask({"reply": reply, "patterns": patterns}, self.seconds)
             except TooSlow:
@@ -52,7 +51,7 @@ class RubricGrader(Grader):
             verdicts.update(found)
         if judged := {index: text for index, text in enumerate(texts) if index not in verdicts}:
             asked = list(judged.values())
-            judgment = await judge(_request(task.text, reply, asked))
+            judgment = await ask("judge", _request(transcript.task, reply, asked))
             if judgment.finish == "length":
                 return CUT_OFF
             read = read_verdicts(judgment.text, asked) if judgment.finish == "stop" else None
@@ -60,7 +59,7 @@ class RubricGrader(Grader):
                 return Grade(None, note="The judge gave no readable verdict on some expectation.")
             verdicts.update(zip(judged, read, strict=True))
         in_order = [verdicts[index] for index in range(len(texts))]
-        return _weighed(texts, in_order, task.row.get("weights", [1] * len(texts)))
+        return _weighed(texts, in_order, expected.row.get("weights", [1] * len(texts)))
 
 
 def _weighed(texts: list[str], verdicts: list[bool], weights: list[float]) -> Grade:
@@ -69,7 +68,7 @@ def _weighed(texts: list[str], verdicts: list[bool], weights: list[float]) -> Gr
     ]
     score = sum(weight for weight, is_met in zip(weights, verdicts, strict=True) if is_met) / sum(weights)
     note = " ".join(line for line in lines if line.startswith("Not"))
-    return Grade(score, "\n".join(lines), clip(note, 500), checks_passed=sum(verdicts) / len(verdicts))
+    return Grade(score, "\n".join(lines), clip(note, 500), checks=tuple(map(Check, texts, verdicts)))
 
 
 def _request(task: str, reply: str, expectations: list[str]) -> Request:

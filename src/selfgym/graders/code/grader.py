@@ -11,11 +11,11 @@ from importlib import import_module, resources
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from selfgym.core.environment import Briefing, Grade
 from selfgym.core.errors import Fault
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.text import clip, well_formed
-from selfgym.graders.base import Answered, GradedTask, Grader
+from selfgym.graders.base import Expected, Grader
 from selfgym.graders.code.outputs import same_output
 from selfgym.graders.code.reading_tests import asked_names, needs_libraries, needs_pytest
 from selfgym.graders.code.replies import code_in, completed
@@ -33,12 +33,7 @@ _PASSED = Grade(1.0, "All the tests passed.")
 class CodeGrader(Grader):
     """The row that it reads is made by `read_tests`."""
 
-    briefing = Briefing(
-        "You get one programming task, and one attempt at it. Give your Python code in one fenced block, "
-        "with the imports that it needs. Tests are run on it, with the standard library alone.",
-        "whole",
-        "code-v1",
-    )
+    reads = "code"
     needs_sandbox = True
 
     def __init__(self, name: str, seconds: float | None = None) -> None:
@@ -48,12 +43,12 @@ class CodeGrader(Grader):
     def __reduce__(self) -> tuple[Any, ...]:
         return CodeGrader, (self.name, self.seconds)
 
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
         """One test that fails decides, even if another could not be run."""
-        row = task.row
+        row = expected.row
         assert row is not None
         scripts = [tests for tests in (row["tests"], *row.get("more_tests", ())) if tests]
-        code = code_in(attempt.answer or attempt.reply, "\n".join([*scripts, row["entry_point"] or ""]))
+        code = code_in(transcript.answer or transcript.reply, "\n".join([*scripts, row["entry_point"] or ""]))
         if not code.strip():
             return Grade(0.0, "The reply has no code.")
         code = completed(code, row["start"], row["entry_point"])
@@ -61,14 +56,18 @@ class CodeGrader(Grader):
         # With more at once than there are cores, sound code could run out of time.
         async with self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(os.cpu_count() or 1)):
             for tests in scripts:
-                grades.append(await self._run_tests(code, tests, task, row))
+                grades.append(
+                    await self._run_tests(
+                        code, tests, asked_names(transcript.task, expected.reference, tests), row
+                    )
+                )
                 if grades[-1].score == 0:
                     return grades[-1]
             if "cases" in row:
                 grades.append(await self._run_program(code, row["cases"]))
         return min(grades, key=lambda grade: (grade.score != 0, grade.score is not None))
 
-    async def _run_tests(self, code: str, tests: str, task: GradedTask, row: Mapping[str, Any]) -> Grade:
+    async def _run_tests(self, code: str, tests: str, asked: object, row: Mapping[str, Any]) -> Grade:
         # Only the end of the tests prints this secret, so neither an early exit nor a false report passes.
         secret = secrets.token_hex(16)
         job = {
@@ -76,7 +75,7 @@ class CodeGrader(Grader):
             "tests": tests,
             "start": row["start"],
             "entry_point": row["entry_point"],
-            "asked": asked_names(task.text, task.reference, tests),
+            "asked": asked,
             "uses_pytest": needs_pytest(tests),
             "secret": secret,
         }

@@ -2,9 +2,9 @@
 
 import re
 
-from selfgym.core.environment import Grade
-from selfgym.core.model import Ask
-from selfgym.graders.base import Answered, GradedTask, Grader, right_or_wrong
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
+from selfgym.graders.base import Expected, Grader, right_or_wrong
 from selfgym.graders.match.lists import named_letters, same_list
 from selfgym.graders.match.matching import matches, matches_choice
 from selfgym.graders.match.options import inline_choices
@@ -15,49 +15,51 @@ _LONGEST_ANSWER = 20_000  # A reference is much shorter, so nothing longer can m
 
 
 class MatchGrader(Grader):
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
-        return right_or_wrong(is_match(task, attempt))
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
+        return right_or_wrong(is_match(transcript, expected))
 
 
-def is_match(task: GradedTask, attempt: Answered) -> bool:
-    answer = attempt.answer
+def is_match(transcript: Transcript, expected: Expected) -> bool:
+    answer = transcript.answer
     if answer is None or len(answer) > _LONGEST_ANSWER:
         return False
     # A model may copy the brackets of `Answer: <ANSWER>` from its instructions.
-    if "<" not in task.reference + "".join(task.choices) and answer.endswith(">"):
+    if "<" not in expected.reference + "".join(expected.choices) and answer.endswith(">"):
         answer = re.sub(r"^<([^<>]*)>$", r"\1", answer)
-    if _has_several_right_options(task):
-        return named_letters(without_reason(answer)) == set(task.reference)
-    if task.choices:
+    if _has_several_right_options(transcript.task, expected):
+        return named_letters(without_reason(answer)) == set(expected.reference)
+    if expected.choices:
         return any(
-            matches_choice(each, task.reference, task.choices, task.text)
+            matches_choice(each, expected.reference, expected.choices, transcript.task)
             for each in (answer, without_reason(answer))
         )
-    references = filter(None, [task.reference, task.unrounded, *task.alternatives])
-    return any(_matches_text(answer, reference, attempt.reply, task) for reference in references)
+    references = filter(None, [expected.reference, expected.unrounded, *expected.alternatives])
+    return any(_matches_text(answer, reference, transcript, expected) for reference in references)
 
 
-def _has_several_right_options(task: GradedTask) -> bool:
+def _has_several_right_options(question: str, expected: Expected) -> bool:
     """Where only the question's own text lists options, "AC" names two of them, but "CAB" may be an order."""
-    letters = task.reference
-    if len(letters) < 2 or task.choices:
+    letters = expected.reference
+    if len(letters) < 2 or expected.choices:
         return len(letters) > 1
     if not re.fullmatch("[A-Z]+", letters) or list(letters) != sorted(set(letters)):
         return False
-    options = inline_choices(task.text) or inline_choices(task.text, anywhere=True)
-    is_about_order = re.search(r"(?i)\b(?:order|sequence|arrange|rank|sort)", task.text)
+    options = inline_choices(question) or inline_choices(question, anywhere=True)
+    is_about_order = re.search(r"(?i)\b(?:order|sequence|arrange|rank|sort)", question)
     return ord(letters[-1]) - ord("A") < len(options) and not is_about_order
 
 
-def _matches_text(answer: str, reference: str, reply: str, task: GradedTask) -> bool:
-    answer = restore_markup(answer, reference, reply)
-    if matches(answer, reference, task.decimal_comma, task.text) or same_list(answer, reference, task.text):
+def _matches_text(answer: str, reference: str, transcript: Transcript, expected: Expected) -> bool:
+    answer = restore_markup(answer, reference, transcript.reply)
+    if matches(answer, reference, expected.decimal_comma, transcript.task) or same_list(
+        answer, reference, transcript.task
+    ):
         return True
     # A reference with brackets of its own, such as "Mercury (planet)", needs them in the answer too.
     bare_reference = without_counted_noun(reference)
     bare_answer = without_reason(answer) if "(" in bare_reference else without_remark(answer)
     is_new = (bare_answer, bare_reference) != (answer, reference)
-    return is_new and matches(bare_answer, bare_reference, task.decimal_comma, task.text)
+    return is_new and matches(bare_answer, bare_reference, expected.decimal_comma, transcript.task)
 
 
 def restore_markup(answer: str, reference: str, reply: str) -> str:

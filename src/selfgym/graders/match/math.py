@@ -4,11 +4,11 @@ import re
 from functools import cache
 from pathlib import Path
 
-from selfgym.core.environment import Grade
 from selfgym.core.errors import missing_extra
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.plugins import is_installed
-from selfgym.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
+from selfgym.graders.base import Expected, Grader, right_or_wrong, too_slow
 from selfgym.graders.match.grader import is_match
 from selfgym.graders.match.latex import as_latex, has_only_mathematics
 from selfgym.graders.match.matching import matches
@@ -31,20 +31,20 @@ class MathGrader(Grader):
         if not is_installed("math_verify"):
             raise missing_extra("math", 'grader = "math"')
 
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
         """What `match` accepts is right here too. The library decides only what that cannot."""
-        if is_match(task, attempt):
+        if is_match(transcript, expected):
             return right_or_wrong(True)
-        if attempt.answer is None or task.choices or len(attempt.answer) > _LONGEST_ANSWER:
+        if transcript.answer is None or expected.choices or len(transcript.answer) > _LONGEST_ANSWER:
             return right_or_wrong(False)
-        answer = without_remark(attempt.answer)
-        references = [without_counted_noun(each) for each in (task.reference, *task.alternatives)]
+        answer = without_remark(transcript.answer)
+        references = [without_counted_noun(each) for each in (expected.reference, *expected.alternatives)]
         answer, unit = _split_unit(answer)
         references = [
             value
             for value, own_unit in map(_split_unit, references)
-            if matches(f"1 {unit}", f"1 {own_unit}", question=task.text)
-            and _is_for_library(answer, value, task.text)
+            if matches(f"1 {unit}", f"1 {own_unit}", question=transcript.task)
+            and _is_for_library(answer, value, transcript.task)
         ]
         if not references:
             return right_or_wrong(False)

@@ -77,6 +77,7 @@ class CallReader:
     ) -> Record:
         """The messages form a tree: each names the one before it, and a call names its last."""
         hashes = self._reader.prompt_hashes(owner, number)
+        of_agent = self._reader.calls_of_agent(number) if items else ()
         messages: list[Record] = []
         positions: dict[bytes | None, int | None] = {None: None}
         for name, last in hashes.items():
@@ -84,7 +85,7 @@ class CallReader:
             wanted: bytes | None = last or None
             while wanted not in positions:
                 assert wanted is not None
-                before, message = self._message(wanted, [] if "judge." in name else items, shown)
+                before, message = self._message(wanted, items if name in of_agent else [], shown)
                 unread.append((wanted, before, message))
                 wanted = before
             for own, before, message in reversed(unread):

@@ -5,12 +5,15 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from selfgym.core.environment import Briefing, Grade
+from msgspec.structs import replace
+
+from selfgym.core.environment import Briefing
 from selfgym.core.errors import Fault, InputError, missing_extra, suggestion
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.plugins import is_installed
 from selfgym.core.seeds import derive_seed
-from selfgym.graders.base import Answered, GradedTask, Grader, right_or_wrong, too_slow
+from selfgym.graders.base import Expected, Grader, right_or_wrong, too_slow
 from selfgym.graders.match.grader import restore_markup
 from selfgym.machines.worker import ScriptWorker, TooSlow
 from selfgym.tasks.config import GENERATED, Source
@@ -19,6 +22,12 @@ from selfgym.tasks.questions.question import Question
 BLOCK = 20  # Tasks are made this many at a time, each block from a seed of its own.
 _MAKING_SECONDS = 300
 _FULL_SCORE = 1 - 1e-9
+_BRIEFING = Briefing(
+    "You get one puzzle, and one attempt at it. Give the answer in exactly the form that the puzzle "
+    "asks for. An answer of several lines goes in a fenced block, on the line after `Answer:`.",
+    "answer",
+    "generated-v1",
+)
 
 
 @cache
@@ -34,28 +43,26 @@ def known_generators() -> Mapping[str, list[str]]:
 
 
 class GeneratedTask(Question, frozen=True):
+    @property
+    def briefing(self) -> Briefing:
+        return _BRIEFING
+
     def digest(self) -> str:
         """The row is a pickle, whose bytes may differ where its content does not."""
-        return Question("", self.stem, self.reference, {}, grader=self.grader).digest()
+        return Question.digest(replace(self, row=None))
 
 
 class GeneratorGrader(Grader):
-    briefing = Briefing(
-        "You get one puzzle, and one attempt at it. Give the answer in exactly the form that the puzzle "
-        "asks for. An answer of several lines goes in a fenced block, on the line after `Answer:`.",
-        "answer",
-        "generated-v1",
-    )
     needs_sandbox = True
 
-    async def grade(self, task: GradedTask, attempt: Answered, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
         """Only the scorer's full score counts, since most give something for a wrong answer too."""
-        if not attempt.answer:
+        if not transcript.answer:
             return right_or_wrong(False)
         # The reply's parser takes markup and a full stop off an answer, which here may belong to it.
-        answers = [attempt.answer, restore_markup(attempt.answer, task.reference, attempt.reply)]
-        answers += [text for text in (f"{attempt.answer}.",) if text in attempt.reply]
-        request = {**(task.row or {}), "verb": "score", "answers": list(dict.fromkeys(answers))}
+        answers = [transcript.answer, restore_markup(transcript.answer, expected.reference, transcript.reply)]
+        answers += [text for text in (f"{transcript.answer}.",) if text in transcript.reply]
+        request = {**(expected.row or {}), "verb": "score", "answers": list(dict.fromkeys(answers))}
         try:
             score = await worker(in_sandbox=True).ask(request, self.seconds)
         except TooSlow:

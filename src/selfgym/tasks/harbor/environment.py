@@ -5,9 +5,9 @@ import math
 from shlex import quote
 from typing import Any
 
-from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.snapshot_folder import write_folder
 from selfgym.core.text import clip
@@ -83,7 +83,7 @@ class HarborEnvironment(BaseTerminalEnvironment):
         variables = [f"{key}={value}" for key, value in with_defaults(self.task.config.solution.env).items()]
         return await self.execute(" ".join(["env", *map(quote, variables), "/solution/solve.sh"]), seconds)
 
-    async def grade(self, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, ask: AskRole) -> Grade:
         assert self._trial is not None
         self._agent.finished.set()
         grade = grade_of(await self._trial.result(), self.scoring, may_retry=True)

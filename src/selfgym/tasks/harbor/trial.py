@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from selfgym.core.censor import Censor
 from selfgym.core.credentials import secrets_in_environment, secrets_in_settings
-from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
 from selfgym.core.files import read_tail
+from selfgym.core.grade import Grade
 from selfgym.core.text import clip
 from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.config import HarborConfig

@@ -4,8 +4,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from selfgym.core.environment import Environment, Grade
-from selfgym.core.model import Ask
+from selfgym.core.environment import Environment, Opening, Outcome
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.messages import Message
+from selfgym.core.model import AskRole
 from selfgym.core.snapshot import Snapshot
 from selfgym.tasks.config import HarborConfig
 from selfgym.tasks.harbor import require_harbor
@@ -19,6 +21,7 @@ class TrialEnvironment(Environment):
     """It has no steps, since Harbor builds the machine, runs its agent and runs the tests in one go."""
 
     briefing = BaseTerminalEnvironment.briefing
+    has_own_agent = True
 
     def __init__(self, task: TerminalTask, scoring: Scoring, config: HarborConfig) -> None:
         self.task = task
@@ -29,9 +32,13 @@ class TrialEnvironment(Environment):
     def first_observation(self) -> str:
         return self.task.instruction
 
-    async def start(self, snapshot: Snapshot) -> None:
+    async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
         require_harbor()
         self._trial = HarborTrial(self.task, self.config)
+        return Opening((Message("user", self.task.instruction),))
+
+    async def step(self, message: Message) -> Outcome:
+        raise NotImplementedError("Harbor's agent plays the whole trial")
 
     async def run_agent(self, agent: dict[str, Any], instructions: str) -> HarborTrial:
         """Run the trial to its end, and return it. `agent` holds the fields of Harbor's AgentConfig."""
@@ -40,7 +47,7 @@ class TrialEnvironment(Environment):
         await self._trial.result()
         return self._trial
 
-    async def grade(self, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, ask: AskRole) -> Grade:
         assert self._trial is not None
         grade = grade_of(await self._trial.result(), self._scoring, may_retry=False)
         return replace(grade, output=self._trial.verifier_output())

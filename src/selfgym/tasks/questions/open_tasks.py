@@ -71,7 +71,7 @@ def open_task_reader(
             raise InputError(
                 f'{shaped.table.name}: columns.{key} is for grader = "{own_grader}". Set that, or remove it.'
             )
-    if grader is None or grader.briefing.form != "whole":
+    if grader is None or grader.reads == "answer":
         return None
     if source.shuffle or source.columns.wrong or source.first_choice is not None:
         raise InputError(

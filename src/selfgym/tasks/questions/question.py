@@ -11,14 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from selfgym.core.actions import Actions, Observation, Outcome
-from selfgym.core.environment import Briefing, Grade, StepEnvironment
-from selfgym.core.model import Ask
+from selfgym.core.environment import Briefing
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.shapes import OneOf, Pattern
 from selfgym.core.text import column_key, count_tokens
 from selfgym.graders import default_grader
-from selfgym.graders.base import QUESTION_BRIEFING, Answered, Grader, full_reference
+from selfgym.graders.base import Expected, Grader, full_reference
+from selfgym.replies.environment import TextEnvironment
+from selfgym.tasks.questions.briefings import BRIEFINGS
 from selfgym.tasks.task import Attributes, Task
 
 IMAGE_TOKENS = 1_000  # Providers charge about this many tokens for an image.
@@ -49,13 +52,13 @@ class Question(msgspec.Struct, Task, frozen=True, gc=False):
     # Whether some question of the file has several right options. It is set per file for the same reason.
     may_have_several: bool = False
     alternatives: tuple[str, ...] = ()  # These answers are right too.
-    grader: Grader | None = None  # With None, the judge grades if there is one, and otherwise matching does.
+    grader: Grader | None = None  # For None, the suite puts in the judge if there is one, and else matching.
     row: Mapping[str, Any] | None = None  # A grader of whole replies reads this in place of the reference.
     passage: str = ""  # A hash of the passage in the stem, if the file has a column for that.
 
     @property
     def briefing(self) -> Briefing:
-        return self.grader.briefing if self.grader else QUESTION_BRIEFING
+        return BRIEFINGS[self.grader.reads if self.grader else "answer"]
 
     @property
     def roles(self) -> Mapping[str, float]:
@@ -63,7 +66,13 @@ class Question(msgspec.Struct, Task, frozen=True, gc=False):
 
     @property
     def shown_reference(self) -> str:
-        return full_reference(self)
+        return full_reference(self.expected)
+
+    @property
+    def expected(self) -> Expected:
+        return Expected(
+            self.reference, self.choices, self.alternatives, self.decimal_comma, self.unrounded, self.row
+        )
 
     @property
     def text(self) -> str:
@@ -110,16 +119,14 @@ class Question(msgspec.Struct, Task, frozen=True, gc=False):
     def tokens(self) -> int:
         return count_tokens(self.text) + (IMAGE_TOKENS if self.image else 0)
 
-    def environment(self) -> StepEnvironment:
+    def environment(self) -> TextEnvironment:
         return QuestionEnvironment(self)
 
 
-class QuestionEnvironment(StepEnvironment):
+class QuestionEnvironment(TextEnvironment):
     def __init__(self, question: Question) -> None:
         self.briefing = question.briefing
         self._question = question
-        self._reply = ""
-        self._answer: str | None = None
 
     def observe(self) -> Observation:
         return Observation(self._question.text, (self._question.image,) if self._question.image else ())
@@ -138,17 +145,13 @@ class QuestionEnvironment(StepEnvironment):
         choices = self._question.choices
         return LETTERS[rng.below(len(choices))] if choices else str(rng.below(100))
 
-    def receive_reply(self, reply: str) -> None:
-        self._reply = reply
-
-    async def step(self, action: str | None) -> Outcome:
-        self._answer = action
+    async def act(self, action: str | None) -> Outcome:
         return Outcome(reward=None, legal=action is not None, terminated=True)
 
-    async def grade(self, judge: Ask | None) -> Grade:
-        grader = self._question.grader or default_grader(has_judge=judge is not None)
-        grade = await grader.grade(self._question, Answered(self._reply, self._answer), judge)
+    async def grade(self, transcript: Transcript, ask: AskRole) -> Grade:
+        grader = self._question.grader or default_grader(has_judge=False)
+        grade = await grader.grade(transcript, self._question.expected, ask)
         if grade.score == 0 and not grade.note and self._question.reference:
             # The note lets people check the grading. Learners never see notes.
-            return replace(grade, note=f"The reference is: {full_reference(self._question):.200}")
+            return replace(grade, note=f"The reference is: {self._question.shown_reference:.200}")
         return grade

@@ -6,7 +6,8 @@ from abc import abstractmethod
 from msgspec.structs import replace
 
 from selfgym.core.actions import END, Actions, Observation, Outcome
-from selfgym.core.environment import Briefing, Grade, StepEnvironment
+from selfgym.core.environment import Briefing
+from selfgym.core.grade import Grade
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.shapes import Pattern
@@ -14,6 +15,7 @@ from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip, printable
 from selfgym.machines.files import File
 from selfgym.machines.pipes import Completed
+from selfgym.replies.environment import TextEnvironment
 from selfgym.tasks.terminal.listings import repeatable
 from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask
@@ -37,7 +39,7 @@ _NEXT_STAGE = "That part is over. Here is the next, on the same machine and in a
 _RANDOM_COMMANDS = ("ls", "pwd", "true", END)
 
 
-class BaseTerminalEnvironment(StepEnvironment):
+class BaseTerminalEnvironment(TextEnvironment):
     """Only the time that commands take counts, so a slow model or a resumed run gets just as long."""
 
     briefing = Briefing(RULES, "command", "terminal-v1")
@@ -96,7 +98,7 @@ class BaseTerminalEnvironment(StepEnvironment):
             return rng.choice(_RANDOM_COMMANDS)
         return self._solution_command() if "solve.sh" in self.stage.solution and not self._steps else END
 
-    async def step(self, action: str | None) -> Outcome:
+    async def act(self, action: str | None) -> Outcome:
         if action == END:
             return Outcome(None, terminated=not await self.next_stage())
         self._steps += 1

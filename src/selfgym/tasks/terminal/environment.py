@@ -2,9 +2,9 @@
 
 from contextlib import AsyncExitStack
 
-from selfgym.core.environment import Grade
 from selfgym.core.errors import Fault
-from selfgym.core.model import Ask
+from selfgym.core.grade import Grade, Transcript
+from selfgym.core.model import AskRole
 from selfgym.core.snapshot import Snapshot
 from selfgym.machines.extras import Extras
 from selfgym.machines.files import with_script
@@ -85,7 +85,7 @@ class TerminalEnvironment(BaseTerminalEnvironment):
             self._verdicts.append(Verdict(None, problem))
         return not problem
 
-    async def grade(self, judge: Ask | None) -> Grade:
+    async def grade(self, transcript: Transcript, ask: AskRole) -> Grade:
         is_tested = len(self._verdicts) > self.stage_number
         verdicts = self._verdicts if is_tested else [*self._verdicts, await self._test_stage()]
         self.notes += await self.workspace.machine.notes_on_limits()

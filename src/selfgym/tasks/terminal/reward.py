@@ -9,7 +9,8 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from selfgym.core.environment import MAX_REWARD, Grade, is_usable_reward
+from selfgym.core.environment import MAX_REWARD, is_usable_reward
+from selfgym.core.grade import Grade
 from selfgym.core.settings import Settings
 
 _BEYOND_LIMIT = f"The tests gave a reward beyond the limit of ±{MAX_REWARD:g}."

@@ -31,7 +31,7 @@ from selfgym.engine.executors.local import Executor
 from selfgym.engine.executors.ray.worker import BeginsDirectCalls, Ended, Event, NodeWorker
 from selfgym.experiment.plan import Plan
 from selfgym.models.address import effective_base_url
-from selfgym.store.records import AGENT
+from selfgym.store.records import AGENT, model_of
 from selfgym.tasks.terminal.images import NeededImage
 
 T = TypeVar("T")
@@ -154,7 +154,7 @@ class Cluster(Executor):
                 )
                 complete = complete_on_node if is_agent and runs_on_node else None
                 reply = await recorder.call(
-                    job.model_for(event.role), event.role, event.name, request, complete
+                    model_of(event.role, job.model), event.role, event.name, request, complete
                 )
                 event = await worker.actor.resume.remote(number, reply)
             for key, reply in event.direct_replies:

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
-from selfgym.agents.base import Calls, Role
+from selfgym.agents.base import Calls
 from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault, InputError, SelfgymError
 from selfgym.core.messages import Message, Reply, Request
@@ -30,7 +30,7 @@ _KEPT_SNAPSHOTS = 32
 class Asked:
     """A call for the driver to answer or pass back. The long first message travels only if it is new."""
 
-    role: Role
+    role: str
     name: str
     first: Message | None
     request: Request
@@ -64,7 +64,7 @@ class _CallsThroughDriver(Calls):
         self._running = running
         self._first: Message | None = None  # The first message that the driver was last sent.
 
-    async def ask(self, key: str, request: Request, role: Role = "agent") -> Reply:
+    async def ask(self, key: str, request: Request, role: str = "agent") -> Reply:
         first, *rest = request.messages
         brief = Request(tuple(rest), request.tools, request.seed, request.shape)
         self._running.events.put_nowait(Asked(role, key, None if first is self._first else first, brief))

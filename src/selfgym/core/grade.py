@@ -1,0 +1,44 @@
+"""What is graded after an episode, and what comes of that."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+
+from selfgym.core.messages import Message
+from selfgym.core.thinking import without_thinking
+
+
+@dataclass(frozen=True)
+class Transcript:
+    """All that the environment and the agent said. It lacks the snapshot's text, so no judge sees that."""
+
+    messages: tuple[Message, ...] = ()
+    answer: str | None = None  # The action that was read in the agent's last reply, if it had one.
+
+    @cached_property
+    def task(self) -> str:
+        return next((message.content for message in self.messages if message.role == "user"), "")
+
+    @cached_property
+    def reply(self) -> str:
+        """The agent's last reply, without its thinking."""
+        replies = (message.content for message in reversed(self.messages) if message.role == "assistant")
+        return without_thinking(next(replies, ""))
+
+
+class Check(Struct, frozen=True, omit_defaults=True):
+    name: str
+    passed: bool
+    evidence: str = ""  # This tells people why. No model sees it.
+
+
+class Grade(Struct, frozen=True):
+    score: float | None  # It is None if the episode cannot be graded. Such an episode is not played again.
+    output: str = ""  # The end of the verifier's output. A learner sees it if its feedback is "verifier".
+    note: str = ""  # This tells people why there is no score, or what was substituted. No model sees it.
+    timed_out: bool = False  # The agent ran out of time.
+    checks: tuple[Check, ...] = ()
+    checks_passed: float | None = (
+        None  # The share that passed, from a verifier that does not name its checks.
+    )
