@@ -134,12 +134,12 @@ def ab(
 
     file = None
     if isinstance(experiment, Mapping):
-        written, home, place = _as_written(experiment), Path.cwd(), "the experiment"
+        written, base, place = _as_written(experiment), Path.cwd(), "the experiment"
     else:
         file = Path(experiment)
-        written, home, place = read_toml(file), file.resolve().parent, str(file)
+        written, base, place = read_toml(file), file.resolve().parent, str(file)
     question = AbQuestion(worth, margin, fixed_tasks, max_episodes)
-    plan = AbPlan(written, home, place, os.fspath(a), os.fspath(b), question, file)
+    plan = AbPlan(written, base, place, os.fspath(a), os.fspath(b), question, file)
     folder, key = Path(out), plan.comparison_key()
     with reporting(folder, find_condition=partial(find_condition, folder, key)) if report else nullcontext():
         wait_for(partial(run_ab, plan, folder))

@@ -7,13 +7,13 @@ import pytest
 
 from selfgym import Rng
 from selfgym.games import boards
-from selfgym.games.chess import Chess
+from selfgym.games.chess.game import Chess
 from selfgym.games.forage import Forage
-from selfgym.games.minesweeper import Minesweeper
-from selfgym.games.nullify import Nullify
-from selfgym.games.pvz import PvZ
-from selfgym.games.snake import Snake
-from selfgym.games.tetris import Tetris
+from selfgym.games.minesweeper.game import Minesweeper
+from selfgym.games.nullify.game import Nullify
+from selfgym.games.pvz.game import PvZ
+from selfgym.games.snake.game import Snake
+from selfgym.games.tetris.game import Tetris
 from selfgym.games.trust import Trust
 
 both_modes = pytest.mark.parametrize("mode", ["explore", "strict"])

@@ -15,17 +15,17 @@ from selfgym.games.ideal import IdealLearner
 from selfgym.games.world_options import checked_change_at, is_world, new_ideal_learner
 
 GAMES = {
-    "chess": "selfgym.games.chess:Chess",
+    "chess": "selfgym.games.chess.game:Chess",
     "forage": "selfgym.games.forage:Forage",
-    "lexicon": "selfgym.games.worlds.lexicon:Lexicon",
-    "minesweeper": "selfgym.games.minesweeper:Minesweeper",
-    "nullify": "selfgym.games.nullify:Nullify",
-    "potions": "selfgym.games.worlds.potions:Potions",
-    "pvz": "selfgym.games.pvz:PvZ",
-    "snake": "selfgym.games.snake:Snake",
-    "suppliers": "selfgym.games.worlds.suppliers:Suppliers",
-    "tetris": "selfgym.games.tetris:Tetris",
-    "triage": "selfgym.games.worlds.triage:Triage",
+    "lexicon": "selfgym.games.worlds.lexicon.game:Lexicon",
+    "minesweeper": "selfgym.games.minesweeper.game:Minesweeper",
+    "nullify": "selfgym.games.nullify.game:Nullify",
+    "potions": "selfgym.games.worlds.potions.game:Potions",
+    "pvz": "selfgym.games.pvz.game:PvZ",
+    "snake": "selfgym.games.snake.game:Snake",
+    "suppliers": "selfgym.games.worlds.suppliers.game:Suppliers",
+    "tetris": "selfgym.games.tetris.game:Tetris",
+    "triage": "selfgym.games.worlds.triage.game:Triage",
     "trust": "selfgym.games.trust:Trust",
 }
 

@@ -20,7 +20,8 @@ from selfgym.core.files import read_tail
 from selfgym.core.learning import Experience, Lab
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.snapshot_folder import read_folder, withheld_from, write_folder
-from selfgym.machines.covering import can_cover, covering
+from selfgym.machines.covering import covering
+from selfgym.machines.sandbox import has_sandbox
 from selfgym.machines.scratch import scratch_folder
 
 _KEPT_OUTPUT = 2_000  # This much of the end of the program's output goes in the update's note.
@@ -62,7 +63,7 @@ class Command:
             write_folder(snapshot, folder)
             experience_file.write_bytes(msgspec.json.Encoder().encode_lines(experience.trajectories))
             words = [*self._words, str(folder), str(experience_file)]
-            if await asyncio.to_thread(can_cover):
+            if await asyncio.to_thread(has_sandbox):
                 words = [*covering(await lab.hidden_paths(), scratch), *words]
             elif experience.update == 0:
                 logging.getLogger("selfgym").warning(

@@ -2,20 +2,9 @@
 
 import os
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 
-from selfgym.core.errors import InputError
-from selfgym.machines.sandbox import bubblewrap, require_sandbox
-
-
-@cache
-def can_cover() -> bool:
-    try:
-        require_sandbox()
-    except InputError:
-        return False
-    return True
+from selfgym.machines.sandbox import bubblewrap
 
 
 def covering(hidden: Iterable[Path], scratch: Path) -> list[str]:

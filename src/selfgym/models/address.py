@@ -11,7 +11,7 @@ from selfgym.core.errors import InputError
 from selfgym.models.config import ModelConfig, is_http_address
 
 ADDRESS_VARIABLES = {"openai": "OPENAI_BASE_URL", "anthropic": "ANTHROPIC_BASE_URL"}
-HOMES = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com/v1"}
+PROVIDER_URLS = {"openai": "https://api.openai.com/v1", "anthropic": "https://api.anthropic.com/v1"}
 _CALL_PATH = re.compile(r"/(chat/completions|responses|messages)$")
 
 
@@ -43,7 +43,7 @@ def address_variable(config: ModelConfig) -> str | None:
 
 def describe_address(config: ModelConfig) -> str | None:
     """Where the model's calls go, without any secret. None for a model that is not behind an HTTP API."""
-    if config.name.partition("/")[0] not in HOMES:
+    if config.name.partition("/")[0] not in PROVIDER_URLS:
         return None
     censor = Censor(secrets_in_environment(config.api_key_env))
     address = censor(public_url(api_root(config).geturl()))
@@ -54,7 +54,7 @@ def describe_address(config: ModelConfig) -> str | None:
 def api_root(config: ModelConfig) -> SplitResult:
     """The address that the API's paths are added to."""
     provider = config.name.partition("/")[0]
-    url = urlsplit(effective_base_url(config) or HOMES[provider])
+    url = urlsplit(effective_base_url(config) or PROVIDER_URLS[provider])
     path = _CALL_PATH.sub("", url.path.rstrip("/"))
     # Anthropic's own clients leave the version out of the address, and OpenAI's put it in.
     if not path or (provider == "anthropic" and not path.endswith("/v1")):
@@ -65,9 +65,9 @@ def api_root(config: ModelConfig) -> SplitResult:
 def may_get_providers_key(config: ModelConfig) -> bool:
     """Whether calls go to the provider, to this machine, or to the address in the provider's variable."""
     provider, root = config.name.partition("/")[0], api_root(config)
-    home = urlsplit(HOMES[provider]).hostname
+    own_host = urlsplit(PROVIDER_URLS[provider]).hostname
     # A provider's regions, such as eu.api.openai.com, lie under its host's name.
-    if is_loopback(root) or (root.scheme == "https" and f".{root.hostname}".endswith(f".{home}")):
+    if is_loopback(root) or (root.scheme == "https" and f".{root.hostname}".endswith(f".{own_host}")):
         return True
     chosen = os.environ.get(ADDRESS_VARIABLES[provider], "").strip()
     return is_http_address(chosen) and _origin(urlsplit(chosen)) == _origin(root)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
 from selfgym.core.messages import Usage
-from selfgym.models.address import HOMES, api_root
+from selfgym.models.address import PROVIDER_URLS, api_root
 from selfgym.models.config import ModelConfig, Price
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def listed_window(config: ModelConfig) -> int | None:
 def _listing(config: ModelConfig) -> "ModelInfo | None":
     """Found by address as well as name: a server of one's own may call its model anything."""
     provider, _, name = config.name.partition("/")
-    if provider not in HOMES or (root := api_root(config)).scheme != "https":
+    if provider not in PROVIDER_URLS or (root := api_root(config)).scheme != "https":
         return None
     from genai_prices.data_snapshot import get_snapshot
 

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -80,29 +81,22 @@ def runs_needed(gain: float, design: Design, spread: Spread) -> int | None:
 
     Returns None if MOST_RUNS would not be enough, which happens when the runs share too few tasks.
     """
-
-    def is_enough(runs: int) -> bool:
-        smallest = detectable_gain(replace(design, runs=runs), spread)
-        return smallest is not None and smallest <= abs(gain)
-
-    if not is_enough(MOST_RUNS):
-        return None
-    counts = range(2, MOST_RUNS + 1)
-    return counts[bisect_left(counts, True, key=is_enough)]
+    return _fewest(MOST_RUNS, gain, lambda runs: detectable_gain(replace(design, runs=runs), spread))
 
 
 def tasks_needed(gain: float, design: Design, spread: Spread) -> int | None:
     """The fewest tasks a run that would detect this gain, or None if the runs differ too much for any to."""
     smooth = replace(spread, step=0.0)  # With many tasks, the exact test is as good as the t test.
+    return _fewest(_MOST_TASKS, gain, lambda tasks: detectable_gain(replace(design, tasks=tasks), smooth))
 
-    def is_enough(tasks: int) -> bool:
-        smallest = detectable_gain(replace(design, tasks=tasks), smooth)
+
+def _fewest(most: int, gain: float, detectable_with: Callable[[int], float | None]) -> int | None:
+    def is_enough(count: int) -> bool:
+        smallest = detectable_with(count)
         return smallest is not None and smallest <= abs(gain)
 
-    if not is_enough(_MOST_TASKS):
-        return None
-    counts = range(2, _MOST_TASKS + 1)
-    return counts[bisect_left(counts, True, key=is_enough)]
+    counts = range(2, most + 1)
+    return counts[bisect_left(counts, True, key=is_enough)] if is_enough(most) else None
 
 
 def spread_of(cells: Cells) -> Spread | None:

@@ -19,17 +19,17 @@ _COLUMNS = {
 }
 
 
-def scaled_averages(results: Results, view: str = "test") -> pl.DataFrame:
+def scaled_averages(results: Results) -> pl.DataFrame:
     """Gives each learner its `first` and `last` score and its `gain`, with every game weighted alike.
 
     A run counts only if it has a gain in every game.
     """
-    usable = results.levels.filter(pl.col("reference") > pl.col("random"), view=view)
+    usable = results.levels.filter(pl.col("reference") > pl.col("random"), view="test")
     levels = {suite: (random, reference) for suite, _, random, reference in usable.iter_rows()}
     if not levels:
         return frame_of([], _COLUMNS)
     games_by_learner: dict[str, list[pl.DataFrame]] = {}
-    for index, series in enumerate(all_series(results, view)):
+    for index, series in enumerate(all_series(results, "test")):
         if series.suite in levels:
             random, reference = levels[series.suite]
             run, task, scores = series.gain().term_means()

@@ -65,13 +65,13 @@ def record_settings(store: Store, plan: Plan) -> None:
 
     The first is relative to the run folder, which suits a copied project. The second is where they lie now.
     """
-    home = str(plan.loaded.folder.resolve())
-    homes = [home]
+    base = str(plan.loaded.folder.resolve())
+    base_folders = [base]
     with suppress(ValueError):  # There is no relative path to another drive.
-        homes.insert(0, os.path.relpath(home, store.folder.resolve()))
+        base_folders.insert(0, os.path.relpath(base, store.folder.resolve()))
     with store.database.transaction():
         store.manifest.experiment = storable(plan.loaded.written)
-        store.manifest.folders = homes
+        store.manifest.folders = base_folders
         if plan.loaded.file:
             store.manifest.file = plan.loaded.file.name
 
@@ -120,26 +120,30 @@ def stored_plan(
     Their secrets come from the experiment file. Raises InputError if a `used` table still lacks one.
     """
     with Reader(folder, condition) as reader:
-        written, homes, file = reader.manifest.experiment, reader.manifest.folders, reader.manifest.file
+        written, base_folders, file = (
+            reader.manifest.experiment,
+            reader.manifest.folders,
+            reader.manifest.file,
+        )
     if not written:
         raise InputError(f"{folder} holds no results yet. Run the experiment first.")
 
-    def plan_in(home: str) -> Plan:
+    def plan_in(base: str) -> Plan:
         place = f"the experiment of {folder}"
-        path = folder / home / file if file else None
+        path = folder / base / file if file else None
         settings = merged(adapt(_with_secrets(written, path, condition)), overrides)
         if lacking := list(still_hidden({key: settings.get(key) for key in used})):
             raise InputError(
                 f"{folder} stores no secrets, and {', '.join(lacking)} had one that is not in the experiment "
                 f"file. Give that setting again, as in --set {lacking[0]}=…"
             )
-        conditions = parse_experiment(settings, (folder / home).resolve(), place)
+        conditions = parse_experiment(settings, (folder / base).resolve(), place)
         if len(conditions) > 1:
             raise InputError("This command takes no sweep. Choose a stored condition with --condition.")
         return Plan(replace(conditions[0], file=path))
 
-    *likely, last = [home for home in homes if os.path.isdir(folder / home)] or ["."]
-    for home in likely:
+    *likely, last = [base for base in base_folders if os.path.isdir(folder / base)] or ["."]
+    for base in likely:
         with suppress(InputError):
-            return plan_in(home)
+            return plan_in(base)
     return plan_in(last)

@@ -1,5 +1,1 @@
 """The game Minesweeper."""
-
-from selfgym.games.minesweeper.game import Minesweeper
-
-__all__ = ["Minesweeper"]

@@ -130,3 +130,12 @@ def _try_sandbox(program: str) -> None:
             "Elsewhere: sudo sysctl user.max_user_namespaces=15000\n"
             "In a container: start the container with --privileged."
         ) from None
+
+
+@cache
+def has_sandbox() -> bool:
+    try:
+        require_sandbox()
+    except InputError:
+        return False
+    return True

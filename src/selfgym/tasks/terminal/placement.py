@@ -9,7 +9,7 @@ from itertools import chain
 from selfgym.core.errors import Fault, InputError
 from selfgym.machines.container import find_engine
 from selfgym.machines.files import digest_of
-from selfgym.machines.sandbox import require_sandbox
+from selfgym.machines.sandbox import has_sandbox
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.terminal import needs
 from selfgym.tasks.terminal.blueprint import Blueprint
@@ -42,7 +42,7 @@ def place(task: TerminalTask, config: TasksConfig, is_built_in: bool = False) ->
     reason = reason or next(downloads, None)
     if not reason and task.environment.has_image:  # With no image, there is only the sandbox.
         reason = None if config.network == "off" else next(needs.needs_of_network(task), None)
-        if not reason and not _has_sandbox() and _has_engine():
+        if not reason and not has_sandbox() and _has_engine():
             reason = "the built-in sandbox does not work here"
     reason = reason or _failed_build(task)
     return _in_container(task, config, reason) if reason else Placement()
@@ -94,7 +94,7 @@ def _in_container(task: TerminalTask, config: TasksConfig, reason: str) -> Place
 def _failed_build(task: TerminalTask) -> str | None:
     """Build the task's machines in the sandbox, and return why that failed, if it did."""
     for blueprint in task.blueprints:
-        if any(step.keyword == "RUN" for step in blueprint.instructions) and _has_sandbox():
+        if any(step.keyword == "RUN" for step in blueprint.instructions) and has_sandbox():
             key = (digest_of(blueprint.context), repr(blueprint.table))
             if key not in _failed_builds:
                 with ThreadPoolExecutor(1) as thread:  # The caller may be inside an event loop.
@@ -110,15 +110,6 @@ async def _try_to_build(blueprint: Blueprint) -> str:
             return ""
     except Fault as fault:
         return fault.message[0].lower() + fault.message[1:].rstrip(".")
-
-
-@cache
-def _has_sandbox() -> bool:
-    try:
-        require_sandbox()
-    except InputError:
-        return False
-    return True
 
 
 @cache

@@ -11,7 +11,7 @@ from typing import Any
 
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
-from selfgym.machines.files import File, digest_of, files_under, is_plain_path, read_file, write_file
+from selfgym.machines.files import File, digest_of, is_plain_path, read_file, write_file
 from selfgym.tasks.terminal.blueprint import Blueprint
 from selfgym.tasks.terminal.config import TaskConfig, read_config
 from selfgym.tasks.terminal.stages import Stage, read_stages
@@ -70,10 +70,6 @@ class TerminalTask:
         Path(folder, "environment").mkdir(parents=True, exist_ok=True)
         for name, file in self.files.items():
             write_file(Path(folder, name), file)
-
-    def under(self, folder: str) -> dict[str, File]:
-        """The files in a folder such as "tests/", by their path within it."""
-        return files_under(self.files, folder)
 
     @cached_property
     def attributes(self) -> Mapping[str, str | tuple[str, ...]]:

@@ -1,5 +1,1 @@
 """The world Potions."""
-
-from selfgym.games.worlds.potions.game import Potions
-
-__all__ = ["Potions"]

@@ -1,5 +1,1 @@
 """The world Suppliers."""
-
-from selfgym.games.worlds.suppliers.game import Suppliers
-
-__all__ = ["Suppliers"]

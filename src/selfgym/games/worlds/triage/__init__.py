@@ -1,5 +1,1 @@
 """The world Triage."""
-
-from selfgym.games.worlds.triage.game import Triage
-
-__all__ = ["Triage"]
