@@ -41,6 +41,10 @@ WRONG = [
     ("5 mW/cm^2", "5 MW/cm^2", "What is the intensity?"),
     ("8 Mb", "8 MB", "How large is the file?"),
     ("5 mM", "5 mm", "What is the concentration?"),
+    *(
+        (f"5 {right}", f"5 {given}", "?")
+        for right, given in (("m", "M"), ("nM", "nm"), ("Pa", "pA"), ("ms", "mS"))
+    ),
     ("5", "5 negative", "How many negative roots are there?"),
     ("5", "5 cents", "What is 2 + 3?"),
     ("5", "5 cents", "A pen costs 50 cents. How many dollars do ten cost?"),

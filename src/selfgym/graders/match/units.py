@@ -24,11 +24,13 @@ _SPELLINGS = {
     "energy": "mJ|J joule|kj kilojoule|MJ|meV|ev|kev|MeV|gev|erg|cal calorie|kcal|mWh|wh|kwh|MWh",
     "power": "mW milliwatt|W watt|kw kilowatt|MW megawatt|gw gigawatt|hp",
     "voltage": "mV millivolt|V volt|kv kilovolt|MV megavolt",
-    "current": "mA milliamp milliampere|amp ampere",
+    "current": "pA|mA milliamp milliampere|amp ampere",
     "resistance": "mΩ|Ω ohm|kω|MΩ",
+    "conductance": "nS|μS|mS",
     "force": "mN|N newton|kn kilonewton|MN",
+    "torque": "Nm",
     "pressure": "mPa|pa pascal|kpa|MPa|atm",
-    "amount": "mmol|mol mole|mM",
+    "amount": "mmol|mol mole|nM|μM|mM|M",
     "data": "bit|byte|kb Kb kilobit|kB KB kilobyte|Mb megabit|MB mb megabyte|Gb gigabit|GB gb gigabyte|"
     "Tb terabit|TB tb terabyte|Mbps mbps|MBps|Gbps gbps|GBps",
 }
@@ -93,7 +95,7 @@ def with_short_speeds(text: str) -> str:
 
 def units_after_numbers(text: str) -> list[str]:
     """The symbols that follow its numbers, which a comparison without letter case would confuse."""
-    units = map(known_unit, re.findall(r"(?<=\d) ?([^\W\d_]{2,4})\b", text))
+    units = map(known_unit, re.findall(r"(?<=\d) ?([^\W\d_]{2,4}|(?<= )[mM])\b", text))
     return [unit for unit in units if unit]
 
 
