@@ -135,7 +135,7 @@ class BaseTerminalEnvironment(TextEnvironment):
             limit = left
             done = await self.solve(limit)
             if done and done.status and not done.timed_out:
-                said = printable(done.text[-400:].strip()) or "(no output)"
+                said = printable(" ".join(done.text[-400:].split())) or "(no output)"
                 self.notes.append(f"The solution ended with exit status {done.status}, after: {said}")
         else:
             # One command that hangs, such as a server in the foreground, should not cost all the time.
