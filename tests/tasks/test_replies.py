@@ -85,6 +85,13 @@ def test_a_reply_that_is_only_the_word_end_ends_the_task_as_the_feedback_says(re
     assert FORMATS["command"].parse(reply, follows_action=True)[:2] == read
 
 
+def test_commands_between_tags_that_copy_the_instructions_are_a_block_unless_one_is_fenced():
+    tagged = "<COMMANDS>\ncd /app\nls\n</COMMANDS>"
+    assert FORMATS["command"].parse(f"{tagged}\n{END}").action == "cd /app\nls"
+    written = f"cat > x <<EOF\n{tagged}\nEOF"
+    assert FORMATS["command"].parse(f"```bash\n{written}\n```").action == written
+
+
 def test_a_command_in_a_bare_fence_before_the_end_is_not_dropped_unasked():
     assert (
         FORMATS["command"].parse(f"The fix:\n```\nsed -i s/a/b/ x\n```\n{END}", follows_action=True).action

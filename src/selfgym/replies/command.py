@@ -21,6 +21,8 @@ _CHANGING_COMMAND = re.compile(
     r"\s*+(?:sed|cat|echo|printf|mv|cp|rm|ln|cd|touch|mkdir|chmod|git|make|tar|python3?|bash|sh) "
 )
 _BARE_END = re.compile(rf"[\s*`]*+{END}[\s*`.,]*+(?:Score:.*)?\s*+")
+# A small model may take the placeholder in the instructions for a tag, and write that in place of a fence.
+_FENCE_FOR_TAG = {"<COMMANDS>": "```bash", "</COMMANDS>": "```"}
 _ONLY_THE_LAST = "Only the last block of your reply was run. Send one block at a time."
 
 
@@ -39,10 +41,11 @@ class CommandFormat(ReplyFormat):
 
     def parse(self, reply: str, *, cut_off: bool = False, follows_action: bool = False) -> ParsedReply:
         text = _without_thinking_outside_blocks(reply.replace("\r\n", "\n"))
-        lines = text.split("\n")
-        blocks = _command_blocks(lines)
         if _BARE_END.fullmatch(text) and not cut_off:
             return ParsedReply(END, find_score(text))
+        lines = text.split("\n")
+        blocks = _command_blocks(lines)
+        blocks = blocks or _command_blocks([_FENCE_FOR_TAG.get(line.strip(), line) for line in lines])
         if not blocks:
             return _find_end(text, cut_off)
         after = ascii_lookalikes("\n".join(lines[blocks[-1].end + 1 :]))
