@@ -11,6 +11,7 @@ from support.cli import selfgym
 from support.players import clerk
 from support.runs import run
 from support.server import Raw, Server, sse
+from support.thinking import CALLS, SIGNED, TEXT, THOUGHT, thinker
 from support.tool_use import input_tokens, reply
 
 import selfgym as library
@@ -49,6 +50,41 @@ ON_ANTHROPIC = """
     assert client.messages.count_tokens(**request).input_tokens > 0
     print(client.models.list().data[0].id, *(each.input["command"] for each in seen))
 """
+# Each of these makes a call, and then sends the SDK's own objects back with a result for each tool call.
+IMAGE = "data:image/png;base64,AAAA"
+SCHEMA = {"type": "object", "properties": {"at": {"type": "string"}}}
+TALK_TO_OPENAI = f"""
+    from openai import OpenAI
+
+    client, look = OpenAI(), dict(name="look", description="Looks.", parameters={SCHEMA})
+    asked = [dict(type="image_url", image_url=dict(url="{IMAGE}")), dict(type="text", text="Where?")]
+    messages = [dict(role="developer", content="Be brief."), dict(role="user", content=asked)]
+    chat = dict(model="own", messages=messages, tools=[dict(type="function", function=look)])
+    said = client.chat.completions.create(**chat).choices[0].message
+    messages += [said, *(dict(role="tool", tool_call_id=call.id, content="No.") for call in said.tool_calls)]
+    list(client.chat.completions.create(**chat, stream=True))
+
+    asked = [dict(type="input_image", image_url="{IMAGE}"), dict(type="input_text", text="Where?")]
+    offered = dict(type="additional_tools", role="developer", tools=[dict(type="function", **look)])
+    items = [offered, dict(role="developer", content="Be brief."), dict(role="user", content=asked)]
+    output = client.responses.create(model="own", input=items).output
+    items += output
+    items += [dict(type="function_call_output", call_id=call.call_id, output="No.") for call in output[2:]]
+    list(client.responses.create(model="own", input=items, stream=True))
+"""
+TALK_TO_ANTHROPIC = f"""
+    from anthropic import Anthropic
+
+    client, look = Anthropic(), dict(name="look", description="Looks.", input_schema={SCHEMA})
+    image = dict(type="image", source=dict(type="base64", media_type="image/png", data="AAAA"))
+    messages = [dict(role="user", content=[image, dict(type="text", text="Where?")])]
+    request = dict(model="own", max_tokens=9, system="Be brief.", messages=messages, tools=[look])
+    with client.messages.stream(**request) as stream:
+        said = stream.get_final_message().content
+    results = [dict(type="tool_result", tool_use_id=use.id, content="No.") for use in said[2:]]
+    messages += [dict(role="assistant", content=said), dict(role="user", content=results)]
+    client.messages.create(**request)
+"""
 
 
 def one_episode(folder, code, server, agent=None, **model):
@@ -73,9 +109,39 @@ def test_the_official_sdks_work_and_the_bill_is_the_servers(provider, code, prin
     tokens = sum(input_tokens(body) + 7 for body in server.requests)
     assert found.episodes["usd"][0] == pytest.approx(tokens / 1e6)
     assert found.episodes["tool_calls"][0] == found.calls.height == len(server.requests)
-    assert found.calls["reply"].str.contains(r'Here.\n\[tool call\] bash \{"command": ?"ls"').all()
+    for text, calls in found.calls["reply", "tool_calls"].rows():
+        [call] = json.loads(calls)
+        assert (text, call["id"], call["function"]["name"]) == ("Here.", "call_0", "bash")
+        assert json.loads(call["function"]["arguments"])["command"] == "ls"
     assert all(KEY in str(body.headers) and "dummy" not in str(body.headers) for body in server.requests)
     assert ("anthropic-beta" in server.requests[0].headers) == (provider == "anthropic")
+
+
+@pytest.mark.parametrize(
+    ("provider", "code", "apis"),
+    [("openai", TALK_TO_OPENAI, ["chat", "responses"]), ("anthropic", TALK_TO_ANTHROPIC, ["messages"])],
+    ids=["openai", "anthropic"],
+)
+def test_the_export_has_all_that_the_official_sdks_have_sent(provider, code, apis, tmp_path):
+    agent = {"command": ["python", "agent/main.py"], "mounts": ["agent", sys.prefix]}
+    with Server(thinker) as server:
+        found = one_episode(tmp_path, code, server, agent, name=f"{provider}/mock")
+    assert found.episodes["status", "tool_calls"].row(0) == ("ok", 2 * len(server.requests))
+    rows = [json.loads(line) for line in selfgym("export", "out", "prompts").stdout.splitlines()]
+    look = {"name": "look", "description": "Looks.", "parameters": SCHEMA}
+    assert [row["tools"] for row in rows] == [[{"type": "function", "function": look}]] * len(server.requests)
+    for api, row, body in zip(apis, rows[1::2], server.requests[1::2], strict=True):
+        rules, question, said, *results = row["messages"]
+        assert rules == {"role": "system" if api == "messages" else "developer", "content": "Be brief."}
+        assert question == {"role": "user", "content": "Where?", "images": [IMAGE]}
+        assert results == [{"role": "tool", "content": "No.", "tool_call_id": id_} for id_, *_ in CALLS]
+        calls = [(call["id"], *call["function"].values()) for call in said["tool_calls"]]
+        assert [(id_, name, json.loads(arguments)) for id_, name, arguments in calls] == CALLS
+        [thought] = said["reasoning"]
+        assert (said["role"], said["content"], thought["text"]) == ("assistant", TEXT, THOUGHT)
+        item = json.loads(thought["item"])
+        assert item.get("reasoning_details", item) == SIGNED[api]
+        assert json.dumps(item.get("reasoning_details", item)) in json.dumps(body)
 
 
 @pytest.mark.parametrize("keep_model", [False, True])
@@ -116,10 +182,16 @@ def test_a_request_arrives_as_it_was_sent_but_for_the_stated_changes(keep_model,
 
 
 @pytest.mark.parametrize(
-    "fields", [{"tools": [{"type": "web_search"}]}, {"web_search_options": {}}, {"conversation": "conv_1"}]
+    ("path", "fields"),
+    [
+        ("/chat/completions", {"tools": [{"type": "web_search"}]}),
+        ("/chat/completions", {"web_search_options": {}}),
+        ("/chat/completions", {"conversation": "conv_1"}),
+        ("/responses", {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]}),
+    ],
 )
-def test_an_agent_without_a_network_does_not_get_one_from_its_provider(fields, tmp_path):
-    code = f"ask(task); post('/chat/completions', {{'messages': [], **{fields!r}}})"
+def test_an_agent_without_a_network_does_not_get_one_from_its_provider(path, fields, tmp_path):
+    code = f"ask(task); post({path!r}, {{'messages': [], **{fields!r}}})"
     with Server(clerk) as server, pytest.raises(RunStopped, match="set network = true"):
         one_episode(tmp_path, code, server)
     assert len(server.requests) == 1

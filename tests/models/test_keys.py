@@ -142,14 +142,16 @@ def test_a_providers_key_is_for_its_own_host(name, address, variable, is_sent, m
     """The models are only opened, which reaches no host."""
     monkeypatch.setenv("OPENAI_BASE_URL", variable)
     model = open_model(ModelConfig(name=name, base_url=address), Path(), "test")
-    assert (model.connection.key, model.lacks()) == (KEY if is_sent else "", "")
+    assert (model.transport.connection.key, model.lacks()) == (KEY if is_sent else "", "")
     named = ModelConfig(name=name, base_url=address, api_key_env="OPENAI_API_KEY")
-    assert open_model(named, Path(), "test").connection.key == KEY
+    assert open_model(named, Path(), "test").transport.connection.key == KEY
 
 
 def test_a_host_that_wants_the_key_that_was_held_back_is_explained():
     model = open_model(ModelConfig(name="openai/m", base_url="https://other.invalid/v1"), Path(), "test")
-    assert "OPENAI_API_KEY is not sent to this host" in model.policy.explain(Failure("key", "No key.", 401))
+    assert "OPENAI_API_KEY is not sent to this host" in model.transport.policy.explain(
+        Failure("key", "No key.", 401)
+    )
 
 
 @each_api
@@ -195,7 +197,7 @@ def test_the_address_comes_from_the_file_or_else_the_environment(name, variable,
         # Checked first, so that a failure here sends nothing to the provider.
         assert HarborAgent(ModelConfig(name=name)).model.base_url == address
         model = open_model(ModelConfig(name=name), Path(), "test")
-        assert model.connection.address == from_environment.url
+        assert model.transport.connection.address == from_environment.url
         assert model.lacks() == ""
         assert talk(from_file, name=name, base_url=None)[0].text == "environment"
         assert talk(from_file, name=name)[0].text == "file"

@@ -1,5 +1,7 @@
 """A model that is offered no tools may call one all the same."""
 
+import json
+
 import pytest
 from support import tool_use
 from support.calls import APIS
@@ -27,7 +29,9 @@ def test_a_reply_that_is_only_a_tool_call_is_reported_as_one(tmp_path, caplog, a
         )
         found = run(experiment, tmp_path)
     assert set(found.calls["finish"]) == {"tool_call"}
-    assert found.calls["reply"].str.contains(r'^\[tool call\] bash \{"command": ?"ls"').all()
+    for calls in found.calls["tool_calls"]:
+        [call] = [each["function"] for each in json.loads(calls)]
+        assert (call["name"], json.loads(call["arguments"])["command"]) == ("bash", "ls")
     assert set(found.steps["outcome"]) == {"unreadable"}
     assert any("only a native tool call" in last_of(body) for body in server.requests)
     assert caplog.text.count("only a native tool call") == 1
@@ -36,7 +40,7 @@ def test_a_reply_that_is_only_a_tool_call_is_reported_as_one(tmp_path, caplog, a
 def test_the_arguments_of_a_tool_call_are_never_read_as_an_answer(tmp_path):
     with Server(lambda body: only_a_call(body, "Answer: ZX1, Score: 1.")) as server:
         found = run(tasks(code_questions(tmp_path / "q.jsonl"), server), tmp_path / "run")
-    assert found.steps["reply"].str.contains("ZX1").all()
+    assert found.calls["tool_calls"].str.contains("ZX1").all()
     assert set(found.steps["action"]) == {None}
 
 

@@ -12,11 +12,11 @@ from support.runs import run
 from support.server import Raw, Server
 
 from selfgym import InputError, Rng
+from selfgym.agents.outside.proxy.calls import APIS
 from selfgym.core.answer_keys import AnswerKeys
+from selfgym.core.flat_messages import flat_messages
 from selfgym.experiment.ab.sides import Sides
 from selfgym.models.apis.failures import Failure
-from selfgym.models.remote.relay import DIALECTS
-from selfgym.models.remote.tool_calls import ToolCalls
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.sources import read_sources
 
@@ -103,19 +103,18 @@ def sound_events(path):
     ]
 
 
-@pytest.mark.parametrize("path", DIALECTS)
+@pytest.mark.parametrize("path", APIS)
 def test_damaged_events_from_a_server_make_a_reply_that_can_be_stored_or_a_failure(path):
     rng = Rng("fuzz", path)
     events = sound_events(path)
     texts = set()
     for _ in range(500):
-        answer, tools = DIALECTS[path].answer(None), ToolCalls()
+        reader = APIS[path].reader(None, offers_tools=True)
         with suppress(Failure):
             for event in events:
                 event = {key: damaged(rng, value) for key, value in event.items()}
-                answer.take(event)
-                tools.take(event)
-        texts.add("".join([answer.reply().text, *map(str, tools.all())]).encode())
+                reader.take(event)
+        texts.add(json.dumps(flat_messages([reader.reply().message]), ensure_ascii=False).encode())
     assert len(texts) > 20
 
 

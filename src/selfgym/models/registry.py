@@ -62,15 +62,15 @@ def _open_remote(provider: str, config: ModelConfig, folder: Path, place: str) -
     from selfgym.models.apis.responses import Responses
     from selfgym.models.remote.client import RemoteModel
 
-    dialects = {"chat": ChatCompletions, "responses": Responses}
-    dialect = Messages(config, place) if provider == "anthropic" else dialects[config.api](config, place)
+    apis = {"chat": ChatCompletions, "responses": Responses}
+    api = Messages(config, place) if provider == "anthropic" else apis[config.api](config, place)
     if config.weights is None:
-        return RemoteModel(config, dialect, place)
+        return RemoteModel(config, api, place)
     if effective_base_url(config) is None:
         raise InputError(f'{place}: "weights" needs the address of a vLLM server. Add "base_url".')
     from selfgym.models.remote.vllm import TrainableModel
 
-    return TrainableModel(config, dialect, place, folder)
+    return TrainableModel(config, api, place, folder)
 
 
 def _open_plugin(config: ModelConfig, folder: Path, place: str) -> Model:

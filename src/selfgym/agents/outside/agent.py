@@ -112,7 +112,7 @@ class OutsideAgent(Agent):
             launch.calls.declined and f"A request was turned away. {launch.calls.declined}",
         ]
         status: Status | None = "timeout" if ended.limit else "crashed" if ended.has_crashed else None
-        tool_calls = sum(len(call.tool_calls) for call in answered)
+        tool_calls = sum(len(call.reply.message.tool_calls) for call in answered)
         return Attempt(tuple(steps), tool_calls, " ".join(filter(None, notes)), status=status)
 
     def _retry_if_overlay_failed(self, place: Place, ended: ProgramResult) -> None:
@@ -124,7 +124,7 @@ class OutsideAgent(Agent):
     def _reply(self, job: AgentJob, answered: Sequence[AnsweredCall], ended: ProgramResult) -> str:
         if self._setup.preset is None or self._setup.preset.prints_reply:
             return ended.output.decode(errors="replace")
-        texts = [call.reply.text.partition("[tool call]")[0] for call in answered]
+        texts = [call.reply.text for call in answered]
         reply_format = format_of(job.environment.briefing)
         answers = [
             text for text in texts if (parsed := reply_format.parse(text)).action and not parsed.is_inferred

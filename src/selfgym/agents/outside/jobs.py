@@ -10,11 +10,10 @@ from selfgym.agents.outside.proxy.calls import AnsweredCall
 from selfgym.core.actions import END
 from selfgym.core.environment import StepOutcome, require_usable_reward
 from selfgym.core.episode import Step
-from selfgym.core.messages import Reply
+from selfgym.core.messages import Reply, ToolCall
 from selfgym.core.text import clip
 from selfgym.machines.files import File
 from selfgym.models.apis.wire import parse, table
-from selfgym.models.remote.tool_calls import ToolCall
 from selfgym.replies import format_of
 from selfgym.replies.environment import TextEnvironment
 from selfgym.replies.parsing import parse_score
@@ -140,7 +139,7 @@ class TerminalJob(AgentJob):
         for call in calls:
             if main is not None and call.thread == main.thread:
                 observation = clip(call.latest_input, _LONGEST_OBSERVATION) if steps else self._instruction
-                action = "\n".join(map(_command_of, call.tool_calls)) or call.reply.text
+                action = "\n".join(map(_command_of, call.reply.message.tool_calls)) or call.reply.text
                 steps.append(
                     Step(observation, call.key, clip(action, _LONGEST_OBSERVATION), None, None, "", "legal")
                 )

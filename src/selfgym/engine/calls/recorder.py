@@ -1,6 +1,5 @@
 """Every model call goes through here. It is answered from the store, or stored before it is handed on."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -135,13 +134,7 @@ class Recorder:
                 reply = await complete(request)
             except SelfgymError as error:
                 if error.spent is not None:
-                    self.keep(
-                        model,
-                        role,
-                        unused_call_name(name),
-                        dataclasses.replace(error.spent, finish="failed"),
-                        prompt,
-                    )
+                    self.keep(model, role, unused_call_name(name), error.spent, prompt)
                 self._release(reservation)
                 raise
             self.keep(model, role, name, reply, prompt)

@@ -1,22 +1,32 @@
-"""What the three APIs have in common."""
+"""What each API must be able to do, and what writing and reading requests has in common in all three."""
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import msgspec
 
 from selfgym.core.errors import InputError
-from selfgym.core.messages import Message, Reply
-from selfgym.core.text import well_formed
-from selfgym.core.thinking import without_thinking
+from selfgym.core.messages import (
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Role,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+)
 from selfgym.models.address import effective_base_url
 from selfgym.models.apis.failures import Failure
 from selfgym.models.apis.prefixes import Prefix
-from selfgym.models.apis.wire import mended
-from selfgym.models.config import MAX_REPLY_CHARACTERS, ModelConfig
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import as_text, parse, string, table, tables
+from selfgym.models.config import ModelConfig
 
+_ROLES: tuple[Role, ...] = ("system", "developer", "user", "assistant")
 _NOT_OPTIONS = {
     "model": 'Use "name"',
     "messages": "Remove it",
@@ -34,76 +44,14 @@ _NOT_OPTIONS = {
 }
 
 
-class Answer(ABC):
-    """A reply as it arrives, whole or event by event."""
+class Api(ABC):
+    """An API with one model's settings. Reading needs no settings, so the proxy uses only the class."""
 
-    def __init__(self, max_output_tokens: int | None) -> None:
-        self.max_output_tokens = max_output_tokens  # as the request gave it
-        self.has_begun = False  # whether the server began to answer, and so probably bills the attempt
-        self.finish: Literal["stop", "length", "refusal", "tool_call"] | None = None
-        self.filled_window = False
-        self.is_from_ollama = False
-        self.model = self.provider = ""
-        self._text: list[str] = []
-        self._reasoning: list[str] = []
-        self._size = 0
-
-    @abstractmethod
-    def take(self, event: dict[str, Any]) -> None:
-        """Raises Failure if the event is an error."""
-
-    @abstractmethod
-    def usage(self) -> dict[str, Any]:
-        """The token counts of a Reply, as far as they have been reported."""
-
-    def add(self, text: str, reasoning: str = "") -> None:
-        self._size += len(text) + len(reasoning)
-        if self._size:
-            self.has_begun = True
-        if self._size > MAX_REPLY_CHARACTERS:
-            raise Failure("oversized", f"a reply past the limit of {MAX_REPLY_CHARACTERS:,} characters")
-        if text:
-            self._text.append(text)
-        if reasoning:
-            self._reasoning.append(reasoning)
-
-    def replace(self, text: str, reasoning: str) -> None:
-        """Takes the whole text and reasoning in place of their pieces, except where they are empty."""
-        text = text or "".join(self._text)
-        reasoning = reasoning or "".join(self._reasoning)
-        self._text, self._reasoning, self._size = [], [], 0
-        self.add(text, reasoning)
-
-    def add_tool_calls(self, calls: Sequence[object]) -> None:
-        """Where a finished reply has no text, its tool calls are all that the model said."""
-        if calls and self.finish in (None, "stop") and not without_thinking("".join(self._text)).strip():
-            self.add("\n".join(map(str, calls)))
-            self.finish = "tool_call"
-
-    def has_final_usage(self) -> bool:
-        """Whether the usage that has arrived covers all that was generated."""
-        return self.usage().get("input_tokens") is not None
-
-    def end(self) -> None:
-        """The server has said all that it meant to. Some give no reason for finishing."""
-        if self._text:
-            self.finish = self.finish or "stop"
-
-    def reply(self) -> Reply:
-        return Reply(
-            mended("".join(self._text)),
-            self.finish or "stop",
-            reasoning=mended("".join(self._reasoning)),
-            model=mended(self.model),
-            provider=mended(self.provider),
-            **self.usage(),
-        )
-
-
-class Dialect(ABC):
+    name: ClassVar[str]  # Reasoning items are marked with it.
+    title: ClassVar[str]
     path: ClassVar[str]
     key_variable: ClassVar[str]
-    answer: ClassVar[type[Answer]]
+    reader: ClassVar[type[ReplyReader]]
     refused_options: ClassVar[dict[str, str]] = _NOT_OPTIONS  # each with its advice
 
     def __init__(self, config: ModelConfig, place: str) -> None:
@@ -114,20 +62,30 @@ class Dialect(ABC):
         self.settings = {key: value for key, value in sampling.items() if value is not None} | config.options
         self.config = config
         self.has_custom_address = effective_base_url(config) is not None
-        # What we send unasked, until the server turns out not to take it.
-        self.habits = frozenset({"stream"} if config.stream else ())
+        # The fields and marks that we send unasked, until the server turns out not to take it.
+        self.extras = frozenset({"stream"} if config.stream else ())
 
     @abstractmethod
     def headers(self, key: str) -> dict[str, str]: ...
 
     @abstractmethod
-    def body(
-        self, model: str, prefix: Prefix | None, turns: Sequence[Message], max_output_tokens: int | None
+    def write_request(
+        self,
+        model: str,
+        prefix: Prefix | None,
+        turns: Sequence[Message],
+        tools: Sequence[Tool],
+        max_output_tokens: int | None,
     ) -> bytes:
         """Without `max_output_tokens`, the reply may take whatever the context window has left."""
 
+    @staticmethod
+    @abstractmethod
+    def read_request(body: Mapping[str, Any]) -> Prompt:
+        """Reads an outside agent's request, of any shape. What is no known part is kept as JSON text."""
+
     def adapt(self, failure: Failure, sent_with: frozenset[str], has_worked: bool, was_keyed: bool) -> bool:
-        """Drops a habit that the server rejected. True if the request would now be different."""
+        """Drops an extra that the server rejected. True if the request would now be different."""
         signs = {
             "max_tokens": failure.names("max_completion_tokens"),
             # Without its options, a stream would come without its usage.
@@ -135,29 +93,58 @@ class Dialect(ABC):
             # A strict server may not say which field it does not know, and this one matters little.
             "prompt_cache_key": failure.names("prompt_cache_key") or (was_keyed and self.has_custom_address),
         }
-        blamed = {habit for habit in sent_with if signs.get(habit, failure.names(habit))}
-        for marker in blamed & self.habits - signs.keys():
+        blamed = {extra for extra in sent_with if signs.get(extra, failure.names(extra))}
+        for marker in blamed & self.extras - signs.keys():
             logging.getLogger("selfgym").warning(
                 f"The server of {self.config.name} rejects {marker}, so less of each prompt may be cached."
             )
-        if "stream" in blamed & self.habits:
+        if "stream" in blamed & self.extras:
             logging.getLogger("selfgym").warning(
                 f'The server of {self.config.name} rejects streaming, so "timeout" now covers a whole reply.'
             )
-        self.habits -= blamed
-        return self.habits != sent_with
+        self.extras -= blamed
+        return self.extras != sent_with
 
 
-def encode(value: Any) -> bytes:
+def role_of(turn: Mapping[str, Any]) -> Role:
+    return next((role for role in _ROLES if role == turn.get("role")), "user")
+
+
+def read_content(content: object, read_block: Callable[[dict[str, Any]], Iterable[Part]]) -> list[Part]:
+    """Content is a string or a list of blocks. A block that `read_block` makes nothing of is kept as JSON."""
+    if not isinstance(content, list):
+        return [Text(as_text(content))] if content else []
+    parts: list[Part] = []
+    for block in tables(content):
+        if isinstance(block.get("text"), str):
+            parts += [Text(block["text"])] if block["text"] else []
+        else:
+            parts += list(read_block(block)) or [Text(as_text(block))]
+    return parts
+
+
+def result_of(call_id: object, content: Iterable[Part], is_error: bool = False) -> Message:
+    whole = Message("tool", content)
+    return Message("tool", [ToolResult(string(call_id), whole.content, whole.images, is_error)])
+
+
+def read_tool(kind: str, definition: Mapping[str, Any], schema_key: str = "parameters") -> Tool:
+    name, description = string(definition.get("name")), string(definition.get("description"))
+    if kind == "function":
+        return Tool(name, description, table(definition.get(schema_key)))
+    rest = {key: value for key, value in definition.items() if key not in ("type", "name", "description")}
+    return Tool(name, description, rest, kind)
+
+
+def arguments_to_send(call: ToolCall) -> str:
+    """Servers reject a conversation in which an earlier call's arguments are no JSON object."""
     try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        return msgspec.json.encode(_well_formed(value))
+        msgspec.json.decode(call.arguments, type=dict)
+    except (ValueError, RecursionError):
+        return as_text({"INVALID_JSON": call.arguments} if call.arguments.strip() else {})
+    return call.arguments
 
 
-def _well_formed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_well_formed(key): _well_formed(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_well_formed(item) for item in value]
-    return well_formed(value) if isinstance(value, str) else value
+def item_to_send(part: Reasoning, api: str) -> dict[str, Any]:
+    """It is empty for reasoning that came through another API, whose signature this one would reject."""
+    return table(parse(part.item.encode())) if part.api == api else {}

@@ -1,17 +1,30 @@
 """The Chat Completions API, as OpenAI and its many imitators speak it."""
 
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import astuple
 
-from selfgym.core.messages import Message
-from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.core.flat_messages import flat_tool
+from selfgym.core.messages import Image, Message, Part, Prompt, Reasoning, Reply, Text, Tool, ToolCall, Usage
+from selfgym.core.text import encode_json
+from selfgym.models.apis.base import (
+    Api,
+    arguments_to_send,
+    item_to_send,
+    read_content,
+    read_tool,
+    result_of,
+    role_of,
+)
 from selfgym.models.apis.failures import Failure, from_json
 from selfgym.models.apis.messages import CACHE_CONTROL, system_blocks
 from selfgym.models.apis.prefixes import Prefix
-from selfgym.models.apis.wire import count, string, table, tables
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import as_text, count, mended, string, table, tables
 from selfgym.models.config import ModelConfig
 
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -21,10 +34,20 @@ _FIRST_WITH_BREAKPOINTS = (5, 6)
 _FAILED = ("error", "abort", "insufficient_system_resource", "network_error")
 _CUT_OFF = ("length", "model_length", "max_tokens", "repetition")  # vLLM ends a looping reply with the last.
 _REFUSED = ("content_filter", "refusal", "safety", "recitation", "prohibited_content", "sensitive")
+# Servers differ in where they put the thinking, and want it back in the same place.
+_THINKING_FIELDS = ("reasoning_content", "reasoning")
+_DETAILS = "reasoning_details"  # OpenRouter keeps the signed thinking here.
+_IMAGES_OF_RESULTS = "These images belong to the results above."
 
 
-class _Completion(Answer):
-    _usage: dict[str, Any] = {}
+class _Reader(ReplyReader):
+    def __init__(self, max_output_tokens: int | None, offers_tools: bool) -> None:
+        super().__init__(max_output_tokens, offers_tools)
+        self._usage: dict[str, Any] = {}
+        self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # By the field of the message.
+        self._details: list[dict[str, Any]] = []
+        self._calls: list[list[ToolCall]] = []  # The pieces of each call.
+        self._call_at: dict[int, list[ToolCall]] = {}  # By the call's index.
 
     def take(self, event: dict[str, Any]) -> None:
         if usage := event.get("usage"):
@@ -42,15 +65,7 @@ class _Completion(Answer):
     def _take_choice(self, choice: dict[str, Any]) -> None:
         if choice.get("error"):
             raise from_json(200, choice)
-        message = table(choice.get("delta") or choice.get("message"))
-        content = message.get("content")
-        self.add(string(content), string(message.get("reasoning_content") or message.get("reasoning")))
-        for part in tables(content):
-            thoughts = "".join(string(item.get("text")) for item in tables(part.get("thinking")))
-            self.add(string(part.get("text")), thoughts)
-        if refusal := string(message.get("refusal")):
-            self.add(refusal)
-            self.finish = "refusal"
+        self._take_message(table(choice.get("delta") or choice.get("message")))
         if reason := string(choice.get("finish_reason")).lower():
             if reason in _FAILED:
                 raise Failure("broken", f'a reply with the finish reason "{reason}"')
@@ -59,7 +74,61 @@ class _Completion(Answer):
             elif self.finish is None:
                 self.finish = "length" if reason in _CUT_OFF else "stop"
 
-    def usage(self) -> dict[str, Any]:
+    def _take_message(self, message: dict[str, Any]) -> None:
+        content = message.get("content")
+        self._add("content", content)
+        for name in _THINKING_FIELDS:
+            if message.get(name):
+                self._add(name, message[name])
+                break
+        for part in tables(content):  # Mistral sends its thinking among the content.
+            self._add("content", part.get("text"))
+            for thought in tables(part.get("thinking")):
+                self._add("thinking", thought.get("text"))
+        for detail in tables(message.get(_DETAILS)) if self.offers_tools else ():
+            self._take_detail(detail)
+        for place, call in enumerate(tables(message.get("tool_calls"))):
+            self._take_call(count(call.get("index", place)) or 0, _read_call(call))
+        if refusal := string(message.get("refusal")):
+            self._add("content", refusal)
+            self.finish = "refusal"
+
+    def _add(self, name: str, piece: object) -> None:
+        if piece and isinstance(piece, str):
+            self._pieces[name].append(self.counted(piece))
+
+    def _take_detail(self, detail: dict[str, Any]) -> None:
+        """A stream sends each thought in pieces, and its signature holds only for the whole of it."""
+        last = self._details[-1] if self._details else {}
+        name = "summary" if detail.get("type") == "reasoning.summary" else "text"
+        is_same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
+        if is_same and name in last and not last.get("signature"):
+            text = string(last[name]) + string(detail.get(name))
+            last.update({key: value for key, value in detail.items() if value}, **{name: text})
+        else:
+            self._details.append(dict(detail))
+
+    def _take_call(self, index: int, piece: ToolCall) -> None:
+        pieces = self._call_at.get(index)
+        # Some servers give every call the same index, so that only a new id and name tell them apart.
+        if pieces is None or (piece.name and piece.id not in ("", pieces[0].id)):
+            pieces = self._call_at[index] = []
+            self._calls.append(pieces)
+        pieces.append(piece)
+        self.counted(piece.arguments)
+
+    def parts(self) -> Iterator[Part]:
+        fields = {name: mended("".join(pieces)) for name, pieces in self._pieces.items()}
+        if "thinking" in fields:
+            yield Reasoning(fields["thinking"])
+        yield from _read_reasoning({**fields, _DETAILS: self._details})
+        if "content" in fields:
+            yield Text(fields["content"])
+        for pieces in self._calls:
+            ids, names, arguments, signatures = zip(*map(astuple, pieces), strict=True)
+            yield ToolCall(_first(ids), _first(names), "".join(arguments), _first(signatures))
+
+    def usage(self) -> Usage:
         usage = self._usage
         details = table(usage.get("prompt_tokens_details"))
         # DeepSeek has a name of its own for cache reads, and LiteLLM passes on Anthropic's for writes.
@@ -74,50 +143,105 @@ class _Completion(Answer):
         )
 
 
-class ChatCompletions(Dialect):
+class ChatCompletions(Api):
+    name = "chat"
+    title = "Chat Completions"
     path = "/chat/completions"
     key_variable = "OPENAI_API_KEY"
-    answer = _Completion
+    reader = _Reader
 
     def __init__(self, config: ModelConfig, place: str) -> None:
         super().__init__(config, place)
-        self.habits |= {"prompt_cache_key"}
+        self.extras |= {"prompt_cache_key"}
         if self.has_custom_address:
-            self.habits |= {"max_tokens"}
+            self.extras |= {"max_tokens"}
         if has_cache_breakpoints(config):
-            self.habits |= {"prompt_cache_breakpoint"}
+            self.extras |= {"prompt_cache_breakpoint"}
         # Claude caches only what is marked, also behind a gateway such as OpenRouter.
         self._is_claude = _CLAUDE.search(config.name) is not None
         if self._is_claude:
-            self.habits |= {"cache_control"}
+            self.extras |= {"cache_control"}
 
     def headers(self, key: str) -> dict[str, str]:
         return bearer_headers(key)
 
-    def body(
-        self, model: str, prefix: Prefix | None, turns: Sequence[Message], max_output_tokens: int | None
+    def write_request(
+        self,
+        model: str,
+        prefix: Prefix | None,
+        turns: Sequence[Message],
+        tools: Sequence[Tool],
+        max_output_tokens: int | None,
     ) -> bytes:
-        messages: list[Any] = [_message(turn) for turn in turns]
+        messages: list[Any] = _write_messages(turns)
         # Writing to the cache costs extra, which pays only where the conversation goes on.
-        if "cache_control" in self.habits and len(turns) > 1 and turns[-1].content.strip():
-            messages[-1]["content"] = _parts(turns[-1])
+        if "cache_control" in self.extras and len(turns) > 1 and turns[-1].content.strip():
+            if isinstance(content := messages[-1]["content"], str):
+                messages[-1]["content"] = [{"type": "text", "text": content}]
             messages[-1]["content"][-1]["cache_control"] = CACHE_CONTROL
         body: dict[str, Any] = {"model": model}
         if max_output_tokens is not None:
-            field = "max_tokens" if "max_tokens" in self.habits else "max_completion_tokens"
+            field = "max_tokens" if "max_tokens" in self.extras else "max_completion_tokens"
             body[field] = max_output_tokens
-        if "stream" in self.habits:
+        if "stream" in self.extras:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         if prefix is not None:
             messages.insert(0, Raw(self._encoded_system(prefix)))
-            if prefix.is_long and "prompt_cache_key" in self.habits:
+            if prefix.is_long and "prompt_cache_key" in self.extras:
                 body["prompt_cache_key"] = prefix.key
-        return encode({**body, **self.settings, "messages": messages})
+        body |= self.settings
+        if tools:
+            body["tools"] = [flat_tool(tool) for tool in tools]
+        return encode_json({**body, "messages": messages})
+
+    @staticmethod
+    def read_request(body: Mapping[str, Any]) -> Prompt:
+        messages = []
+        for turn in tables(body.get("messages")):
+            content = read_content(turn.get("content") or turn.get("refusal"), _read_image)
+            if turn.get("role") in ("tool", "function"):
+                messages.append(result_of(turn.get("tool_call_id") or turn.get("name"), content))
+                continue
+            calls = tables(turn.get("tool_calls"))
+            if turn.get("function_call"):  # This and "functions" are the API's older form of tools.
+                calls.append({"function": turn["function_call"]})
+            messages.append(
+                Message(role_of(turn), [*_read_reasoning(turn), *content, *map(_read_call, calls)])
+            )
+        tools = [read_tool("function", function) for function in tables(body.get("functions"))]
+        for tool in map(dict, tables(body.get("tools"))):
+            kind = string(tool.get("type")) or "function"
+            tools.append(read_tool(kind, table(tool.pop(kind, None)) | tool))
+        return Prompt(tuple(messages), tools=tuple(tools))
+
+    @staticmethod
+    def write_reply(reply: Reply, body: Mapping[str, Any]) -> bytes:
+        """The response of a model that has no server. It is a whole stream if the request asks for one."""
+        head = {"id": "chatcmpl-selfgym", "created": 0, "model": reply.model}
+        message = _write_message(reply.message)
+        for index, call in enumerate(message.get("tool_calls", ())):
+            call["index"] = index
+        usual = "tool_calls" if "tool_calls" in message else "stop"
+        reason = {"length": "length", "refusal": "content_filter"}.get(reply.finish, usual)
+        ending = {"index": 0, "finish_reason": reason}
+        read, written = reply.usage.input_tokens or 0, reply.usage.output_tokens or 0
+        usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+        if not body.get("stream"):
+            choices = [{**ending, "message": message}]
+            return encode_json({**head, "object": "chat.completion", "choices": choices, "usage": usage})
+        chunks: list[dict[str, Any]] = [
+            {"choices": [{"index": 0, "finish_reason": None, "delta": message}]},
+            {"choices": [{**ending, "delta": {}}]},
+        ]
+        if table(body.get("stream_options")).get("include_usage"):
+            chunks.append({"choices": [], "usage": usage})
+        events = [encode_json({**head, "object": "chat.completion.chunk", **chunk}) for chunk in chunks]
+        return b"".join(b"data: " + event + b"\n\n" for event in (*events, b"[DONE]"))
 
     def _encoded_system(self, prefix: Prefix) -> bytes:
         if self._is_claude:
-            return prefix.encoded("cache_control" in self.habits, _system_for_claude)
-        return prefix.encoded(prefix.is_long and "prompt_cache_breakpoint" in self.habits, _system)
+            return prefix.encoded("cache_control" in self.extras, _system_for_claude)
+        return prefix.encoded(prefix.is_long and "prompt_cache_breakpoint" in self.extras, _system)
 
 
 def bearer_headers(key: str) -> dict[str, str]:
@@ -136,19 +260,14 @@ def token_counts(
     total_tokens: int | None,
     cached_tokens: int | None,
     cache_write_tokens: int | None,
-) -> dict[str, Any]:
-    """The token counts of a Reply, from those that either of OpenAI's APIs reports."""
+) -> Usage:
+    """The usage, from the counts that either of OpenAI's APIs reports."""
     if not input_tokens:  # No prompt is empty, so a zero means that the server does not count.
-        return {"output_tokens": output_tokens or None}
+        return Usage(output_tokens=output_tokens or None)
     if total_tokens is not None and total_tokens >= input_tokens:
         # Some servers leave the reasoning out of the output tokens, but not out of the total.
         output_tokens = max(output_tokens or 0, total_tokens - input_tokens)
-    return {
-        "input_tokens": input_tokens,
-        "cached_tokens": cached_tokens,
-        "cache_write_tokens": cache_write_tokens,
-        "output_tokens": output_tokens,
-    }
+    return Usage(input_tokens, cached_tokens, cache_write_tokens, output_tokens)
 
 
 def _first_count(*values: object) -> int | None:
@@ -157,20 +276,78 @@ def _first_count(*values: object) -> int | None:
 
 def _system(prefix: Prefix, marked: bool) -> bytes:
     if not marked:
-        return encode({"role": "system", "content": prefix.text})
+        return encode_json({"role": "system", "content": prefix.text})
     # Only the latest breakpoints are written. The earlier ones find what earlier snapshots wrote.
     parts = [{"type": "text", "text": block, **BREAKPOINT} for block in prefix.blocks()]
-    return encode({"role": "system", "content": parts})
+    return encode_json({"role": "system", "content": parts})
 
 
 def _system_for_claude(prefix: Prefix, marked: bool) -> bytes:
-    return encode({"role": "system", "content": system_blocks(prefix, marked) if marked else prefix.text})
+    return encode_json(
+        {"role": "system", "content": system_blocks(prefix, marked) if marked else prefix.text}
+    )
 
 
-def _message(message: Message) -> dict[str, Any]:
-    return {"role": message.role, "content": _parts(message) if message.images else message.content}
+def _first(texts: Sequence[str]) -> str:
+    return next(filter(None, texts), "")
 
 
-def _parts(message: Message) -> list[dict[str, Any]]:
-    images = [{"type": "image_url", "image_url": {"url": image}} for image in message.images]
-    return [*images, {"type": "text", "text": message.content}]
+def _read_image(block: dict[str, Any]) -> Iterator[Part]:
+    if url := string(table(block.get("image_url")).get("url") or block.get("image_url")):
+        yield Image(url)
+
+
+def _read_reasoning(message: Mapping[str, Any]) -> Iterator[Reasoning]:
+    if item := {name: message[name] for name in (*_THINKING_FIELDS, _DETAILS) if message.get(name)}:
+        yield Reasoning(_first([string(text) for text in item.values()]), ChatCompletions.name, as_text(item))
+
+
+def _read_call(call: Mapping[str, Any]) -> ToolCall:
+    function = table(call.get("function") or call.get("custom"))
+    arguments = as_text(function.get("arguments", function.get("input")))
+    signature = table(table(call.get("extra_content")).get("google")).get("thought_signature")
+    return ToolCall(string(call.get("id")), string(function.get("name")), arguments, string(signature))
+
+
+def _write_messages(turns: Sequence[Message]) -> list[dict[str, Any]]:
+    """A result cannot hold images here, so those follow the last result, in a message of the user's."""
+    messages: list[dict[str, Any]] = []
+    images: list[str] = []
+    for index, turn in enumerate(turns, 1):
+        if turn.role != "tool":
+            messages.append(_write_message(turn))
+            continue
+        for result in turn.tool_results:
+            messages.append({"role": "tool", "tool_call_id": result.call_id, "content": result.text})
+            images += result.images
+        if images and (index == len(turns) or turns[index].role != "tool"):
+            messages.append(_write_message(Message("user", _IMAGES_OF_RESULTS, images)))
+            images = []
+    return messages
+
+
+def _write_message(turn: Message) -> dict[str, Any]:
+    message: dict[str, Any] = {"role": turn.role, "content": turn.content}
+    for part in turn.parts:
+        if isinstance(part, Text):
+            continue
+        if isinstance(part, Reasoning):
+            message |= item_to_send(part, ChatCompletions.name)
+        elif isinstance(part, ToolCall):
+            message.setdefault("tool_calls", []).append(_write_call(part))
+            message["content"] = message["content"] or None
+        elif isinstance(message["content"], str):
+            message["content"] = [_write_block(each) for each in turn.parts if isinstance(each, Text | Image)]
+    return message
+
+
+def _write_block(part: Text | Image) -> dict[str, Any]:
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text}
+    return {"type": "image_url", "image_url": {"url": part.url}}
+
+
+def _write_call(call: ToolCall) -> dict[str, Any]:
+    function = {"name": call.name, "arguments": arguments_to_send(call)}
+    signed = {"extra_content": {"google": {"thought_signature": call.signature}}} if call.signature else {}
+    return {"id": call.id, "type": "function", "function": function, **signed}

@@ -1,24 +1,50 @@
 """Anthropic's Messages API."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Raw
 
-from selfgym.core.messages import Message
-from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.core.messages import (
+    Image,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from selfgym.core.text import encode_json
+from selfgym.models.apis.base import (
+    Api,
+    arguments_to_send,
+    item_to_send,
+    read_content,
+    read_tool,
+    result_of,
+    role_of,
+)
 from selfgym.models.apis.failures import Failure, from_json
 from selfgym.models.apis.prefixes import Prefix
-from selfgym.models.apis.wire import count, string, table, tables
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import as_text, count, mended, string, table, tables
 from selfgym.models.config import ModelConfig
 
 CACHE_CONTROL = {"type": "ephemeral"}
-_BLANK = "(empty)"  # the API rejects a message with no text
+_BLANK = {"type": "text", "text": "(empty)"}  # The API rejects a message with nothing in it.
+_STREAMED_FIELDS = ("text", "thinking", "signature", "partial_json")
 
 
-class _Message(Answer):
-    def __init__(self, max_output_tokens: int | None) -> None:
-        super().__init__(max_output_tokens)
+class _Reader(ReplyReader):
+    def __init__(self, max_output_tokens: int | None, offers_tools: bool) -> None:
+        super().__init__(max_output_tokens, offers_tools)
+        # Each block as it began, with the pieces of each of its fields.
+        self._blocks: list[tuple[dict[str, Any], defaultdict[str, list[str]]]] = []
+        self._pieces_at: dict[int | None, defaultdict[str, list[str]]] = {}  # By the block's index.
         self._usage: dict[str, int] = {}
         self._usage_is_final = False
 
@@ -31,8 +57,11 @@ class _Message(Answer):
         if usage := table(message.get("usage")):
             self._take_usage(usage)
             self._usage_is_final = event.get("type") != "message_start"
-        for block in (*tables(message.get("content")), table(event.get("content_block")), delta):
-            self.add(string(block.get("text")), string(block.get("thinking")))
+        index = count(event.get("index"))
+        for block in filter(None, (*tables(message.get("content")), table(event.get("content_block")))):
+            self._begin_block(index, block)
+        if delta:
+            self._extend_block(index, delta)
         if event.get("type") == "message_stop":
             self.end()
         if reason := string(delta.get("stop_reason") or message.get("stop_reason")):
@@ -41,6 +70,29 @@ class _Message(Answer):
             self.filled_window = reason == "model_context_window_exceeded"
             is_cut = self.filled_window or reason in ("max_tokens", "pause_turn")
             self.finish = "length" if is_cut else "refusal" if reason == "refusal" else "stop"
+
+    def _begin_block(self, index: int | None, block: dict[str, Any]) -> None:
+        self._pieces_at[index] = defaultdict(list)
+        self._blocks.append((block, self._pieces_at[index]))
+        self._extend_block(index, block)
+
+    def _extend_block(self, index: int | None, delta: dict[str, Any]) -> None:
+        for field in _STREAMED_FIELDS:
+            if piece := string(delta.get(field)):
+                if index not in self._pieces_at:
+                    self._begin_block(index, {})
+                self._pieces_at[index][field].append(self.counted(piece))
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = []
+        for start, pieces in self._blocks:
+            block = start | {field: mended("".join(texts)) for field, texts in pieces.items()}
+            parts += _read_block(block)
+            if "text" in pieces and parts and isinstance(last := parts[-1], Text):
+                parts[-1] = Text(last.text + block["text"])  # A text with citations comes in several blocks.
+            elif "text" in pieces:
+                parts.append(Text(block["text"]))
+        return parts
 
     def _take_usage(self, usage: dict[str, Any]) -> None:
         """Later counts replace earlier ones, which are estimates on Ollama. Gateways repeat some as zeros."""
@@ -55,54 +107,99 @@ class _Message(Answer):
     def has_final_usage(self) -> bool:
         return self._usage_is_final and super().has_final_usage()
 
-    def usage(self) -> dict[str, Any]:
+    def usage(self) -> Usage:
         usage = self._usage
         read, written = usage.get("cache_read_input_tokens"), usage.get("cache_creation_input_tokens")
         whole = usage.get("input_tokens", 0) + (read or 0) + (written or 0)
         if not whole:
-            return {"output_tokens": usage.get("output_tokens") or None}
-        return {
-            "input_tokens": whole,
-            "cached_tokens": read,
-            "cache_write_tokens": written,
-            "output_tokens": usage.get("output_tokens"),
-        }
+            return Usage(output_tokens=usage.get("output_tokens") or None)
+        return Usage(whole, read, written, usage.get("output_tokens"))
 
 
-class Messages(Dialect):
+class Messages(Api):
+    name = "messages"
+    title = "Messages"
     path = "/messages"
     key_variable = "ANTHROPIC_API_KEY"
-    answer = _Message
+    reader = _Reader
 
     def __init__(self, config: ModelConfig, place: str) -> None:
         super().__init__(config, place)
-        self.habits |= {"cache_control"}
+        self.extras |= {"cache_control"}
 
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
 
-    def body(
-        self, model: str, prefix: Prefix | None, turns: Sequence[Message], max_output_tokens: int | None
+    def write_request(
+        self,
+        model: str,
+        prefix: Prefix | None,
+        turns: Sequence[Message],
+        tools: Sequence[Tool],
+        max_output_tokens: int | None,
     ) -> bytes:
-        marked = "cache_control" in self.habits
-        messages = [_message(turn) for turn in turns]
+        marked = "cache_control" in self.extras
+        messages = _write_messages(turns)
         # Writing to the cache costs extra, which pays only where the conversation goes on.
         if marked and len(messages) > 1:
-            messages[-1]["content"][-1]["cache_control"] = CACHE_CONTROL
+            messages[-1]["content"][-1] = messages[-1]["content"][-1] | {"cache_control": CACHE_CONTROL}
         # This API requires a limit.
         body: dict[str, Any] = {
             "model": model,
             "max_tokens": max_output_tokens or self.config.max_output_tokens,
         }
-        if "stream" in self.habits:
+        if "stream" in self.extras:
             body["stream"] = True
         if prefix is not None:
             body["system"] = Raw(prefix.encoded(marked, _system))
-        return encode({**body, **self.settings, "messages": messages})
+        body |= self.settings
+        if tools:
+            body["tools"] = [
+                {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+                for tool in tools
+            ]
+        return encode_json({**body, "messages": messages})
+
+    @staticmethod
+    def read_request(body: Mapping[str, Any]) -> Prompt:
+        system = read_content(body.get("system"), _read_block)
+        messages = [Message("system", system)] if system else []
+        for turn in tables(body.get("messages")):
+            # Results arrive among the blocks of the user's message.
+            content = turn.get("content")
+            results = [block for block in tables(content) if block.get("type") == "tool_result"]
+            for block in results:
+                parts = read_content(block.get("content"), _read_block)
+                messages.append(result_of(block.get("tool_use_id"), parts, block.get("is_error") is True))
+            if results:
+                content = [block for block in tables(content) if block.get("type") != "tool_result"]
+            if content or not results:
+                messages.append(Message(role_of(turn), read_content(content, _read_block)))
+        tools = []
+        for tool in tables(body.get("tools")):
+            kind = string(tool.get("type"))
+            tools.append(read_tool("function" if kind in ("", "custom") else kind, tool, "input_schema"))
+        return Prompt(tuple(messages), tools=tuple(tools))
+
+
+def _read_block(block: dict[str, Any]) -> Iterator[Part]:
+    """Reads any block but text and results, of a request or of a reply."""
+    kind, source = block.get("type"), table(block.get("source"))
+    if kind in ("thinking", "redacted_thinking"):
+        yield Reasoning(string(block.get("thinking")), Messages.name, as_text(block))
+    elif "thinking" in block:
+        yield Reasoning(string(block["thinking"]))
+    elif kind == "tool_use":
+        arguments = as_text(block.get("partial_json") or block.get("input"))
+        yield ToolCall(string(block.get("id")), string(block.get("name")), arguments)
+    elif kind == "image" and source.get("type") == "base64":
+        yield Image(f"data:{string(source.get('media_type'))};base64,{string(source.get('data'))}")
+    elif kind == "image" and source.get("type") == "url":
+        yield Image(string(source.get("url")))
 
 
 def _system(prefix: Prefix, marked: bool) -> bytes:
-    return encode(system_blocks(prefix, marked))
+    return encode_json(system_blocks(prefix, marked))
 
 
 def system_blocks(prefix: Prefix, marked: bool) -> list[dict[str, Any]]:
@@ -113,13 +210,41 @@ def system_blocks(prefix: Prefix, marked: bool) -> list[dict[str, Any]]:
     return blocks
 
 
-def _message(message: Message) -> dict[str, Any]:
-    text = {"type": "text", "text": message.content if message.content.strip() else _BLANK}
-    role = "assistant" if message.role == "assistant" else "user"
-    return {"role": role, "content": [*map(_image, message.images), text]}
+def _write_messages(turns: Sequence[Message]) -> list[dict[str, Any]]:
+    messages: list[dict[str, Any]] = []
+    follows_result = False
+    for turn in turns:
+        blocks = _write_blocks(turn.parts) or [_BLANK]
+        if follows_result and turn.role != "assistant":  # All the results of one reply share a message.
+            messages[-1]["content"] += blocks
+        else:
+            messages.append({"role": "assistant" if turn.role == "assistant" else "user", "content": blocks})
+        follows_result = turn.role == "tool"
+    return messages
 
 
-def _image(uri: str) -> dict[str, Any]:
-    head, _, data = uri.partition(",")
+def _write_blocks(parts: Sequence[Part]) -> list[dict[str, Any]]:
+    return [block for part in parts if (block := _write_block(part))]
+
+
+def _write_block(part: Part) -> dict[str, Any]:
+    """It is empty for a part that the API would reject."""
+    if isinstance(part, Text):
+        return {"type": "text", "text": part.text} if part.text.strip() else {}
+    if isinstance(part, Reasoning):
+        return item_to_send(part, Messages.name)
+    if isinstance(part, ToolCall):
+        return {"type": "tool_use", "id": part.id, "name": part.name, "input": Raw(arguments_to_send(part))}
+    if isinstance(part, ToolResult):
+        content = _write_blocks([Text(part.text), *map(Image, part.images)])
+        return {
+            "type": "tool_result",
+            "tool_use_id": part.call_id,
+            "content": content,
+            "is_error": part.is_error,
+        }
+    if not part.url.startswith("data:"):
+        return {"type": "image", "source": {"type": "url", "url": part.url}}
+    head, _, data = part.url.partition(",")
     kind = head.removeprefix("data:").partition(";")[0].replace("image/jpg", "image/jpeg")
     return {"type": "image", "source": {"type": "base64", "media_type": kind, "data": data}}

@@ -1,37 +1,66 @@
 """OpenAI's Responses API. Each request carries the whole conversation, and the server keeps none of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Raw
 
-from selfgym.core.messages import Message
-from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.core.messages import (
+    Image,
+    Message,
+    Part,
+    Prompt,
+    Reasoning,
+    Text,
+    Tool,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from selfgym.core.text import encode_json
+from selfgym.models.apis.base import (
+    Api,
+    arguments_to_send,
+    item_to_send,
+    read_content,
+    read_tool,
+    result_of,
+    role_of,
+)
 from selfgym.models.apis.chat import BREAKPOINT, bearer_headers, has_cache_breakpoints, token_counts
 from selfgym.models.apis.failures import Failure, from_json
 from selfgym.models.apis.prefixes import Prefix
-from selfgym.models.apis.wire import count, string, table, tables
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import as_text, count, string, table, tables
 from selfgym.models.config import ModelConfig
 
 _FINAL_STATUSES = ("completed", "incomplete", "failed", "cancelled")
 _TEXT_EVENTS = ("response.output_text.delta", "response.refusal.delta")
 _REASONING_EVENTS = ("response.reasoning_text.delta", "response.reasoning_summary_text.delta")
+_ITEMS_WITH_TOOLS = ("additional_tools", "tool_search_output")
+_ARGUMENT_FIELDS = ("arguments", "input", "action", "operation")  # Each type of call has one of these.
 
 
-class _Response(Answer):
-    def __init__(self, max_output_tokens: int | None) -> None:
-        super().__init__(max_output_tokens)
+class _Reader(ReplyReader):
+    def __init__(self, max_output_tokens: int | None, offers_tools: bool) -> None:
+        super().__init__(max_output_tokens, offers_tools)
+        self._text: list[str] = []
+        self._thinking: list[str] = []
+        self._items: list[dict[str, Any]] = []
         self._usage: dict[str, Any] = {}
         self._was_refused = False
 
     def take(self, event: dict[str, Any]) -> None:
         kind = string(event.get("type"))
         if kind in _TEXT_EVENTS:
-            self.add(string(event.get("delta")))
+            self._text.append(self.counted(string(event.get("delta"))))
             if kind == "response.refusal.delta":
                 self._was_refused = True
         elif kind in _REASONING_EVENTS:
-            self.add("", string(event.get("delta")))
+            self._thinking.append(self.counted(string(event.get("delta"))))
+        elif kind == "response.output_item.done":
+            self._items.append(table(event.get("item")))
         elif "response" in event:
             # The event's name stands in for a missing status, as in "response.completed".
             response = table(event["response"])
@@ -46,7 +75,7 @@ class _Response(Answer):
     def end(self) -> None:
         """Only a final status completes a reply of this API, so the end of the body changes nothing."""
 
-    def usage(self) -> dict[str, Any]:
+    def usage(self) -> Usage:
         details = table(self._usage.get("input_tokens_details"))
         return token_counts(
             input_tokens=count(self._usage.get("input_tokens")),
@@ -77,36 +106,49 @@ class _Response(Answer):
 
     def _used_whole_limit(self) -> bool:
         """Ollama and llama.cpp call a reply completed even when the limit cut it off."""
-        written = self.usage().get("output_tokens")
+        written = self.usage().output_tokens
         return (
             written is not None and self.max_output_tokens is not None and written >= self.max_output_tokens
         )
 
     def _take_output(self, items: list[dict[str, Any]]) -> None:
-        """The final response repeats what was streamed. It replaces that, unless a gateway left it empty."""
-        texts, thoughts = [], []
-        has_final_answer = any(item.get("phase") == "final_answer" for item in items)
-        for item in items:
-            parts = tables(item.get("content"))
-            if item.get("type") == "reasoning":
-                thoughts += [string(part.get("text")) for part in parts or tables(item.get("summary"))]
-            elif item.get("type") == "message":
-                text = "".join(string(part.get("text") or part.get("refusal")) for part in parts)
-                if has_final_answer and item.get("phase") == "commentary":
-                    thoughts.append(text)
-                else:
-                    texts.append(text)
-                if any(part.get("type") == "refusal" for part in parts):
-                    self._was_refused = True
-        self.replace("\n\n".join(filter(None, texts)), "\n\n".join(filter(None, thoughts)))
+        """The final response repeats what was streamed. It replaces that, unless a gateway left some out."""
+        self._items, self._size = max(items, self._items, key=len), 0
+        self.counted("".join(part.text for part in self.parts() if isinstance(part, Text | Reasoning)))
+        blocks = (block for item in self._items for block in tables(item.get("content")))
+        self._was_refused = self._was_refused or any(block.get("type") == "refusal" for block in blocks)
+
+    def parts(self) -> list[Part]:
+        parts: list[Part] = []
+        has_final_answer = any(item.get("phase") == "final_answer" for item in self._items)
+        for item in self._items:
+            if item.get("type") != "message":
+                parts += _read_item(item)
+                continue
+            blocks, phase = tables(item.get("content")), string(item.get("phase"))
+            text = "".join(string(block.get("text") or block.get("refusal")) for block in blocks)
+            if has_final_answer and phase == "commentary":  # An answer in it must not be read.
+                parts.append(Reasoning(text, Responses.name, as_text(item)))
+            elif text and parts and isinstance(last := parts[-1], Text) and last.phase == phase:
+                parts[-1] = Text(f"{last.text}\n\n{text}", phase)
+            elif text:
+                parts.append(Text(text, phase))
+        so_far = Message("assistant", parts)
+        if not so_far.reasoning and (thinking := "".join(self._thinking)):
+            parts.insert(0, Reasoning(thinking))
+        if not so_far.content and (text := "".join(self._text)):
+            parts.append(Text(text))
+        return parts
 
 
-class Responses(Dialect):
+class Responses(Api):
+    name = "responses"
+    title = "Responses"
     path = "/responses"
     key_variable = "OPENAI_API_KEY"
-    answer = _Response
+    reader = _Reader
     refused_options = {
-        **Dialect.refused_options,
+        **Api.refused_options,
         "input": "Remove it",
         "max_output_tokens": 'Set "max_output_tokens" beside "name"',
         "reasoning_effort": 'With api = "responses", write reasoning = { effort = "…" }',
@@ -118,41 +160,121 @@ class Responses(Dialect):
 
     def __init__(self, config: ModelConfig, place: str) -> None:
         super().__init__(config, place)
-        self.habits |= {"prompt_cache_key"}
+        self.extras |= {"prompt_cache_key"}
         if has_cache_breakpoints(config):
-            self.habits |= {"prompt_cache_breakpoint"}
+            self.extras |= {"prompt_cache_breakpoint"}
 
     def headers(self, key: str) -> dict[str, str]:
         return bearer_headers(key)
 
-    def body(
-        self, model: str, prefix: Prefix | None, turns: Sequence[Message], max_output_tokens: int | None
+    def write_request(
+        self,
+        model: str,
+        prefix: Prefix | None,
+        turns: Sequence[Message],
+        tools: Sequence[Tool],
+        max_output_tokens: int | None,
     ) -> bytes:
-        items: list[Any] = [_message(turn) for turn in turns]
+        items: list[Any] = [item for turn in turns for item in _write_items(turn)]
         body: dict[str, Any] = {"model": model, "store": False}  # OpenAI stores replies unless told not to.
         if max_output_tokens is not None:
             body["max_output_tokens"] = max_output_tokens
-        if "stream" in self.habits:
+        if "stream" in self.extras:
             body["stream"] = True
         if prefix is not None:
-            marked = prefix.is_long and "prompt_cache_breakpoint" in self.habits
+            marked = prefix.is_long and "prompt_cache_breakpoint" in self.extras
             items.insert(0, Raw(prefix.encoded(marked, _system)))
-            if prefix.is_long and "prompt_cache_key" in self.habits:
+            if prefix.is_long and "prompt_cache_key" in self.extras:
                 body["prompt_cache_key"] = prefix.key
-        return encode({**body, **self.settings, "input": items})
+        body |= self.settings
+        if tools:  # Unless told otherwise, this API takes only schemas in which every argument is required.
+            body["tools"] = [{**msgspec.structs.asdict(tool), "strict": False} for tool in tools]
+        return encode_json({**body, "input": items})
+
+    @staticmethod
+    def read_request(body: Mapping[str, Any]) -> Prompt:
+        instructions, given = string(body.get("instructions")), body.get("input")
+        messages = [Message("system", instructions)] if instructions else []
+        tools = tables(body.get("tools"))
+        for item in [{"role": "user", "content": given}] if isinstance(given, str) else tables(given):
+            kind = string(item.get("type"))
+            if kind in _ITEMS_WITH_TOOLS:
+                tools += tables(item.get("tools"))
+            if kind.endswith("_output"):
+                output = item["output"] if "output" in item else as_text(item)
+                content = read_content([output] if isinstance(output, dict) else output, _read_block)
+                messages.append(result_of(item.get("call_id") or item.get("id"), content))
+            elif kind != "additional_tools":
+                role = role_of(item) if "role" in item else "assistant"
+                parts = _read_item(item) or ([] if "role" in item else [Text(as_text(item))])
+                if role == "assistant" and messages and messages[-1].role == role:  # A reply has many items.
+                    parts = [*messages.pop().parts, *parts]
+                messages.append(Message(role, parts))
+        return Prompt(
+            tuple(messages), tools=tuple(read_tool(string(tool.get("type")), tool) for tool in tools)
+        )
+
+
+def _read_item(item: dict[str, Any]) -> list[Part]:
+    """Reads any item but a result, of a request or of a reply."""
+    kind = string(item.get("type"))
+    if kind == "reasoning":
+        blocks = tables(item.get("content")) or tables(item.get("summary"))
+        text = "\n\n".join(filter(None, (string(block.get("text")) for block in blocks)))
+        return [Reasoning(text, Responses.name, as_text(item))]
+    if kind.endswith("_call"):
+        name = ".".join(filter(None, (string(item.get("namespace")), string(item.get("name")) or kind)))
+        arguments = next((item[field] for field in _ARGUMENT_FIELDS if field in item), None)
+        return [ToolCall(string(item.get("call_id") or item.get("id")), name, as_text(arguments))]
+    if kind != "message" and "role" not in item:
+        return []
+    parts, phase = read_content(item.get("content"), _read_block), string(item.get("phase"))
+    return [Text(part.text, phase) if isinstance(part, Text) else part for part in parts]
+
+
+def _read_block(block: dict[str, Any]) -> Iterator[Part]:
+    if url := string(block.get("image_url")):
+        yield Image(url)
+    elif refusal := string(block.get("refusal")):
+        yield Text(refusal)
 
 
 def _system(prefix: Prefix, marked: bool) -> bytes:
     """The system prompt is a message, since the field `instructions` cannot hold cache breakpoints."""
     if not marked:
-        return encode(_message(Message("system", prefix.text)))
+        return encode_json({"type": "message", "role": "system", "content": prefix.text})
     parts = [{"type": "input_text", "text": block, **BREAKPOINT} for block in prefix.blocks()]
-    return encode({"type": "message", "role": "system", "content": parts})
+    return encode_json({"type": "message", "role": "system", "content": parts})
 
 
-def _message(message: Message) -> dict[str, Any]:
-    if not message.images:
-        return {"type": "message", "role": message.role, "content": message.content}
-    images = [{"type": "input_image", "image_url": image, "detail": "auto"} for image in message.images]
-    parts = [*images, {"type": "input_text", "text": message.content}]
-    return {"type": "message", "role": message.role, "content": parts}
+def _write_items(turn: Message) -> Iterator[dict[str, Any]]:
+    if turn.role not in ("assistant", "tool"):
+        yield {"type": "message", "role": turn.role, "content": _write_content(turn)}
+        return
+    for part in turn.parts or [Text("")]:
+        if isinstance(part, Text):
+            message = {"type": "message", "role": "assistant", "content": part.text}
+            yield {**message, "phase": part.phase} if part.phase else message
+        elif isinstance(part, ToolCall):
+            arguments = arguments_to_send(part)
+            yield {"type": "function_call", "call_id": part.id, "name": part.name, "arguments": arguments}
+        elif isinstance(part, ToolResult):
+            output = _write_content(Message("user", part.text, part.images))
+            yield {"type": "function_call_output", "call_id": part.call_id, "output": output}
+        elif isinstance(part, Reasoning):
+            item = item_to_send(part, Responses.name)
+            # With only its id and a summary, the server would look for an item that it has not stored.
+            if item.get("encrypted_content") or item.get("content"):
+                yield item
+
+
+def _write_content(message: Message) -> str | list[dict[str, Any]]:
+    if all(isinstance(part, Text) for part in message.parts):
+        return message.content
+    return [
+        {"type": "input_text", "text": part.text}
+        if isinstance(part, Text)
+        else {"type": "input_image", "image_url": part.url, "detail": "auto"}
+        for part in message.parts
+        if isinstance(part, Text | Image)
+    ]

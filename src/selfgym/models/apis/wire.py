@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from selfgym.core.text import encode_json
+
 _MOST_TOKENS = 1_000_000_000
 _decode = msgspec.json.Decoder().decode
 
@@ -35,6 +37,11 @@ def tables(value: object) -> list[dict[str, Any]]:
 
 def string(value: object) -> str:
     return value if isinstance(value, str) else ""
+
+
+def as_text(value: object) -> str:
+    """A string as it is, None as nothing, and any other value as JSON."""
+    return value if isinstance(value, str) else "" if value is None else encode_json(value).decode()
 
 
 def count(value: object) -> int | None:

@@ -92,7 +92,7 @@ class Chat:
         """Joins consecutive messages of one role, since many templates insist that roles alternate."""
         turns: list[dict[str, str]] = []
         for message in messages:
-            role = message.role
+            role = {"developer": "system", "tool": "user"}.get(message.role, message.role)
             if role == "system" and (turns or not self._has_system_role):
                 role = "user"  # Templates take a system message only at the start, and some not even there.
             if turns and turns[-1]["role"] == role:

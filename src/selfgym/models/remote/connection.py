@@ -3,13 +3,13 @@
 import asyncio
 import errno
 import os
-import re
 import ssl
 from base64 import b64encode
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Mapping
+from contextlib import AbstractAsyncContextManager
+from functools import cached_property
 from io import BytesIO
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -19,13 +19,13 @@ from yarl import URL
 
 from selfgym.core.censor import Censor
 from selfgym.core.credentials import secrets_in_settings
-from selfgym.core.text import clip, printable
+from selfgym.core.text import clip, encode_json, printable
 from selfgym.models.address import api_root, is_loopback, may_get_providers_key, public_url, secrets_in
-from selfgym.models.apis.base import Answer, Dialect, encode
-from selfgym.models.apis.failures import MAX_ERROR_BYTES, Failure, from_json, from_response
-from selfgym.models.apis.wire import Splitter, parse
+from selfgym.models.apis.base import Api
+from selfgym.models.apis.failures import MAX_ERROR_BYTES, Failure, from_response
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import parse
 from selfgym.models.config import ModelConfig
-from selfgym.models.remote.tool_calls import ToolCalls
 
 MAX_DOCUMENT_BYTES = 32_000_000
 MAX_STREAM_BYTES = 256_000_000
@@ -38,20 +38,37 @@ _KEEP_ALIVE_TIMEOUTS = 6  # how long mere signs of life may go on
 _PIECES_READ_AT_ONCE = 50
 _PAUSE_SHARE = 0.015
 _LONGEST_PAUSE = 0.25  # In seconds. What arrives meanwhile must fit into the socket's buffer.
-_TOOL_SIGN = re.compile(rb"_call|tool_use|partial_json")
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
 
 
+class Route(NamedTuple):
+    """Where an outside agent has sent its request, and with which headers."""
+
+    path: str
+    query: str
+    headers: Mapping[str, str]
+
+
+class Watcher(Protocol):
+    """Follows a response as it comes."""
+
+    def arrived(self, status: int, piece: bytes) -> None:
+        """Is called with each piece of the body, before it is read."""
+
+    async def was_read(self, reader: ReplyReader) -> None:
+        """Is called after each piece in which the reader found no error."""
+
+
 class Connection:
-    def __init__(self, config: ModelConfig, dialect: Dialect) -> None:
+    def __init__(self, config: ModelConfig, api: Api) -> None:
         self._root = root = api_root(config)
         self._timeout = config.timeout
-        self.key_variable = config.api_key_env or dialect.key_variable
+        self.key_variable = config.api_key_env or api.key_variable
         self.may_send_key = bool(config.api_key_env) or may_get_providers_key(config)
         self.key = os.environ.get(self.key_variable, "").strip() if self.may_send_key else ""
         self.host = root.netloc.rpartition("@")[2]
         self._headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
-        self._headers |= dialect.headers(self.key)
+        self._headers |= api.headers(self.key)
         login = ""
         if root.username:
             login = b64encode(unquote(f"{root.username}:{root.password or ''}").encode()).decode()
@@ -63,8 +80,7 @@ class Connection:
         in_options = [secret.telltale for secret in secrets_in_settings(config.options)]
         self.censor = Censor([*own_secrets, *in_options, *secrets_in(self._proxy or "")])
         self.address = self.censor(public_url(root.geturl()))
-        self._call_path = dialect.path
-        self._call_url: URL | None = None
+        self._call_path = api.path
         self._session: aiohttp.ClientSession | None = None
 
     def exposure(self) -> str:
@@ -78,66 +94,48 @@ class Connection:
             "Use an https address, or leave it out if the server needs none."
         )
 
-    async def call(self, body: bytes, answer: Answer, on_event: Callable[[], None] | None) -> bool:
-        """Reads the response into `answer`. True if it came as a stream."""
-        splitter = Splitter()
+    async def call(
+        self, body: bytes, reader: ReplyReader, watcher: Watcher, route: Route | None = None
+    ) -> None:
+        """Sends a request, and feeds the response to `reader`. An outside agent's request has a `route`."""
         data = body if len(body) <= _SENT_AT_ONCE else BytesIO(body)
+        splitter = reader.splitter
         try:
-            self._call_url = self._call_url or self._url(self._call_path)
+            url, headers = self._own_route if route is None else self._with_our_key(route)
             async with (
                 asyncio.timeout(self._timeout) as clock,
-                self._request("POST", self._call_url, data) as response,
+                self._request("POST", url, data, headers) as response,
             ):
                 if response.status >= 300:
-                    raise await _error(response)
-                await self._read(response, splitter, answer, clock, on_event)
+                    error_page = await _start_of(response, MAX_ERROR_BYTES)
+                    watcher.arrived(response.status, error_page)
+                    raise from_response(response.status, response.headers, error_page)
+                await self._read(response, clock, reader, watcher)
         except _NETWORK_ERRORS as error:
             if splitter.pending and not splitter.is_stream:  # Part of a whole reply had arrived.
-                answer.has_begun = True
-            # A reply that was finished is paid for, even if its usage never comes.
-            if answer.finish is None:
+                reader.has_begun = True
+            # A reply that was finished is paid for, even if its usage never comes. An agent needs all of it.
+            if reader.finish is None or route is not None:
                 raise self._failure(error, self._timeout) from None
-        if answer.finish is None:
+        if reader.finish is None:
             raise Failure(
                 "broken", "a stream that ended early" if splitter.is_stream else "no reply in a 200"
             )
-        return bool(splitter.is_stream)
-
-    @asynccontextmanager
-    async def post(
-        self, path: str, query: str, headers: Mapping[str, str], body: bytes
-    ) -> AsyncIterator[tuple[aiohttp.ClientResponse, asyncio.Timeout]]:
-        """Sends an agent's request with our key. Gives the response, and the clock that limits silence."""
-        url = self._url(path).extend_query(query) if query else self._url(path)
-        merged = CIMultiDict(self._headers)
-        merged.update(headers)
-        data = body if len(body) <= _SENT_AT_ONCE else BytesIO(body)
-        try:
-            async with (
-                asyncio.timeout(self._timeout) as clock,
-                self._open().post(url, data=data, headers=merged, allow_redirects=False) as response,
-            ):
-                yield response, clock
-        except _NETWORK_ERRORS as error:
-            raise self._failure(error, self._timeout) from None
-
-    def extend(self, clock: asyncio.Timeout, last_event: float) -> None:
-        """Gives a response more time after a sign of life. `last_event` is by the event loop's clock."""
-        now = asyncio.get_running_loop().time()
-        clock.reschedule(min(now, last_event + _KEEP_ALIVE_TIMEOUTS * self._timeout) + self._timeout)
 
     async def fetch(self, path: str, seconds: float, data: Any = None, beside_api: bool = False) -> Any:
         """Gets JSON, or posts `data`. A path `beside_api` lies outside /v1."""
-        method, body = ("GET", None) if data is None else ("POST", encode(data))
+        method, body = ("GET", None) if data is None else ("POST", encode_json(data))
         try:
             url = self._url(path, beside_api)
             async with (
                 asyncio.timeout(seconds),
-                self._request(method, url, body) as response,
+                self._request(method, url, body, self._headers) as response,
             ):
                 if response.status >= 300:
-                    raise await _error(response)
-                return parse(await start_of(response, MAX_DOCUMENT_BYTES))
+                    raise from_response(
+                        response.status, response.headers, await _start_of(response, MAX_ERROR_BYTES)
+                    )
+                return parse(await _start_of(response, MAX_DOCUMENT_BYTES))
         except _NETWORK_ERRORS as error:
             raise self._failure(error, seconds) from None
 
@@ -153,16 +151,25 @@ class Connection:
             session, self._session = self._session, None
             await session.close()
 
+    @cached_property
+    def _own_route(self) -> tuple[URL, Mapping[str, str]]:
+        return self._url(self._call_path), self._headers
+
+    def _with_our_key(self, route: Route) -> tuple[URL, Mapping[str, str]]:
+        url, headers = self._url(route.path), CIMultiDict(self._headers)
+        headers.update(route.headers)
+        return url.extend_query(route.query) if route.query else url, headers
+
     def _url(self, path: str, beside_api: bool = False) -> URL:
         root = self._root.path.removesuffix("/v1") if beside_api else self._root.path
         return URL(self._root._replace(netloc=self.host, path=root + path).geturl())
 
     def _request(
-        self, method: str, url: URL, body: bytes | BytesIO | None
+        self, method: str, url: URL, body: bytes | BytesIO | None, headers: Mapping[str, str]
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         # The headers hold the key, so they must not be the session's: aiohttp copies those into the
         # clear-text CONNECT that it sends to a proxy. A redirect would take them to another host.
-        return self._open().request(method, url, data=body, headers=self._headers, allow_redirects=False)
+        return self._open().request(method, url, data=body, headers=headers, allow_redirects=False)
 
     def _open(self) -> aiohttp.ClientSession:
         if self._session is None:
@@ -178,40 +185,28 @@ class Connection:
         return self._session
 
     async def _read(
-        self,
-        response: aiohttp.ClientResponse,
-        splitter: Splitter,
-        answer: Answer,
-        clock: asyncio.Timeout,
-        on_event: Callable[[], None] | None,
+        self, response: aiohttp.ClientResponse, clock: asyncio.Timeout, reader: ReplyReader, watcher: Watcher
     ) -> None:
         now = asyncio.get_running_loop().time
         began = last_event = now()
-        tools = ToolCalls()
         size = pieces = 0
         while piece := await response.content.readany():
             size += len(piece)
             pieces += 1
-            if size > MAX_STREAM_BYTES or len(splitter.pending) > MAX_DOCUMENT_BYTES:
+            if size > MAX_STREAM_BYTES or len(reader.splitter.pending) > MAX_DOCUMENT_BYTES:
                 raise Failure("oversized", f"a response of more than {size:,} bytes, past the limit")
-            for data in (events := splitter.feed(piece)):
-                if data.startswith((b"{", b"[")):  # anything else is a gateway's ping
-                    _take(data, answer, tools)
-            if events:
+            watcher.arrived(response.status, piece)
+            if has_events := reader.feed(piece):
                 last_event = now()
-                if on_event is not None:
-                    on_event()
+            await watcher.was_read(reader)
             if not response.content.at_eof():
-                self.extend(clock, last_event)
-                if events and pieces > _PIECES_READ_AT_ONCE and answer.finish is None:
+                clock.reschedule(
+                    min(now(), last_event + _KEEP_ALIVE_TIMEOUTS * self._timeout) + self._timeout
+                )
+                if has_events and pieces > _PIECES_READ_AT_ONCE and reader.finish is None:
                     pause = min(_PAUSE_SHARE * (now() - began), _LONGEST_PAUSE, self._timeout / 20)
                     await _leave_unread(response, pause)
-        for data in splitter.finish():
-            _take(data, answer, tools)
-        if not splitter.is_stream:
-            answer.end()
-        if answer.finish or not splitter.is_stream:
-            answer.add_tool_calls(tools.all())
+        reader.close()
 
     def _failure(self, error: Exception, seconds: float) -> Failure:
         # aiohttp's own wording can hold the whole address, and so a secret.
@@ -277,32 +272,7 @@ def _certificate_problem(error: Exception) -> str:
     return problem
 
 
-def take_event(data: bytes, answer: Answer) -> dict[str, Any]:
-    """Gives one JSON document of a response to the answer, and returns it."""
-    if data == b"[DONE]":
-        answer.end()
-        return {}
-    event = parse(data)
-    if isinstance(event, list):
-        raise from_json(200, event)
-    if not isinstance(event, dict):
-        raise Failure("broken", from_response(200, {}, data[:MAX_ERROR_BYTES]).message, 200)
-    answer.take(event)
-    answer.has_begun = True
-    return event
-
-
-def _take(data: bytes, answer: Answer, tools: ToolCalls) -> None:
-    event = take_event(data, answer)
-    if _TOOL_SIGN.search(data):  # Looking into every event of a long stream would be slow.
-        tools.take(event)
-
-
-async def _error(response: aiohttp.ClientResponse) -> Failure:
-    return from_response(response.status, response.headers, await start_of(response, MAX_ERROR_BYTES))
-
-
-async def start_of(response: aiohttp.ClientResponse, limit: int) -> bytes:
+async def _start_of(response: aiohttp.ClientResponse, limit: int) -> bytes:
     body = bytearray()
     while len(body) < limit and (piece := await response.content.read(limit - len(body))):
         body += piece

@@ -1,28 +1,24 @@
 """Passing an outside agent's own request on to a server, under the model's rate limits and retries."""
 
-import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import aiohttp
 from msgspec import Raw
 
 from selfgym.core.errors import SelfgymError
-from selfgym.core.messages import Message, Reasoning, Reply, Request, Text
-from selfgym.models.apis.base import Answer, Dialect, encode
+from selfgym.core.messages import Reply, Request
+from selfgym.core.text import encode_json
+from selfgym.models.apis.base import Api
 from selfgym.models.apis.chat import ChatCompletions
-from selfgym.models.apis.failures import MAX_ERROR_BYTES, Failure, from_response
-from selfgym.models.apis.messages import Messages
-from selfgym.models.apis.responses import Responses
-from selfgym.models.apis.wire import Splitter, parse, table
-from selfgym.models.remote.client import CHARACTERS_PER_TOKEN, Call, RemoteModel, with_usage
-from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES, MAX_STREAM_BYTES, start_of, take_event
-from selfgym.models.remote.retries import Attempts
-from selfgym.models.remote.tool_calls import ToolCall, ToolCalls
+from selfgym.models.apis.failures import Failure
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import parse, table
+from selfgym.models.remote.client import RemoteModel
+from selfgym.models.remote.connection import Route
+from selfgym.models.remote.transport import Call
 
-DIALECTS: dict[str, type[Dialect]] = {each.path: each for each in (ChatCompletions, Responses, Messages)}
 # These failures are about what the agent asked, so the agent hears of them, as it would without a proxy.
 _AGENTS_OWN = ("rejected", "overflow", "filtered", "cut_off")
 _LONG_WAIT = 1.0  # Seconds for which a call may wait for its turn before it counts as delayed.
@@ -52,148 +48,88 @@ class Listener(ABC):
 
 
 @dataclass(frozen=True)
-class OwnRequest:
+class AgentRequest:
     """A request as the agent made it."""
 
-    path: str  # It is a key of DIALECTS.
-    query: str
-    headers: Mapping[str, str]
+    api: type[Api]
+    route: Route
     fields: Mapping[str, Raw]  # The body, whose values are never decoded and encoded again.
 
 
-class Relay:
-    """One call. `request` is its form for the store."""
+class RelayedCall(Call):
+    """`request` is what the store keeps of `sent`. The call may also end in Declined or BrokeOff."""
 
-    def __init__(self, model: RemoteModel, own: OwnRequest, listener: Listener, keep_model: bool) -> None:
+    def __init__(
+        self, model: RemoteModel, request: Request, sent: AgentRequest, listener: Listener, keep_model: bool
+    ) -> None:
+        super().__init__(request, sent.api)
         self._model = model
-        self._own = own
+        self._connection = model.transport.connection
+        self._route = sent.route
         self._listener = listener
-        self._fields: dict[str, object] = {**own.fields, **model.dialect.settings}
+        self._fields: dict[str, object] = {**sent.fields, **model.api.settings}
         if not keep_model:
-            self._fields["model"] = model.name
-        options = table(parse(bytes(own.fields.get("stream_options", b""))))
-        is_chat_stream = own.path == ChatCompletions.path and bytes(own.fields.get("stream", b"")) == b"true"
+            self._fields["model"] = model.transport.model_name
+        options = table(parse(bytes(sent.fields.get("stream_options", b""))))
+        is_chat_stream = sent.api is ChatCompletions and bytes(sent.fields.get("stream", b"")) == b"true"
         # A stream has its usage only on request, and some agents crash on the extra chunk.
         self._hides_usage = is_chat_stream and not options.get("include_usage") and model.takes_stream_options
         if self._hides_usage:
             self._fields["stream_options"] = options | {"include_usage": True}
-        self._tools = ToolCalls()
-        self._held = b""  # What has come from the server, and has not been passed on yet.
-        self._status = 200
-        self._splitter = Splitter()
+        self._held = bytearray()  # What has come from the server, and has not been passed on yet.
+        self._status, self._is_stream = 200, False
+        self._asked = time.monotonic()
+        self._was_sent = False
         self.was_delayed = False  # Whether it was retried, or had to wait for its turn.
 
-    @property
-    def tool_calls(self) -> list[ToolCall]:
-        return self._tools.all()
-
     async def complete(self, request: Request) -> Reply:
-        """Returns the reply with its tool calls as text. Raises Declined, BrokeOff, Fault or RunStopped."""
-        characters = sum(len(message.content) for message in request.messages)
-        call = Call(request, None, (), characters, None)
+        """Stands in for the model's own method. The recorder has added its callback to the request."""
+        self.request = request
+        return await self._model.transport.complete(self)
+
+    async def attempt(self, reader: ReplyReader) -> None:
+        self.was_delayed = self._was_sent or time.monotonic() - self._asked > _LONG_WAIT
+        self._was_sent, self._held = True, bytearray()
         try:
-            return await self._persist(call)
-        except SelfgymError as error:
-            error.spent = call.spent
-            raise
+            await self._connection.call(encode_json(self._fields), reader, self, self._route)
+        finally:
+            self._is_stream = bool(reader.splitter.is_stream)
+        await self._pass_on(len(self._held))
 
-    async def _persist(self, call: Call) -> Reply:
-        model = self._model
-        attempts, asked = Attempts(model.policy.replies), time.monotonic()
-        while True:
-            await model.traffic.enter(call.characters // CHARACTERS_PER_TOKEN, attempts.made > 0)
-            attempts.made += 1
-            answer, started = DIALECTS[self._own.path].answer(None), time.monotonic()
-            self.was_delayed = attempts.made > 1 or started - asked > _LONG_WAIT
-            try:
-                await self._attempt(answer)
-                return self._reply(call, answer, time.monotonic() - started)
-            except Failure as error:
-                failure = error.with_traceback(None)
-            except asyncio.CancelledError:
-                model.charge_attempt(call, answer)
-                raise
-            finally:
-                model.traffic.leave()
-            model.charge_attempt(call, answer, failure.timed_out)
-            if self._hides_usage and failure.kind == "rejected" and failure.names("stream_options"):
-                self._hides_usage = model.takes_stream_options = False
-                del self._fields["stream_options"]
-                continue
-            if failure.kind in _AGENTS_OWN or self._listener.has_heard:
-                await self._pass_on(self._held)
-                reason = model.connection.describe(failure)
-                if failure.kind in _AGENTS_OWN:
-                    raise Declined(reason, failure.kind == "rejected")
-                raise BrokeOff(reason)
-            await model.wait_to_retry(failure, attempts)
+    def arrived(self, status: int, piece: bytes) -> None:
+        self._status = status
+        self._held += piece
 
-    async def _attempt(self, answer: Answer) -> None:
-        own, connection = self._own, self._model.connection
-        self._tools, self._splitter, self._held = ToolCalls(), Splitter(), b""
-        try:
-            async with connection.post(own.path, own.query, own.headers, encode(self._fields)) as (
-                response,
-                clock,
-            ):
-                self._status = response.status
-                if response.status >= 300:
-                    self._held = await start_of(response, MAX_ERROR_BYTES)
-                    raise from_response(response.status, response.headers, self._held)
-                await self._read(response, clock, answer)
-        except Failure as failure:
-            is_cut = not failure.status and failure.kind in ("broken", "busy")
-            if is_cut and self._splitter.pending and not self._splitter.is_stream:
-                answer.has_begun = True  # Part of a whole reply had arrived.
-            raise
-        if not self._splitter.is_stream:
-            answer.end()
-        if answer.finish is None and (self._splitter.is_stream or not self.tool_calls):
-            raise Failure(
-                "broken", "a stream that ended early" if self._splitter.is_stream else "no reply in a 200"
-            )
-        await self._pass_on(self._held)
+    async def was_read(self, reader: ReplyReader) -> None:
+        self._is_stream = bool(reader.splitter.is_stream)
+        if self._is_stream and (whole_lines := self._held.rfind(b"\n") + 1):
+            await self._pass_on(whole_lines)
 
-    async def _read(self, response: aiohttp.ClientResponse, clock: asyncio.Timeout, answer: Answer) -> None:
-        splitter, size = self._splitter, 0
-        last_event = asyncio.get_running_loop().time()
-        while piece := await response.content.readany():
-            size += len(piece)
-            self._held += piece
-            if size > MAX_STREAM_BYTES or len(self._held) > MAX_DOCUMENT_BYTES:
-                raise Failure("oversized", f"a response of more than {size:,} bytes, past the limit")
-            for data in splitter.feed(piece):
-                last_event = asyncio.get_running_loop().time()
-                if data.startswith((b"{", b"[")):
-                    self._tools.take(take_event(data, answer))
-            if splitter.is_stream and (end := self._held.rfind(b"\n") + 1):
-                lines, self._held = self._held[:end], self._held[end:]
-                await self._pass_on(lines)
-            if not response.content.at_eof():
-                self._model.connection.extend(clock, last_event)
-        for data in splitter.finish():
-            self._tools.take(take_event(data, answer))
+    def adapt(self, failure: Failure) -> bool:
+        if not (self._hides_usage and failure.kind == "rejected" and failure.names("stream_options")):
+            return False
+        self._hides_usage = self._model.takes_stream_options = False
+        del self._fields["stream_options"]
+        return True
 
-    async def _pass_on(self, data: bytes) -> None:
-        if self._hides_usage and self._splitter.is_stream and b'"usage"' in data:
+    async def settle(self, failure: Failure) -> Reply | None:
+        if failure.kind not in _AGENTS_OWN and not self._listener.has_heard:
+            return None
+        await self._pass_on(len(self._held))
+        reason = self._connection.describe(failure)
+        raise (
+            Declined(reason, failure.kind == "rejected") if failure.kind in _AGENTS_OWN else BrokeOff(reason)
+        )
+
+    async def _pass_on(self, length: int) -> None:
+        data = bytes(self._held[:length])
+        del self._held[:length]
+        if self._hides_usage and self._is_stream and b'"usage"' in data:
             data = b"".join(line for line in data.splitlines(keepends=True) if not _is_usage_alone(line))
-        censor = self._model.connection.censor
+        censor = self._connection.censor
         if censor.secrets:
             data = censor(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-        await self._listener.send(self._status, bool(self._splitter.is_stream), data)
-
-    def _reply(self, call: Call, answer: Answer, seconds: float) -> Reply:
-        reply = self._model.accept(call, answer.reply(), seconds)
-        text = "\n".join(filter(None, [reply.text, *map(str, self.tool_calls)]))
-        parts: list[Reasoning | Text] = [
-            Reasoning(reply.reasoning),
-            Text(self._model.connection.censor(text)),
-        ]
-        reply = replace(reply, message=Message("assistant", parts))
-        if reply.usage.input_tokens is None:
-            return reply
-        self._model.add_spending(call, reply)
-        return with_usage(reply, call.spent)
+        await self._listener.send(self._status, self._is_stream, data)
 
 
 def _is_usage_alone(line: bytes) -> bool:

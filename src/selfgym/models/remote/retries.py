@@ -6,7 +6,7 @@ import time
 
 from selfgym.core.errors import Fault, Overflow, Rejected, RunStopped, suggestion
 from selfgym.models.address import address_variable
-from selfgym.models.apis.base import Dialect
+from selfgym.models.apis.base import Api
 from selfgym.models.apis.failures import RETRIED, Failure
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.connection import Connection
@@ -36,10 +36,10 @@ class Attempts:
 
 
 class Policy:
-    def __init__(self, config: ModelConfig, dialect: Dialect, connection: Connection) -> None:
+    def __init__(self, config: ModelConfig, api: Api, connection: Connection) -> None:
         self.replies = 0
         self.offered: tuple[str, ...] = ()
-        self._config, self._dialect, self._connection = config, dialect, connection
+        self._config, self._api, self._connection = config, api, connection
         self._lost = 0
         self._jitter = random.Random()
 
@@ -49,7 +49,7 @@ class Policy:
 
     def key_problem(self) -> str:
         key, variable = self._connection.key, self._connection.key_variable
-        if not key and (self._config.api_key_env or not self._dialect.has_custom_address):
+        if not key and (self._config.api_key_env or not self._api.has_custom_address):
             return f"{self._config.name} needs an API key. Set the environment variable {variable}."
         if not (key.isascii() and key.isprintable()):
             return f"{variable} holds a character that no API key has. Copy the key again."
@@ -109,9 +109,7 @@ class Policy:
         """The user's setting that the server rejects. All calls share them, so one reply clears them all."""
         if failure.kind != "rejected" or self.replies:
             return ""
-        names = {
-            key: f"options.{key}" if key in self._config.options else key for key in self._dialect.settings
-        }
+        names = {key: f"options.{key}" if key in self._config.options else key for key in self._api.settings}
         names |= dict.fromkeys(
             ("max_tokens", "max_completion_tokens", "max_output_tokens"), "max_output_tokens"
         )

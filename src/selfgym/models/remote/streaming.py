@@ -3,7 +3,7 @@
 import logging
 from typing import Literal
 
-from selfgym.models.apis.base import Dialect
+from selfgym.models.apis.base import Api
 
 _STREAMS_WITHOUT_USAGE = 5
 
@@ -14,8 +14,8 @@ class StreamFallback:
     One stream with usage proves that the server is not of that kind, and streaming then stays on for good.
     """
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+    def __init__(self, api: Api) -> None:
+        self._api = api
         self._state: Literal["watching", "not streaming", "settled"] = "watching"
         self._missed = 0
 
@@ -37,16 +37,16 @@ class StreamFallback:
 
     def keep_streaming(self) -> None:
         if self._state == "not streaming":
-            self._dialect.habits |= {"stream"}
+            self._api.extras |= {"stream"}
         self._state = "settled"
 
     def _stop_streaming(self) -> None:
-        if "stream" not in self._dialect.habits:
+        if "stream" not in self._api.extras:
             return
         self._state = "not streaming"
-        self._dialect.habits -= {"stream"}
+        self._api.extras -= {"stream"}
         logging.getLogger("selfgym").warning(
             "No streamed reply of %s has reported its usage, so selfgym now asks for whole replies. It "
             "streams again if those lack usage too, or if one times out.",
-            self._dialect.config.name,
+            self._api.config.name,
         )

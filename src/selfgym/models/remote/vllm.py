@@ -13,14 +13,15 @@ from typing import Any
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import InputError
 from selfgym.core.training import Example, Recipe
-from selfgym.models.apis.base import Answer, Dialect
+from selfgym.models.apis.base import Api
 from selfgym.models.apis.failures import RETRIED, Failure
+from selfgym.models.apis.reading import ReplyReader
 from selfgym.models.apis.wire import table
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import LocalModel
 from selfgym.models.local.options import SAMPLING_OPTIONS
 from selfgym.models.remote import probe
-from selfgym.models.remote.client import Call, RemoteModel
+from selfgym.models.remote.client import OwnCall, RemoteModel
 
 _MAX_LOADED_ADAPTERS = 32
 _UNLOAD_SECONDS = 5
@@ -39,8 +40,8 @@ class _ServedAdapter:
 
 
 class TrainableModel(RemoteModel):
-    def __init__(self, config: ModelConfig, dialect: Dialect, place: str, folder: Path) -> None:
-        super().__init__(config, dialect, place)
+    def __init__(self, config: ModelConfig, api: Api, place: str, folder: Path) -> None:
+        super().__init__(config, api, place)
         self._variables = _template_variables(config, place)
         self._trainer = LocalModel(_trainer_config(config, self._variables), folder)
         self._turns_thinking_off = "enable_thinking" not in self._variables
@@ -60,12 +61,12 @@ class TrainableModel(RemoteModel):
         window = await super().check()
         paths = {}
         with suppress(Failure):  # Not every server lists its routes.
-            api = await self.connection.fetch("/openapi.json", probe.SECONDS, beside_api=True)
+            api = await self.transport.connection.fetch("/openapi.json", probe.SECONDS, beside_api=True)
             paths = table(table(api).get("paths"))
-        await self.connection.close()
+        await self.transport.connection.close()
         if paths and not any(path.endswith("/load_lora_adapter") for path in paths):
             raise InputError(
-                f"{self.place}: {self.connection.address} cannot load adapters. {_HOW_TO_SERVE}."
+                f"{self.place}: {self.transport.connection.address} cannot load adapters. {_HOW_TO_SERVE}."
             )
         if self._shared_folder is not None and not self._shared_folder.is_dir():
             raise InputError(
@@ -73,7 +74,7 @@ class TrainableModel(RemoteModel):
             )
         await self._trainer.check()
         if self._sends_sampling:  # The server may have been started with other defaults than the trainer's.
-            self.dialect.settings |= self._trainer.defaults()["sampling"]
+            self.api.settings |= self._trainer.defaults()["sampling"]
         await self._agree_on_thinking()
         return window
 
@@ -93,12 +94,12 @@ class TrainableModel(RemoteModel):
     async def _agree_on_thinking(self) -> None:
         """Server and trainer must use one template, so thinking is off in both, unless the user chose."""
         if self._turns_thinking_off and await self._trainer.has_thinking_switch():
-            self.dialect.settings["chat_template_kwargs"] = {**self._variables, "enable_thinking": False}
+            self.api.settings["chat_template_kwargs"] = {**self._variables, "enable_thinking": False}
 
-    async def send(self, call: Call, answer: Answer, name: str) -> bool:
+    async def send(self, call: OwnCall, reader: ReplyReader, name: str) -> None:
         adapter = call.request.adapter
         if adapter is None:
-            return await super().send(call, answer, name)
+            return await super().send(call, reader, name)
         served = self._served.pop(adapter.id, None)
         if served is None:
             # The random part keeps other processes that share the server from unloading this adapter.
@@ -108,7 +109,7 @@ class TrainableModel(RemoteModel):
         try:
             loads = await self._load(adapter, served)
             try:
-                return await super().send(call, answer, served.name)
+                return await super().send(call, reader, served.name)
             except Failure as failure:
                 if failure.status != 404:
                     raise
@@ -116,7 +117,7 @@ class TrainableModel(RemoteModel):
             if served.loads == loads:
                 served.is_loaded = False
             await self._load(adapter, served)
-            return await super().send(call, answer, served.name)
+            return await super().send(call, reader, served.name)
         finally:
             served.calls_in_flight -= 1
 
@@ -137,17 +138,17 @@ class TrainableModel(RemoteModel):
         """Loads the adapter unless the server has it. Returns how often it has been loaded."""
         async with served.lock:
             if not served.is_loaded:
-                self.traffic.proceed()
+                self.transport.traffic.proceed()
                 await self._unload(keep=_MAX_LOADED_ADAPTERS)
                 request = {"lora_name": served.name, "lora_path": str(self._write(adapter, served.name))}
                 try:
-                    await self.connection.fetch("/load_lora_adapter", self.config.timeout, request)
+                    await self.transport.connection.fetch("/load_lora_adapter", self.config.timeout, request)
                 except Failure as failure:
                     if "already been loaded" not in failure.message:
                         raise _explained(failure, request["lora_path"]) from None
                 served.is_loaded = True
                 served.loads += 1
-        self.traffic.proceed()
+        self.transport.traffic.proceed()
         return served.loads
 
     def _write(self, adapter: Adapter, name: str) -> Path:
@@ -172,7 +173,9 @@ class TrainableModel(RemoteModel):
         excess = max(0, len(self._served) - keep)
         old = [self._served.pop(key) for key in idle[:excess]]
         path = "/unload_lora_adapter"
-        requests = (self.connection.fetch(path, _UNLOAD_SECONDS, {"lora_name": item.name}) for item in old)
+        requests = (
+            self.transport.connection.fetch(path, _UNLOAD_SECONDS, {"lora_name": item.name}) for item in old
+        )
         await asyncio.gather(*requests, return_exceptions=True)
         if self._folder is not None:
             for served in old:

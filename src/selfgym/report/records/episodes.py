@@ -6,7 +6,7 @@ from typing import Any
 
 from selfgym.core.episode import Step
 from selfgym.core.flat_messages import flat_tool
-from selfgym.core.messages import Reply
+from selfgym.core.messages import Message, Reply
 from selfgym.report.records import Record
 from selfgym.report.records.learned_text import Item, LearnedText, marked
 from selfgym.report.records.updates import file_changes
@@ -95,7 +95,7 @@ class CallReader:
             {
                 "name": name,
                 "last": positions.get(hashes.get(name)),
-                "reply": reply.text,
+                "reply": _shown(reply.message),
                 "thinking": reply.reasoning,
                 "finish": reply.finish,
                 "tokens": [reply.usage.input_tokens, reply.usage.output_tokens],
@@ -113,12 +113,18 @@ class CallReader:
             return None, {"role": "tools", "parts": marked(listing, [], False)}
         [message] = end.messages
         searched = [] if message.role == "assistant" else items
-        record: Record = {"role": message.role, "parts": marked(message.content, searched, before is None)}
+        record: Record = {"role": message.role, "parts": marked(_shown(message), searched, before is None)}
         if message.images:
             record["images"] = message.images
         if before is None:
             _remember(self._openings, (wanted, shown), record)
         return before, record
+
+
+def _shown(message: Message) -> str:
+    """The page shows text, so each tool call is a line of it."""
+    calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
+    return "\n".join(filter(None, [message.content, *calls]))
 
 
 def _remember(kept: OrderedDict[Any, Any], key: object, value: object) -> None:
@@ -131,7 +137,7 @@ def _step(step: Step, reply: Reply) -> Record:
     return {
         "call": step.call,
         "observation": step.observation,
-        "reply": reply.text,
+        "reply": _shown(reply.message),
         "thinking": reply.reasoning,
         "action": step.action,
         "selfScore": step.self_score,

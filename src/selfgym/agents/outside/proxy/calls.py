@@ -6,33 +6,33 @@ from dataclasses import dataclass
 from typing import Any
 
 from selfgym.agents.outside.config import AgentConfig
-from selfgym.agents.outside.proxy.completions import completion, plain_messages
-from selfgym.agents.outside.proxy.requests import hosted_tools, messages_of, ways_out
+from selfgym.agents.outside.proxy.hosted_tools import hosted_tools, ways_out
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import BadSetup, Fault, Overflow
-from selfgym.core.messages import Message, Reply, Request
+from selfgym.core.messages import Message, Prompt, Reply, Request
 from selfgym.core.seeds import derive_seed
-from selfgym.models.apis.base import encode
+from selfgym.core.text import encode_json
+from selfgym.models.apis.base import Api
+from selfgym.models.apis.chat import ChatCompletions
+from selfgym.models.apis.messages import Messages
+from selfgym.models.apis.responses import Responses
 from selfgym.models.remote.client import RemoteModel
-from selfgym.models.remote.relay import BrokeOff, Declined, Listener, OwnRequest, Relay
-from selfgym.models.remote.tool_calls import ToolCall
+from selfgym.models.remote.relay import AgentRequest, BrokeOff, Declined, Listener, RelayedCall
 
-CHAT = "/chat/completions"
-API_NAMES = {CHAT: "Chat Completions", "/responses": "Responses", "/messages": "Messages"}
+APIS: dict[str, type[Api]] = {api.path: api for api in (ChatCompletions, Responses, Messages)}
 
 
 def served_apis(model_name: str) -> tuple[str, ...]:
     """Nothing is translated, so an agent must speak an API that the model's own server has."""
-    return {"openai": (CHAT, "/responses"), "anthropic": ("/messages",)}.get(
-        model_name.partition("/")[0], (CHAT,)
-    )
+    paths = {"openai": (ChatCompletions.path, Responses.path), "anthropic": (Messages.path,)}
+    return paths.get(model_name.partition("/")[0], (ChatCompletions.path,))
 
 
 def wrong_api(path: str, model_name: str) -> str:
-    served = " and ".join(API_NAMES[each] for each in served_apis(model_name))
+    served = " and ".join(APIS[each].title for each in served_apis(model_name))
     return (
-        f"The agent speaks the {API_NAMES[path]} API, and {model_name} has only {served}. "
+        f"The agent speaks the {APIS[path].title} API, and {model_name} has only {served}. "
         f'Name a model "{"anthropic" if path == "/messages" else "openai"}/…".'
     )
 
@@ -40,11 +40,12 @@ def wrong_api(path: str, model_name: str) -> str:
 @dataclass(frozen=True)
 class AnsweredCall:
     key: str
-    thread: int  # Calls of one conversation begin with the same message, and so have the same number.
+    thread: (
+        int  # Calls of one conversation have the same tools or first message, and so have the same number.
+    )
     characters: int
     latest_input: str  # What followed the model's previous turn.
     reply: Reply
-    tool_calls: Sequence[ToolCall]
 
 
 class ProxiedCalls:
@@ -60,7 +61,7 @@ class ProxiedCalls:
         self._in_flight = 0
         self._waiting_since = 0.0
         self._seconds_waited = 0.0
-        self._broken: dict[tuple[Message, ...], str] = {}  # Replies that broke off, by their request.
+        self._broken: dict[tuple[Message, ...], str] = {}  # Why replies broke off, by their request.
         self._failure: tuple[Exception, Request] | None = None
         self._given_up: dict[str, Request] = {}  # Calls that were delayed until the agent hung up, by key.
         self._rejections: dict[str, str] = {}  # The server's reasons, by the call's key.
@@ -72,27 +73,30 @@ class ProxiedCalls:
     def seconds_waited(self) -> float:
         return self._seconds_waited + (time.monotonic() - self._waiting_since if self._in_flight else 0)
 
-    async def make(self, own: OwnRequest, body: Mapping[str, Any], listener: Listener) -> None:
+    async def make(
+        self, sent: AgentRequest, body: Mapping[str, Any], prompt: Prompt, listener: Listener
+    ) -> None:
+        """`body` is the decoded form of what was `sent`, and `prompt` is what that shows the model."""
         if self._count >= self._max_calls and not self.limit:
             self.limit = f"it made more than {self._max_calls:,} calls."
-        if not self._has_network and (way_out := next(ways_out(body), None)):
+        if not self._has_network and (way_out := next(ways_out(body, prompt.tools), None)):
             self._stop_run_over(way_out)
         if self.limit:
             await send_error(listener, 400, f"The episode is over: {self.limit}")
             return
         key = str(self._count)
         self._count += 1
-        for name in hosted_tools(body):
+        for name in hosted_tools(body, prompt.tools):
             self._engine.warn(
                 f'The agent uses "{name}", which works on the provider\'s side, and may cost more '
                 "than its tokens."
             )
-        request = Request(messages_of(body), seed=derive_seed(self._engine.seed, key))
+        request = Request(prompt.messages, prompt.tools, derive_seed(self._engine.seed, key))
         if not self._in_flight:
             self._waiting_since = time.monotonic()
         self._in_flight += 1
         try:
-            await self._answer(key, request, own, body, listener)
+            await self._answer(key, request, sent, body, listener)
         except Declined as error:
             self.declined = str(error)
             if error.is_rejection:
@@ -151,44 +155,48 @@ class ProxiedCalls:
         return str(self._count - 1)
 
     async def _answer(
-        self, key: str, request: Request, own: OwnRequest, body: Mapping[str, Any], listener: Listener
+        self, key: str, request: Request, sent: AgentRequest, body: Mapping[str, Any], listener: Listener
     ) -> None:
         model = self._engine.model
-        tool_calls: Sequence[ToolCall] = ()
         if isinstance(model, RemoteModel):
-            relay = Relay(model, own, listener, self._keep_model)
+            relay = RelayedCall(model, request, sent, listener, self._keep_model)
             reply = await self._engine.relay(key, request, relay.complete)
-            tool_calls = relay.tool_calls
             if relay.was_delayed and listener.had_left:
                 self._given_up[key] = request
         else:
-            if body.get("tools"):
+            if request.tools:
                 self._engine.warn("The agent offers tools, which a local or plug-in model is not shown.")
-            plain = Request(plain_messages(request.messages), seed=request.seed, adapter=self._adapter)
+            plain = Request(
+                tuple(map(_in_usual_role, request.messages)), seed=request.seed, adapter=self._adapter
+            )
             try:
                 reply = await self._engine.relay(key, plain, model.complete)
             except Overflow as error:
                 await send_error(listener, 400, error.message, "context_length_exceeded")
                 raise Declined(error.message) from None
-            await listener.send(200, bool(body.get("stream")), completion(reply, body))
+            await listener.send(200, bool(body.get("stream")), ChatCompletions.write_reply(reply, body))
         self._broken.pop(request.messages, None)
-        self.answered.append(_summarized(key, request.messages, reply, tool_calls))
+        self.answered.append(_summarized(key, body, request.messages, reply))
 
 
 async def send_error(listener: Listener, status: int, message: str, code: str | None = None) -> None:
     """The body has the fields that the clients of all three APIs look for."""
     error = {"type": "invalid_request_error", "code": code, "message": message}
     if not listener.has_heard:
-        await listener.send(status, False, encode({"type": "error", "error": error}))
+        await listener.send(status, False, encode_json({"type": "error", "error": error}))
 
 
-def _summarized(
-    key: str, messages: Sequence[Message], reply: Reply, tool_calls: Sequence[ToolCall]
-) -> AnsweredCall:
+def _in_usual_role(message: Message) -> Message:
+    return Message("system", message.parts) if message.role == "developer" else message
+
+
+def _summarized(key: str, body: Mapping[str, Any], messages: Sequence[Message], reply: Reply) -> AnsweredCall:
     latest: list[str] = []
     for message in reversed(messages):
         if message.role == "assistant":
             break
         latest.insert(0, message.content)
-    characters = sum(len(message.content) for message in messages)
-    return AnsweredCall(key, hash(messages[:1]), characters, "\n".join(latest)[-100_000:], reply, tool_calls)
+    characters = sum(message.characters for message in messages)
+    tools = encode_json(body["tools"]) if body.get("tools") else b""
+    thread = hash(tools or messages[:1])
+    return AnsweredCall(key, thread, len(tools) + characters, "\n".join(latest)[-100_000:], reply)

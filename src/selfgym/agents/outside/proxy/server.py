@@ -9,14 +9,13 @@ from contextlib import asynccontextmanager, suppress
 import msgspec
 from aiohttp import web
 
-from selfgym.agents.outside.proxy.calls import API_NAMES, ProxiedCalls, send_error, served_apis, wrong_api
-from selfgym.agents.outside.proxy.requests import messages_of
+from selfgym.agents.outside.proxy.calls import APIS, ProxiedCalls, send_error, served_apis, wrong_api
 from selfgym.core.censor import Censor
-from selfgym.core.text import count_tokens, printable
-from selfgym.models.apis.base import encode
-from selfgym.models.apis.wire import parse
-from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES
-from selfgym.models.remote.relay import Listener, OwnRequest
+from selfgym.core.messages import Prompt
+from selfgym.core.text import count_tokens, encode_json, printable
+from selfgym.models.apis.wire import parse, table
+from selfgym.models.remote.connection import MAX_DOCUMENT_BYTES, Route
+from selfgym.models.remote.relay import AgentRequest, Listener
 
 # These headers are about the agent's own connection or its dummy key. All others are passed on.
 _NOT_PASSED_ON = frozenset(
@@ -125,19 +124,16 @@ class Proxy:
         elif is_post and path == "/game" and self.play:
             output = await self.play(self._censor(data.decode(errors="replace")))
             await listener.send(200, False, output.encode(errors="replace"))
-        elif is_post and path in API_NAMES:
+        elif is_post and path in APIS:
             await self._call(request, path, data, listener)
         elif is_post and path in ("/messages/count_tokens", "/responses/input_tokens"):
-            body = parse(data)
-            messages = messages_of(body) if isinstance(body, dict) else ()
-            await listener.send(
-                200, False, encode({"input_tokens": sum(count_tokens(each.content) for each in messages)})
-            )
+            prompt = APIS[path.rpartition("/")[0]].read_request(table(parse(data)))
+            await listener.send(200, False, encode_json({"input_tokens": _estimate_tokens(prompt)}))
         elif request.method == "GET" and path.startswith("/models"):
             name = self._model_name.partition("/")[2] or self._model_name
             model = {"id": name, "object": "model", "type": "model", "created": 0, "owned_by": "selfgym"}
             listing = {"object": "list", "data": [model], "has_more": False}
-            await listener.send(200, False, encode(listing if path == "/models" else model))
+            await listener.send(200, False, encode_json(listing if path == "/models" else model))
         else:
             route = printable(
                 f"{request.method} {self._censor(request.path.removeprefix(self._prefix))[:100]}"
@@ -154,16 +150,20 @@ class Proxy:
         try:
             fields, body = _decode_fields(data), parse(data)
             if self._censor.secrets and (censored := self._censor.in_data(body)) != body:
-                fields, body = _decode_fields(encode(censored)), censored
+                fields, body = _decode_fields(encode_json(censored)), censored
+            prompt = APIS[path].read_request(body)
         except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
             self._calls.declined = "Its request was not a JSON object."
             await send_error(listener, 400, "The request is not a JSON object.")
             return
         headers = {
             name: value for name, value in request.headers.items() if name.lower() not in _NOT_PASSED_ON
         }
-        await self._calls.make(
-            OwnRequest(path, request.rel_url.raw_query_string, headers, fields), body, listener
-        )
+        route = Route(path, request.rel_url.raw_query_string, headers)
+        await self._calls.make(AgentRequest(APIS[path], route, fields), body, prompt, listener)
+
+
+def _estimate_tokens(prompt: Prompt) -> int:
+    texts = [message.content + message.reasoning for message in prompt.messages]
+    texts += [call.arguments for message in prompt.messages for call in message.tool_calls]
+    return sum(map(count_tokens, [*texts, *(encode_json(tool).decode() for tool in prompt.tools)]))

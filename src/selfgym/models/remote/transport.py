@@ -1,0 +1,153 @@
+"""One call to a server, from its first attempt to its reply or its last failure, and what it has cost.
+
+Our own calls and those that we relay for an outside agent go the same way. They differ in their `Call`.
+"""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+from msgspec import structs
+
+from selfgym.core.errors import SelfgymError
+from selfgym.core.messages import Message, Reply, Request, Usage
+from selfgym.core.text import encode_json
+from selfgym.models.apis.base import Api
+from selfgym.models.apis.failures import Failure
+from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.config import ModelConfig
+from selfgym.models.remote.connection import Connection
+from selfgym.models.remote.retries import Attempts, Policy
+from selfgym.models.remote.traffic import Traffic
+
+CHARACTERS_PER_TOKEN = 4
+_QUIET_SECONDS = 3  # Failures that pass sooner are not worth showing.
+
+
+class Call(ABC):
+    def __init__(self, request: Request, api: type[Api]) -> None:
+        self.request = request
+        self.api = api
+        self.characters = sum(message.characters for message in request.messages)
+        self.characters += len(encode_json(request.tools)) if request.tools else 0
+        self.max_output_tokens: int | None = None  # None lets the reply take what the window has left.
+        self.spent: Usage | None = None  # The usage that its attempts have reported.
+
+    @abstractmethod
+    async def attempt(self, reader: ReplyReader) -> None:
+        """Sends the request once. Raises Failure."""
+
+    @abstractmethod
+    def adapt(self, failure: Failure) -> bool:
+        """Returns whether it has changed the request, which is then sent again at once."""
+
+    @abstractmethod
+    async def settle(self, failure: Failure) -> Reply | None:
+        """Ends the call, with a reply or an error, if this failure is not for the transport to retry."""
+
+    def checked(self, reply: Reply, reader: ReplyReader) -> Reply:
+        """Has the last word on a reply that has arrived. It may raise Failure."""
+        return reply
+
+    async def follow_up(self, reply: Reply) -> None:
+        """Is called once the call has its reply. What it adds to `spent` is billed with that."""
+
+    def add_spending(self, billed: Usage | None) -> None:
+        if billed is not None and billed.input_tokens is not None:
+            pairs = zip(structs.astuple(self.spent or Usage()), structs.astuple(billed), strict=True)
+            self.spent = Usage(*(old if new is None else new + (old or 0) for old, new in pairs))
+
+
+class Transport:
+    """What all the calls to one model share: the connection, the rate limits and the policy on retries."""
+
+    def __init__(self, config: ModelConfig, api: Api) -> None:
+        self.model_name = config.name.partition("/")[2]
+        self.connection = Connection(config, api)
+        self.traffic = Traffic(config)
+        self.policy = Policy(config, api, self.connection)
+        self._failing: tuple[float, Failure] | None = None  # Since when, and the latest failure.
+
+    async def complete(self, call: Call) -> Reply:
+        """The reply has the usage of all the call's attempts, since failed ones are billed too."""
+        try:
+            reply = await self._send_with_retries(call)
+            if reply.usage.input_tokens is None:
+                if call.spent is not None:  # The total is unknown, so it cannot show the earlier attempts.
+                    self.report_uncounted(call, "")
+                return reply
+            call.add_spending(reply.usage)
+            await call.follow_up(reply)
+        except SelfgymError as error:
+            if call.spent is not None:
+                error.spent = Reply("", "failed", call.spent, self.model_name, self.connection.host)
+            raise
+        if call.spent is None or call.spent == reply.usage:
+            return reply
+        usage = call.spent
+        if reply.usage.output_tokens is None:  # An unknown total stays unknown.
+            usage = structs.replace(usage, output_tokens=None)
+        return replace(reply, usage=usage)
+
+    def trouble(self) -> str:
+        since, failure = self._failing or (0.0, None)
+        return (
+            self.connection.describe(failure) if failure and time.monotonic() > since + _QUIET_SECONDS else ""
+        )
+
+    def report_uncounted(self, call: Call, generated: str) -> None:
+        if call.request.on_uncounted is not None:
+            call.request.on_uncounted(self.connection.censor(generated))
+
+    async def _send_with_retries(self, call: Call) -> Reply:
+        attempts = Attempts(self.policy.replies)
+        while True:
+            await self.traffic.enter(call.characters // CHARACTERS_PER_TOKEN, attempts.made > 0)
+            attempts.made += 1
+            reader = call.api.reader(call.max_output_tokens, bool(call.request.tools))
+            started = time.monotonic()
+            try:
+                await call.attempt(reader)
+                return call.checked(self._accept(call, reader.reply(), time.monotonic() - started), reader)
+            except Failure as error:
+                failure = error.with_traceback(None)
+            except asyncio.CancelledError:
+                if reader.has_begun:
+                    self.report_uncounted(call, _generated(reader))
+                raise
+            finally:
+                self.traffic.leave()
+            call.add_spending(reader.usage())
+            # A model that is silent for too long may be thinking, which is billed too.
+            if (reader.has_begun or failure.timed_out) and not reader.has_final_usage():
+                self.report_uncounted(call, _generated(reader))
+            if call.adapt(failure):
+                continue
+            if reply := await call.settle(failure):
+                return reply
+            if failure.kind == "busy":
+                self.traffic.slow_down()
+            self._failing = (self._failing[0] if self._failing else time.monotonic(), failure)
+            await self.traffic.rest(self.policy.next_wait(failure, attempts))
+
+    def _accept(self, call: Call, reply: Reply, seconds: float) -> Reply:
+        """Notes that the server has answered, and returns the reply with no secret in it."""
+        used, expected = reply.usage.input_tokens or 0, call.characters // CHARACTERS_PER_TOKEN
+        self.traffic.answered(used + (reply.usage.output_tokens or 0) - expected if used else 0)
+        self.policy.answered()
+        self._failing = None
+        censor = self.connection.censor
+        return Reply(
+            reply.message.rewritten(censor) if censor.secrets else reply.message,
+            reply.finish,
+            reply.usage,
+            censor(reply.model)[:200] or self.model_name,
+            censor(reply.provider)[:200] or self.connection.host,
+            seconds=seconds,
+        )
+
+
+def _generated(reader: ReplyReader) -> str:
+    so_far = Message("assistant", reader.parts())
+    return so_far.reasoning + so_far.content + "".join(call.arguments for call in so_far.tool_calls)
