@@ -13,12 +13,11 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 from scipy import special, stats
 
-from selfgym.core.looks import Goal
+from selfgym.core.comparison import FIRST_TASKS, Goal, Rule
 from selfgym.core.seeds import derive_seed
-from selfgym.engine.deciding.baseline import MOST_EARLY_RECHECKS, RECHECK_EVERY
-from selfgym.experiment.decide import FIRST_TASKS
 from selfgym.stats.power import Spread
-from selfgym.stats.sequential.evidence import Pairs, weigh_pairs
+from selfgym.stats.sequential.choosing import stop_rule
+from selfgym.stats.sequential.evidence import Pairs
 from selfgym.stats.sequential.forecast import Setting, advised_cap
 from selfgym.stats.sequential.rule import GAIN_ERROR, NO_GAIN_ERROR, SequentialRule
 
@@ -41,13 +40,17 @@ class World:
     task_luck: float = 0.0  # The same holds for a task's.
     caps: tuple[int, ...] = (5_000,)  # Each is tried after the one before has left the test open.
     lacking: float = 0.0  # This share of the episodes after learning loses its grade, and only passes do.
-    stored: int = 1  # The first side has played each task this often.
     fixed_tasks: bool = False
 
     @property
     def rule(self):
         all_tasks = self.tasks if self.first_runs == 1 else None
         return SequentialRule(Goal(self.worth, self.goal, self.family), self.first_runs > 1, all_tasks)
+
+    def stop_rule(self, cap):
+        unit, first = ("runs", self.first_runs) if self.first_runs > 1 else ("episodes", FIRST_TASKS)
+        rule = Rule(self.goal, self.worth, unit, first, cap, family=self.family, these_tasks=self.fixed_tasks)
+        return stop_rule(rule, self.tasks)
 
 
 def draw_scores(world, rng, levels, gains):
@@ -79,8 +82,6 @@ def draw_experiment(world, rng, gain):
         levels = levels + world.run_luck + world.task_luck + max(0, -gain * world.worth)
     levels = np.broadcast_to(levels, (rows, tasks))
     before, after = draw_scores(world, rng, levels, gains)
-    for _ in range(world.stored - 1):
-        before = np.concatenate([before, draw_scores(world, rng, levels, gains)[0]])
     after[(after > 0) & (rng.random(after.shape) < world.lacking / levels.mean())] = np.nan
     return before, after
 
@@ -96,24 +97,23 @@ def pairs_of(world, before, after, units):
             after[:units].reshape(-1, 1),
         )
     count, repeats = min(units, tasks), max(1, units // tasks)
-    first_side = before[: max(repeats, world.stored), :count]
-    return Pairs(np.zeros(count, int), np.arange(count), first_side.T, after[:repeats, :count].T)
+    return Pairs(
+        np.zeros(count, int), np.arange(count), before[:repeats, :count].T, after[:repeats, :count].T
+    )
 
 
 def run_test(world, before, after):
     """Returns the last look."""
-    rule = world.rule
-    units = world.first_runs if world.first_runs > 1 else FIRST_TASKS
-    earlier_units = 0
-    caps = list(world.caps)
+    rules, looks = [world.stop_rule(cap) for cap in world.caps], []
+    units = rules[0].first_units
     while True:
-        evidence = weigh_pairs(pairs_of(world, before, after, units), fixed_tasks=world.fixed_tasks)
-        look = rule.look(evidence, units, earlier_units, caps[0])
-        while caps and rule.next_units(units, caps[0]) == units:
-            caps.pop(0)
-        if look.is_final or not caps:
-            return look
-        earlier_units, units = units, rule.next_units(units, caps[0])
+        pairs = pairs_of(world, before, after, units)
+        looks.append(look := (rule := rules[0]).decide(pairs, units, looks))
+        while rules and rules[0].next_units(look) == units:
+            rules.pop(0)
+        if look.is_final or not rules:
+            return rule.describe(look, pairs)
+        units = rules[0].next_units(look)
 
 
 def simulate(world, gain, count):
@@ -146,8 +146,8 @@ def error_settings():
     yield "the cap on runs raised by 1, from 5 to 60", replace(by_runs, caps=tuple(range(5, 61)))
     yield "the cap on tasks raised by 10, up to 1,000", World(worth=0.1, caps=tuple(range(30, 1_001, 10)))
     repeats = World(worth=0.1, tasks=60, task_luck=0.2, caps=(1_200,))
-    yield "60 tasks, repeated", repeats
-    yield "the same with `--fixed-tasks`", replace(repeats, fixed_tasks=True)
+    yield "60 tasks, repeated, with `--new-tasks`", repeats
+    yield "the same, on these very tasks", replace(repeats, fixed_tasks=True)
     for kind in KINDS:
         yield f"`--margin`; {kind}", World(kind, 0.1, "margin")
 
@@ -206,25 +206,9 @@ def print_savings(count):
     print("| true gain ÷ `worth` | " + " | ".join(map(str, GAINS)) + " |\n|---|--:|--:|--:|--:|")
     distance = -special.ndtri(GAIN_ERROR) - special.ndtri(NO_GAIN_ERROR)
     fixed = 2 * (distance * deviation(World()) / World.worth) ** 2
-    rows = {
-        f"two snapshots, pass/fail tasks, `worth` 0.05 ({fixed:,.0f} episodes)": (1, 2),
-        "the same, with A stored once a task": (1, 1),
-        "the same, stored four times a task": (4, 1),
-    }
-    units = {
-        stored: np.array(
-            [[look.units for look in simulate(World(stored=stored), gain, count)] for gain in GAINS]
-        )
-        for stored in (1, 4)
-    }
-    for name, (stored, paid) in rows.items():
-        played = units[stored]
-        cells = [f"{fixed / (paid * mean):.2f}" for mean in played.mean(axis=1)]
-        if paid == 1:  # The figure in brackets also counts the episodes of A that are played again.
-            rechecks = np.maximum(played / RECHECK_EVERY, np.minimum(played, MOST_EARLY_RECHECKS))
-            totals = (played + rechecks).mean(axis=1)
-            cells = [f"{cell} ({fixed / total:.2f})" for cell, total in zip(cells, totals, strict=True)]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+    played = [2 * np.mean([look.units for look in simulate(World(), gain, count)]) for gain in GAINS]
+    cells = " | ".join(f"{fixed / episodes:.2f}" for episodes in played)
+    print(f"| two snapshots, pass/fail tasks, `worth` 0.05 ({fixed:,.0f} episodes) | {cells} |", flush=True)
 
     fixed = 2 * fixed_runs(FAMILY) * FAMILY.tasks * FAMILY.family
     found = [simulate_family(gain, count) for gain in GAINS]

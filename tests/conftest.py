@@ -18,6 +18,9 @@ def no_keys_and_no_telemetry():
         patch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         patch.setenv("HARBOR_TELEMETRY", "0")
         patch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+        patch.setenv(
+            "CONTAINERS_REGISTRIES_CONF", os.path.join(os.path.dirname(__file__), "support/registries.conf")
+        )
         yield
 
 

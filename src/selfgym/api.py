@@ -119,18 +119,18 @@ def ab(
     *,
     worth: float | None = None,
     margin: float | None = None,
-    fixed_tasks: bool = False,
+    fixed_tasks: bool | None = None,
     max_episodes: int | None = None,
     report: bool = True,
 ) -> "AbResult":
-    """Tests whether side B is better than side A by `worth`, or worse by less than `margin`.
+    """Tests whether side B is better than A by `worth`, worse by less than `margin`, or else broke anything.
 
-    The arguments are those of `selfgym ab`. Raises InputError before any model call, or RunStopped if the
-    comparison is incomplete and can be resumed.
+    The arguments are those of `selfgym ab`, and `fixed_tasks=False` is its `--new-tasks`. Raises InputError
+    before any model call, or RunStopped if the comparison is incomplete and can be resumed.
     """
-    from selfgym.analysis.ab import find_condition, read_ab
-    from selfgym.engine.run_ab import run_ab
-    from selfgym.experiment.ab.plan import AbPlan, AbQuestion
+    from selfgym.analysis.ab import condition_of, read_result
+    from selfgym.engine.compare.given import compare_given
+    from selfgym.experiment.given import Asked, GivenPlan
 
     file = None
     if isinstance(experiment, Mapping):
@@ -138,12 +138,11 @@ def ab(
     else:
         file = Path(experiment)
         written, base, place = read_toml(file), file.resolve().parent, str(file)
-    question = AbQuestion(worth, margin, fixed_tasks, max_episodes)
-    plan = AbPlan(written, base, place, os.fspath(a), os.fspath(b), question, file)
-    folder, key = Path(out), plan.comparison_key()
-    with reporting(folder, find_condition=partial(find_condition, folder, key)) if report else nullcontext():
-        wait_for(partial(run_ab, plan, folder))
-    return read_ab(folder, key)
+    asked = Asked(worth, margin, fixed_tasks, max_episodes)
+    given, folder = GivenPlan(written, base, place, os.fspath(a), os.fspath(b), asked, file), Path(out)
+    with reporting(folder, find_condition=partial(condition_of, folder, given)) if report else nullcontext():
+        wait_for(partial(compare_given, given, folder))
+    return read_result(folder, given)
 
 
 def regrade(folder: PathLike, changes: Mapping[str, Any] | None = None, *, report: bool = True) -> Run:

@@ -3,16 +3,16 @@
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from support.browser import report_text
 from support.cli import selfgym
 from support.learning import Student, lesson, questions, skill, writer
 from support.players import system_of, wanderer
-from support.runs import RESULT, games, run, started, until, written
+from support.runs import games, results, run, started, until, written
 from support.server import Server
 from support.stored import unpacked
-from support.terminal import make_task
 
 import selfgym as library
 from selfgym import InputError, RunStopped
@@ -57,7 +57,7 @@ def calls_with(server, text):
         (0.05, 400, ["--margin", 0.05], 3, "harmed"),
         (0.5, 400, ["--worth", 0.2], 3, "no gain"),
         (0.5, 400, ["--margin", 0.2], 0, "no worse"),
-        (0.6, 6, ["--worth", 0.05], 4, "inconclusive"),
+        (0.6, 6, ["--worth", 0.05, "--new-tasks"], 4, "inconclusive"),
     ],
 )
 def test_exit_statuses(tmp_path, accuracy, count, flags, status, verdict):
@@ -95,66 +95,49 @@ def test_the_summary_and_the_report_and_a_second_call_that_pays_nothing(tmp_path
     assert r"\<b\>\|x/SKILL.md" in summary
     assert "more tokens with B" in summary
     assert summary.count("in the prompt in 100% of episodes") == 2
+    assert "so the verdict says nothing about them: .claude/skills" in summary
     assert "CLAUDE" not in summary
     assert "Pass: B" in report_text(tmp_path / "out/report.html")
     assert selfgym(*arguments).stdout == first.stdout  # The server has gone.
     assert library.load(tmp_path / "out").stats["verdict"].to_list() == ["improved"]
 
 
-def test_a_later_candidate_pays_for_a_tenth_of_a_and_a_winner_is_never_its_own_baseline(tmp_path):
-    a, first, second = (with_skill(tmp_path / str(accuracy), accuracy) for accuracy in (0.4, 0.55, 0.75))
-    with Server(Student()) as server:
-        file = setup(tmp_path, server, 600)
-        earlier = ab(file, a, first, worth=0.05)
-        server.requests.clear()
-        later = ab(file, a, second, worth=0.05)
-        assert (earlier.verdict, later.verdict, later.candidates) == ("improved", "improved", 2)
-        assert later.tasks < earlier.tasks
-        assert calls_with(server, skill(0.75)) == later.tasks
-        assert calls_with(server, skill(0.4)) == later.baseline["rechecked"]
-        assert later.tasks // 10 <= later.baseline["rechecked"] <= earlier.tasks / 10
-
-        server.requests.clear()
-        shipped = ab(file, second, a, worth=0.05)
-        assert calls_with(server, skill(0.75)) == shipped.tasks
-        assert not shipped.baseline["reused"]
-        other_model = setup(tmp_path, server, 600, temperature=0.5)
-        assert not ab(other_model, a, second, worth=0.05).baseline["reused"]
-    assert len(set(library.load(tmp_path / "out").stats["condition"])) == 4
-
-
-def test_a_model_that_has_drifted_does_not_pass_for_a_better_candidate(tmp_path):
+def test_each_candidate_meets_a_fresh_a_and_needs_more_evidence_than_the_one_before(tmp_path):
     student = Student(0)
     with Server(student) as server:
-        file = setup(tmp_path, server)
-        assert ab(file, "none", side(tmp_path / "b", {"AGENTS.md": "One."}), worth=0.2).verdict == "no gain"
+        file = setup(tmp_path, server, 5)
+        first = ab(file, "none", with_skill(tmp_path / "b", 1), worth=0.2)
+        ab(file, "none", with_skill(tmp_path / "c", 1.0), margin=0.2)
+        second = ab(file, "none", with_skill(tmp_path / "d", "1.00"), worth=0.2)
         student.accuracy = 1
-        result = ab(file, "none", side(tmp_path / "c", {"AGENTS.md": "Two."}), worth=0.2)
-        assert (result.verdict, result.score_a) == ("no gain", 1)
-        assert "moved by +1" in result.baseline["drift"]
-        third = ab(file, "none", side(tmp_path / "d", {"AGENTS.md": "Three."}), worth=0.2)
-    assert third.score_a == 1
-    assert third.baseline["reused"]
-    assert not third.baseline["drift"]
+        useless = ab(file, "none", side(tmp_path / "e", {"AGENTS.md": "Two."}), worth=0.2)
+    assert (first.verdict, second.verdict, second.candidates) == ("improved", "improved", 3)
+    assert library.load(tmp_path / "out").stats["family"].to_list() == [1, 1, 3, 6]
+    assert (useless.verdict, useless.score_a) == ("no gain", 1)
 
 
-@pytest.mark.sandbox
-def test_a_baseline_with_shares_of_checks_can_be_given_up(tmp_path):
-    reward = """echo '{"reward": 0, "checks_passed": 0.5}' > /logs/verifier/reward.json"""
-    for number in range(3):
-        make_task(tmp_path / f"tasks/t{number}", test=reward)
-    model = {"name": "openai/one"}
-    with Server(lambda body: body.update(model=model["name"]) or "Answer: END, Score: 1.") as server:
-        experiment = {
-            "model": model | {"base_url": server.url},
-            "tasks": {"sources": [str(tmp_path / "tasks")]},
+def test_a_finished_comparison_is_played_anew_if_anything_that_it_rests_on_has_changed(tmp_path):
+    (tmp_path / "grader.py").write_text(
+        "from pathlib import Path\n\n"
+        "def grade(reply, row):\n    return Path(__file__).with_name('wanted').read_text() in reply\n"
+    )
+    (tmp_path / "wanted").write_text("ZX")
+    b, settings = with_skill(tmp_path / "b", 1), {"worth": 0.2, "report": False}
+
+    def compare(server):
+        tasks = {
+            "sources": [str(questions(tmp_path / "q.jsonl", 5))],
+            "grader": f"{tmp_path}/grader.py:grade",
         }
-        file = written(experiment, tmp_path / "ab.toml")
-        ab(file, "none", side(tmp_path / "b", {"AGENTS.md": "One."}), worth=0.5)
-        model["name"] = "two"
-        result = ab(file, "none", side(tmp_path / "c", {"AGENTS.md": "Two."}), worth=0.5)
-    assert "now answers as" in result.baseline["drift"]
-    assert set(library.load(tmp_path / "out").episodes["checks_passed"]) == {0.5}
+        experiment = {"model": {"name": "openai/mock", "base_url": server.url}, "tasks": tasks}
+        return library.ab(experiment, "none", b, tmp_path / "out", **settings)
+
+    with Server(Student(0)) as server, Server(Student(1)) as other:
+        first = compare(server)
+        assert (first.verdict, compare(server), len(server.requests)) == ("improved", first, first.episodes)
+        assert compare(other).verdict == "no gain"
+        (tmp_path / "wanted").write_text("AB")
+        assert compare(server).verdict == "harmed"
 
 
 def test_repeats_are_not_tasks_unless_the_tasks_are_fixed(tmp_path):
@@ -167,10 +150,11 @@ def test_repeats_are_not_tasks_unless_the_tasks_are_fixed(tmp_path):
     b = side(tmp_path / "b", {"AGENTS.md": "Hint."})
     with Server(respond) as server:
         file = setup(tmp_path, server, 8)
-        general = ab(file, "none", b, worth=0.05)
-        fixed = ab(file, "none", b, worth=0.05, fixed_tasks=True)
+        general = ab(file, "none", b, worth=0.05, fixed_tasks=False)
+        fixed = ab(file, "none", b, worth=0.05)
     assert (general.verdict, general.reason, general.repeats) == ("inconclusive", "tasks", 2)
     assert general.other_claim["gain_low"] > general.gain_low
+    assert 8 < general.tasks_needed < 60
     assert general.fixed == ["q0", "q1", "q2"]
     assert (fixed.verdict, fixed.gain, fixed.other_claim["verdict"]) == ("improved", 3 / 8, "inconclusive")
 
@@ -187,9 +171,9 @@ def test_a_cap_can_be_raised_and_a_kill_changes_nothing(tmp_path):
         with started("ab", file, *sides, "--worth", 0.05, "--out", tmp_path / "killed") as process:
             until(lambda: len(server.requests) > calm.episodes + 70, process)
             process.kill()
-        assert library.ab(file, *sides, tmp_path / "killed", worth=0.05, report=False) == calm
-    played = [library.load(tmp_path / name).episodes.select(RESULT).rows() for name in ("out", "killed")]
-    assert played[0] == played[1]
+        resumed = library.ab(file, *sides, tmp_path / "killed", worth=0.05, report=False)
+    assert replace(resumed, episodes=calm.episodes, usd=calm.usd) == calm
+    assert results(tmp_path / "out") == results(tmp_path / "killed")
 
 
 def test_the_budget_is_for_each_comparison(tmp_path):
@@ -233,7 +217,6 @@ def test_a_side_can_be_a_git_revision_a_text_file_or_a_runs_snapshot(tmp_path, m
         for candidate in (tmp_path / "prompt.txt", f"{tmp_path / 'learned'}:good@last"):
             later = ab(file, "git:main:skills", candidate, worth=0.1)
             assert later.gain == 1
-            assert later.baseline["reused"] >= 20
         for revision, words in (
             ("git:nowhere:skills", "no revision"),
             ("git:main:nothing", 'no "nothing"'),
@@ -269,15 +252,15 @@ def test_the_same_files_read_alike_under_another_name_and_in_git(tmp_path, monke
             "--worth",
             0.1,
         ]
-        done = selfgym(*arguments, "--no-report", status=4)
+        done = selfgym(*arguments, "--no-report", status=3)
     assert "identical" in done.stdout
     assert done.stderr.count("skills/three/SKILL.md, skills/two/SKILL.md") == 2
     assert calls_with(server, "Loose.\n\n## One\n\nOne.\n\nDeep.\n\nFlat.") == len(server.requests)
     assert not calls_with(server, "people")
 
 
-def test_a_stored_result_is_kept_through_later_commands_new_tasks_and_a_new_price(tmp_path):
-    b, c = with_skill(tmp_path / "b", 1), with_skill(tmp_path / "c", 0.99)
+def test_a_stored_result_is_kept_through_later_commands_and_a_new_price(tmp_path):
+    b = with_skill(tmp_path / "b", 1)
     with Server(Student(0)) as server:
         file = setup(tmp_path, server)
         result = ab(file, "none", b, worth=0.1)
@@ -285,7 +268,6 @@ def test_a_stored_result_is_kept_through_later_commands_new_tasks_and_a_new_pric
         assert ab(file, "none", b, worth=0.1) == result
         dearer = setup(tmp_path, server, price={"input": 2, "output": 2})
         assert ab(dearer, "none", b, worth=0.1).usd == pytest.approx(2 * result.usd)
-        assert ab(setup(tmp_path, server, 401), "none", c, worth=0.1).baseline["reused"] >= 19
 
 
 def test_the_advice_names_what_really_ran_out(tmp_path):
@@ -336,7 +318,7 @@ def test_several_games_get_one_verdict_on_their_common_scale(tmp_path):
         result = library.ab(experiment, "none", tmp_path / "b.md", tmp_path / "out", worth=0.3)
     assert (result.verdict, result.worth) == ("no gain", 0.3)
     assert result.score_a < 0  # It gives up at once, so it does worse than the random player.
-    assert "all the games together: no gain" in report_text(tmp_path / "out/report.html")
+    assert "all the games together: gain below 0.3" in report_text(tmp_path / "out/report.html")
     assert set(library.load(tmp_path / "out").episodes["suite"]) == {"trust", "snake"}
 
 
@@ -350,7 +332,8 @@ def test_several_games_get_one_verdict_on_their_common_scale(tmp_path):
         ("b", ["--margin", 5], "write 0.05"),
         ("b", ["--margin", "nan"], "--margin must be above 0"),
         ("b", ["--worth", 0.1, "--margin", 0.1], "not both"),
-        ("b", [], "Say what matters"),
+        ("b", ["--new-tasks"], "Say what matters"),
+        ("b", ["--max-episodes", 3], "each of the 5 tasks must be played"),
         ("b", ["--worth", 0.1, "--markdown", "b"], "Cannot write b"),
         ("b", ["--worth", 0.1, "--set", "model.max_input_tokens=1000"], "with b needs about"),
     ],
@@ -369,11 +352,17 @@ def test_bad_input_is_refused_before_any_call(tmp_path, b, flags, words):
     assert not (tmp_path / "out").exists()
 
 
-def test_run_and_ab_do_not_share_a_folder(tmp_path):
+def test_any_folder_can_hold_a_comparison(tmp_path):
     (tmp_path / "b.md").write_text("Play well.")
-    run(games(), tmp_path / "run")
-    with pytest.raises(InputError, match="selfgym run"):
-        library.ab(games(), "none", tmp_path / "b.md", tmp_path / "run", worth=0.5)
-    library.ab(games(), "none", tmp_path / "b.md", tmp_path / "ab", worth=0.9, report=False)
-    with pytest.raises(InputError, match="selfgym ab"):
-        run(games(), tmp_path / "ab")
+    before = run(games(), tmp_path / "out").stats.drop("condition")
+    result = library.ab(games(), "none", tmp_path / "b.md", tmp_path / "out", worth=0.9, report=False)
+    after = run(games(runs=1), tmp_path / "out")
+    assert after.condition(result.condition).stats["verdict"].to_list() == ["no gain"]
+    assert after.stats.filter(learner="history").drop("condition").equals(before)
+    listed = [
+        json.loads(line) for line in selfgym("export", tmp_path / "out", "comparisons").stdout.splitlines()
+    ]
+    assert [(row["learner"], row["a"], row["verdict"]) for row in listed] == [
+        ("history", "checkpoint 0", None),
+        ("B", "none", "no gain"),
+    ]

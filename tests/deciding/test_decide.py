@@ -38,7 +38,7 @@ def test_runs_are_added_only_to_open_comparisons(tmp_path):
     assert idle["gain_high"] < 0.2 == idle["worth"]
     assert (good["method"], good["family"], good["missing"]) == ("sequential", 3, 0)
     output = " ".join(selfgym("stats", found.folder).stdout.split())
-    assert "no gain. From checkpoint 0" in output
+    assert "gain below 0.2. From checkpoint 0" in output
     assert "smaller than 0.200" in output
 
 
@@ -142,7 +142,7 @@ def test_killed_at_random_moments_it_decides_as_a_calm_run_does(tmp_path, runs):
                 until(lambda moment=moment: len(server.requests) > moment, process)
                 process.kill()
         run(file, tmp_path / "killed")
-    assert needed <= len(server.requests) <= needed + 2 * 4
+    assert needed <= len(server.requests) <= needed + 2 * 4 * 3  # A task has three episodes.
     assert conclusions(tmp_path / "calm") == conclusions(tmp_path / "killed")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from selfgym.core.looks import Goal
+from selfgym.core.comparison import Goal
 from selfgym.stats.sequential.boundaries import boundaries, critical_values
 from selfgym.stats.sequential.evidence import Pairs, weigh_pairs
 from selfgym.stats.sequential.rule import SequentialRule

@@ -181,7 +181,10 @@ def test_a_plan_prices_given_lengths_and_sees_what_more_runs_would_detect():
         8,
     ]
     few, many = (json.loads(selfgym(*flags, "--runs", runs).stdout) for runs in (3, 12))
-    assert (few["calls"], few["output_tokens"]) == (3 * 630, 3 * 630 * 50)
+    assert (few["calls"], few["output_tokens"]) == (
+        3 * 660,
+        3 * 660 * 50,
+    )  # 30 give the curve its first point.
     assert few["usd"] == pytest.approx((2 * few["input_tokens"] + 8 * few["output_tokens"]) / 1e6, rel=0.01)
     assert many["detectable"][0]["gain"] == pytest.approx(
         0.889 * 8 * (2 / 3) ** 0.5, rel=0.02

@@ -1,10 +1,8 @@
 """What users stored with a release opens whole, and can be finished or extended."""
 
-import re
 import sqlite3
 from contextlib import closing
 
-import polars as pl
 import pytest
 from support.cli import selfgym as command
 from support.runs import results, run
@@ -30,7 +28,7 @@ def test_a_stored_run_opens_whole(tmp_path, version, name):
 
 
 def test_a_stored_run_can_be_extended(tmp_path):
-    unpacked(name := "games", out := tmp_path / "run")
+    unpacked(name := "games", out := tmp_path / "run", version=2)
     with Server(respond) as server:
         file = experiment_file(name, server, tmp_path, runs=3)
         added = run(file, out).calls.filter(run=2).height
@@ -40,10 +38,6 @@ def test_a_stored_run_can_be_extended(tmp_path):
     assert extended.episodes.filter(run=2)["episode", "snapshot", "score"].equals(
         new.episodes.filter(run=2)["episode", "snapshot", "score"]
     )
-    assert extended.updates.filter(learner=extended.updates["learner"][-1])["version"].unique().to_list() == [
-        1,
-        2,
-    ]
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -95,17 +89,13 @@ def test_unfinished_terminal_tasks_of_format_2_finish_and_keep_what_was_paid_for
     assert after.episodes.filter(view="test")["score"].to_list() == [0, 0, 0, 1, 1, 1]
 
 
-def test_an_unfinished_stored_run_finishes_and_says_where_a_newer_learner_took_over(tmp_path):
+def test_a_run_that_rests_on_an_earlier_learner_is_left_to_its_release(tmp_path):
     unpacked("unfinished", out := tmp_path / "run")
-    before = selfgym.load(out)
-    stood = [before.episodes.drop_nulls("score"), before.updates.drop_nulls("proposed")]
-    paid = before.calls
-    with Server(respond) as server:
-        after = run(experiment_file("unfinished", server, tmp_path), out)
-    assert after.complete
-    for old, new in zip(stood, (after.episodes, after.updates), strict=True):
-        assert set(old.rows()) < set(new.rows())
-    assert after.calls.height == paid.height + len(server.requests)
-    assert after.episodes.drop_nulls("score").select((pl.col("calls") == pl.col("steps")).all()).item()
-    printed = " ".join(command("stats", out).stdout.split())
-    assert re.search(r"Version 2 of tfgrpo took over from updates? \d", printed)
+    before = (out / "run.sqlite").read_bytes()
+    with (
+        Server(respond) as server,
+        pytest.raises(selfgym.InputError, match=r"(?s)had version 1.*selfgym 0\.1\.0"),
+    ):
+        run(experiment_file("unfinished", server, tmp_path), out)
+    assert not server.requests
+    assert (out / "run.sqlite").read_bytes() == before

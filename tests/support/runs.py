@@ -50,7 +50,17 @@ def results(folder):
     """All that must not depend on how a run was scheduled or interrupted."""
     found = library.load(folder)
     updates = found.updates.select("run", "suite", "learner", "update", "snapshot", "status", "calls")
-    return found.episodes.select(RESULT).rows(), found.steps.rows(), updates.rows()
+    episodes = counted_episodes(found)
+    return (
+        episodes.select(RESULT).rows(),
+        found.steps.join(episodes, "episode", "semi", maintain_order="left").rows(),
+        updates.rows(),
+    )
+
+
+def counted_episodes(found):
+    """Without the halves of pairs that were played again."""
+    return found.episodes.filter(pl.col("kind") != "replaced")
 
 
 def conclusions(folder):

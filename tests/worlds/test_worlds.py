@@ -92,7 +92,6 @@ def test_notes_help_only_in_their_own_run(tmp_path):
     selfgym("snapshot", "export", tmp_path / "run", "ideal/suppliers/1", tmp_path / "notes")
     other = library.ab(experiment, "none", tmp_path / "notes", tmp_path / "ab", worth=0.6, report=False)
     assert other.verdict in ("no gain", "harmed")
-    assert other.baseline["reused"] == 0
     with pytest.raises(InputError, match="snapshots of two runs"):
         library.ab(experiment, own[:-1] + "0", own, tmp_path / "ab", worth=0.3)
     with pytest.raises(InputError, match="Set seed = 0"):

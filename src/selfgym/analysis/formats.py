@@ -85,3 +85,8 @@ def json_safe(row: dict[str, Any]) -> dict[str, Any]:
         key: None if isinstance(value, float) and not math.isfinite(value) else value
         for key, value in row.items()
     }
+
+
+def shown_verdict(verdict: str, worth: float | None) -> str:
+    """`no gain` allows a gain that is too small to matter, so people are told its size."""
+    return f"gain below {worth:.3g}" if verdict == "no gain" and worth is not None else verdict

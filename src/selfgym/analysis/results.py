@@ -8,6 +8,7 @@ from typing import Any, get_args
 import polars as pl
 
 from selfgym.analysis.sequential import SequentialTest
+from selfgym.core.comparison import Comparison, ComparisonKey
 from selfgym.store.records import RoundKind
 
 PolarsDataType = pl.DataType | type[pl.DataType]
@@ -28,10 +29,11 @@ EPISODES = pl.Schema(
         # Why the episode was played. It is "scheduled" for the episodes of the experiment's own plan.
         "kind": KIND,
         "snapshot": pl.String,  # The first 12 characters of its id.
-        # These three are explained at `store.records.Round`.
+        # These four are explained at `store.records.Round`.
         "left_out": pl.String,
         "source": pl.String,
         "other_model": pl.String,
+        "beside": pl.String,
         "checkpoint": pl.Float64,
         "update": pl.Int32,
         "task": pl.String,
@@ -156,6 +158,7 @@ class Results:
     clusters: Mapping[str, str] = field(default_factory=dict)  # The cluster of each task that is in one.
     # The comparisons that a sequential test decides, by their suite, learner and view.
     sequential: Mapping[tuple[str, str, str], SequentialTest] = field(default_factory=dict)
+    comparisons: Mapping[ComparisonKey, Comparison] = field(default_factory=dict)
     path: Path | None = None  # The folder or file that the results were read from.
     condition: str | None = None  # It is None unless other conditions were read too.
     model: str = ""  # The model's name.
@@ -163,7 +166,6 @@ class Results:
     settings: Mapping[str, Any] = field(default_factory=dict)  # The value of each key of [sweep].
     # How many answers had no `Answer:` line, by suite, learner, view and checkpoint.
     inferred: Mapping[tuple[object, ...], int] = field(default_factory=dict)
-    is_ab: bool = False  # If so, checkpoints 0 and 1 are the sides A and B of `selfgym ab`.
     # For each chain of such an agent, the share of held-out episodes that sent each file to the model.
     reached: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     complete: bool = True
@@ -173,6 +175,15 @@ class Results:
     @property
     def controls(self) -> list[str]:
         return self.learners.filter("control")["learner"].to_list()
+
+    def given_sides(self, suite: str, learner: str, view: str) -> Comparison | None:
+        """The comparison of these episodes, if the user has given its two snapshots."""
+        found = (
+            each
+            for key, each in self.comparisons.items()
+            if each.is_given and key.covers(suite, learner, view)
+        )
+        return next(found, None)
 
     def labels_of(self, method: str) -> list[str]:
         return self.learners.filter(method=method)["learner"].to_list()

@@ -14,7 +14,7 @@ CHAIN = ["run", "suite", "learner"]
 SeriesKey = tuple[str, str, str]
 
 # These views are not evaluations at checkpoints, so they have no learning curve.
-UNSCHEDULED_VIEWS = ("train", "batch", "rollout", "gate", "tip", "transfer")
+UNSCHEDULED_VIEWS = ("train", "batch", "rollout", "gate", "tip", "transfer", "replaced")
 _VIEW_ORDER = ("test", "ood", "val", "lenient", "replay")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from selfgym.analysis.formats import shown_verdict
 from selfgym.analysis.series import SeriesKey
 from selfgym.stats.intervals import Method
 from selfgym.stats.verdicts import (
@@ -46,6 +47,8 @@ class Summary:
     last: float | None = None
     worst_run: int | None = None
     worst_gain: float | None = None
+    runs_gained: int | None = None
+    fail_rate_high: float | None = None
     detectable_gain: float | None = None
     wanted_gain: float | None = None
     runs_needed: int | None = None
@@ -69,6 +72,8 @@ class Summary:
     unit: str | None = None
     worth: float | None = None
     margin: float | None = None
+    fixed_tasks: bool = False
+    supply: int | None = None
     progress: float | None = None
     episodes_needed: int | None = None
     # `summarize/side_answers.py` sets these.
@@ -103,6 +108,10 @@ class Summary:
     @property
     def key(self) -> SeriesKey:
         return self.suite, self.learner, self.view
+
+    @property
+    def shown_verdict(self) -> str:
+        return shown_verdict(self.verdict, self.worth)
 
     @property
     def failed_replies(self) -> int:

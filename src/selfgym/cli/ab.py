@@ -26,14 +26,19 @@ def ab(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The model, and the games or tasks, in TOML.")],
     a: Annotated[str, typer.Argument(metavar="A", help=f"What you have now. {_SIDE}")],
     b: Annotated[str, typer.Argument(metavar="B", help="The candidate, in the same way.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Keep it, so that A is paid for only once.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="It keeps every comparison, and resumes one.")],
     worth: Annotated[float | None, typer.Option(help="Is B better? The smallest gain that matters.")] = None,
     margin: Annotated[float | None, typer.Option(help="Is B no worse? The largest loss allowed.")] = None,
     fixed_tasks: Annotated[
-        bool, typer.Option("--fixed-tasks", help="Decide for these very tasks, not for tasks like them.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--fixed-tasks/--new-tasks",
+            help="Decide for these very tasks, as by default, or for new ones like them.",
+        ),
+    ] = None,
     max_episodes: Annotated[
-        int | None, typer.Option(help="The most that B may play. By default, 3,000.")
+        int | None,
+        typer.Option(help="The most that B may play. With a size, 3,000 by default."),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
     markdown: Annotated[
@@ -45,17 +50,18 @@ def ab(
     sets: flags.Sets = None,
     report: Annotated[bool, typer.Option(help="Write report.html at the end.")] = True,
 ) -> None:
-    """Test whether one prompt, skill or memory is better than another.
+    """Test whether a change to a prompt, skill or memory broke anything, or made it better.
 
-    It exits with 0 if B passes, 3 if it fails, and 4 if the tasks or the cap ran out first.
+    Without --worth or --margin, every check of every task must hold up. It exits with 0 if B passes, 3 if it
+    fails, and 4 if that stays undecided.
     """
-    from selfgym.analysis.ab import find_condition, read_ab
+    from selfgym.analysis.ab import condition_of, read_result
     from selfgym.cli.layout import print_json
     from selfgym.cli.progress import with_progress
     from selfgym.core.documents import read_toml
     from selfgym.core.files import replacing, require_writable
-    from selfgym.engine.run_ab import run_ab
-    from selfgym.experiment.ab.plan import AbPlan, AbQuestion
+    from selfgym.engine.compare.given import compare_given
+    from selfgym.experiment.given import Asked, GivenPlan
     from selfgym.experiment.load import merged
     from selfgym.report.refresh import reporting
     from selfgym.report.text.ab import as_markdown_summary
@@ -63,18 +69,17 @@ def ab(
     written = merged(
         read_toml(file), flags.overrides(sets, model=model, base_url=base_url, concurrency=concurrency)
     )
-    question = AbQuestion(worth, margin, fixed_tasks, max_episodes)
-    plan = AbPlan(written, file.resolve().parent, str(file), a, b, question, file)
+    asked = Asked(worth, margin, fixed_tasks, max_episodes)
+    plan = GivenPlan(written, file.resolve().parent, str(file), a, b, asked, file)
     if markdown is not None:
         require_writable(markdown)
     for note in (*plan.plan.notes, *_listing("A", plan.a), *_listing("B", plan.b)):
         warn(note)
 
-    key = plan.comparison_key()
-    condition = partial(find_condition, out, key)
+    condition = partial(condition_of, out, plan)
     with reporting(out, lambda path: warn(f"Report: {path}"), condition) if report else nullcontext():
-        with_progress(partial(run_ab, plan, out))
-        result = read_ab(out, key)
+        with_progress(partial(compare_given, plan, out))
+        result = read_result(out, plan)
         if as_json:
             print_json(asdict(result))
         else:

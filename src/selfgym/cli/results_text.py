@@ -202,7 +202,7 @@ def _gain_rows(group: list[Summary], curves: dict[SeriesKey, Points]) -> list[li
             short(summary.first),
             short(summary.gain, signed=True),
             interval(summary.gain_low, summary.gain_high),
-            summary.verdict,
+            summary.shown_verdict,
         ]
         for summary in group
     ]

@@ -12,7 +12,7 @@ from selfgym.cli.terminal import warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.findings import Findings
-    from selfgym.engine.snapshot_eval import SnapshotEvaluator, SnapshotRound
+    from selfgym.engine.compare.stored_snapshots import SnapshotEvaluator, Wanted
 
 NAME_HELP = "A snapshot's id, or LEARNER[/SUITE[/RUN]][@CHECKPOINT|@first|@last|@best]."
 Name = Annotated[str, typer.Argument(metavar="SNAPSHOT", help=NAME_HELP)]
@@ -41,8 +41,8 @@ def evaluator_of(
 ) -> "SnapshotEvaluator":
     """If `model` is given, `base_url` and any `--set model.…` apply to it, not to the experiment's model."""
     from selfgym.core.settings import validate
+    from selfgym.engine.compare.stored_snapshots import SnapshotEvaluator
     from selfgym.engine.resume.manifest import stored_plan
-    from selfgym.engine.snapshot_eval import SnapshotEvaluator
     from selfgym.models.config import ModelConfig
 
     changes = flags.overrides(sets, model=model, base_url=base_url)
@@ -53,17 +53,16 @@ def evaluator_of(
     return SnapshotEvaluator(plan, condition, episodes, games or (), other_model)
 
 
-def play(folder: Path, evaluator: "SnapshotEvaluator", wanted: Sequence["SnapshotRound"]) -> None:
-    """Plays the rounds while showing progress, and then brings the folder's report up to date."""
+def play(folder: Path, evaluator: "SnapshotEvaluator", wanted: Sequence["Wanted"]) -> None:
+    """Plays the comparisons while showing progress, and then brings the folder's report up to date."""
     from selfgym.cli.progress import with_progress
-    from selfgym.engine.snapshot_eval import distinct
+    from selfgym.engine.compare.stored_snapshots import count_episodes
     from selfgym.report.refresh import reporting
 
-    rounds = distinct(wanted)
-    episodes = sum(len(planned.tasks) for planned in rounds)
+    episodes = count_episodes(wanted)
     warn(f"Playing {episodes:,} episodes. Any that are already stored are not played again.")
     with reporting(folder):
-        with_progress(partial(evaluator.play, folder, rounds))
+        with_progress(partial(evaluator.play, folder, wanted))
 
 
 def findings_in(folder: Path, condition: str | None) -> "Findings":

@@ -18,6 +18,8 @@ from selfgym.core.seeds import digest
 
 MODULE_PREFIX = "selfgym_plugin_"
 
+SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R")
+
 
 def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path, place: str) -> Any:
     """Loads the class that a name stands for. `kind` is "game", "learner", "model" or "grader".

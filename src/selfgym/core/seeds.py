@@ -1,10 +1,16 @@
 """Seeds and hashes that are the same on every platform and Python version."""
 
 import hashlib
+from pathlib import Path
 
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
+
+
+def digest_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def derive_seed(*parts: object) -> int:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -43,6 +43,17 @@ class Context:
     model_slots: Slots  # A game or a question holds one of these while it plays.
     sandbox_slots: Slots  # A terminal task holds one of these instead.
     has_missing: bool = False
+    # Each entry has the models that answer the sides of a comparison, where those differ time after time.
+    usual_answerers: set[frozenset[frozenset[str]]] = field(default_factory=set)
+
+    @cached_property
+    def is_steady(self) -> bool:
+        """Whether an episode goes the same way whenever it is played, so that a pair may fall apart."""
+        return (
+            self.plan.is_steady
+            and self.models.player.config.is_steady
+            and not self.store.manifest.has_code_changed
+        )
 
     @cached_property
     def retriever(self) -> Retriever:
@@ -50,6 +61,11 @@ class Context:
 
     def recorder(self, owner: Owner, number: int, *, is_new: bool = False) -> Recorder:
         return Recorder(self.store, self.models, self.progress, owner, number, is_new=is_new)
+
+    def finish(self) -> None:
+        """Marks the condition as complete, unless something is left to do."""
+        if not self.progress.stopped and not self.has_missing:
+            self.store.manifest.complete = True
 
     def add_missing(self, cause: str, what: str) -> None:
         self.has_missing = True

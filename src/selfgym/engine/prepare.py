@@ -15,7 +15,7 @@ from selfgym.engine.executors.local import Executor
 from selfgym.engine.executors.relaying import RelayingExecutor
 from selfgym.engine.grading.earlier_commands import require_same_commands
 from selfgym.experiment.plan import Plan
-from selfgym.machines.sandbox import hide, require_sandbox
+from selfgym.machines.sandbox import require_sandbox
 from selfgym.machines.scratch import remove_leftovers
 from selfgym.store.reader import Reader
 
@@ -34,7 +34,6 @@ async def prepare(
 ) -> Prepared:
     """Raises InputError if anything is lacking. The store is None for a condition that is new."""
     plan.require_tasks()
-    hide(out)
     remove_leftovers()
     # With a cluster, episodes need the sandbox on the nodes. A learner's own code always runs here.
     learners_need_sandbox = any(learner.traits.needs_sandbox for learner in plan.learners)

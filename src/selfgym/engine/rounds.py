@@ -17,12 +17,15 @@ from selfgym.engine.slots import Slots
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.moment import Moment
 from selfgym.store.homes import add_left
+from selfgym.store.kept_answers import kept_answer
+from selfgym.store.pairs import copy_episode, set_aside, stage_of
 from selfgym.store.records import EpisodeResult, Round
 
 # An episode is tried this often after a fault of the sandbox or the verifier. A model has its own retries.
 _ATTEMPTS = 3
 # A chain waits for these views, so they get a free slot before any evaluation does.
 _URGENT_VIEWS = ("train", "rollout", "gate")
+NEXT = (-1, 0)  # With this priority, an episode gets the very next slot.
 # The progress line leaves these out. Their number is not known in advance, or their copies are counted.
 _UNPLANNED_KINDS = ("rollout", "gate", "best", "start")
 
@@ -51,52 +54,99 @@ async def play_round(
     With `keeps_home`, what the agent leaves in its home is stored with the episode.
     """
     context.progress.raise_if_stopped()
-    return await _RoundPlayer(context, round, suite, snapshot, trained_on, keeps_home).play(tasks)
+    return await RoundPlayer(context, round, suite, snapshot, trained_on, keeps_home).play(tasks)
 
 
-class _RoundPlayer:
+class RoundPlayer:
     def __init__(
         self,
         context: Context,
         round: Round,
         suite: Suite,
         snapshot: Snapshot,
-        trained_on: Container[str] | None,
-        keeps_home: bool,
+        trained_on: Container[str] | None = None,
+        keeps_home: bool = False,
+        seeded_as: Round | None = None,
     ) -> None:
         self._context = context
         self._round = round
+        self._seeded_as = seeded_as or round
         self._suite = suite
-        self._snapshot = snapshot
+        self.snapshot = snapshot
         self._trained_on = trained_on
         self._keeps_home = keeps_home
         self._round_id = context.store.open_round(round)
         self._results: dict[str, EpisodeResult] = {}
 
     async def play(self, tasks: Sequence[str]) -> list[EpisodeResult]:
-        context = self._context
-        priority = (0 if self._round.view in _URGENT_VIEWS else 1, self._round_id)
         running: set[asyncio.Task[None]] = set()
         try:
             for task in tasks:
-                stored = context.store.find_episode(self._round_id, task)
-                if stored is not None and stored.status != "missing":
-                    self._results[task] = stored
-                    continue
-                has_machine = context.plan.agent.needs_machine or self._suite.describe(task).has_machine
-                slots = context.sandbox_slots if has_machine else context.model_slots
-                await slots.acquire(priority)
-                if context.progress.stopped:
-                    slots.release()
+                if playing := await self.start(task):
+                    running.add(playing)
+                    playing.add_done_callback(running.discard)
+                elif task not in self._results:
                     break
-                playing = asyncio.create_task(self._play_in_slot(task, stored, slots))
-                running.add(playing)
-                playing.add_done_callback(running.discard)
             if running:
                 await asyncio.wait(running)
         finally:
             await cancel(running)
         return [self._results.get(task) or EpisodeResult(0, task, "missing", None) for task in tasks]
+
+    async def start(self, task: str, priority: tuple[int, int] | None = None) -> asyncio.Task[None] | None:
+        """Waits for a slot, and begins the episode. Returns None if it is finished or the run stops."""
+        context, stored = self._context, self.find(task)
+        if stored is not None and stored.status != "missing":
+            self._results[task] = stored
+            return None
+        has_machine = context.plan.agent.needs_machine or self._suite.describe(task).has_machine
+        slots = context.sandbox_slots if has_machine else context.model_slots
+        await slots.acquire(priority or (0 if self._round.view in _URGENT_VIEWS else 1, self._round_id))
+        if context.progress.stopped:
+            slots.release()
+            return None
+        return asyncio.create_task(self._play_in_slot(task, stored, slots))
+
+    def find(self, task: str) -> EpisodeResult | None:
+        return self._results.get(task) or self._context.store.find_episode(self._round_id, task)
+
+    def has_finished(self, task: str) -> bool:
+        stored = self.find(task)
+        return stored is not None and stored.status != "missing"
+
+    def stage(self, task: str) -> str:
+        """How far the agent has come. One whose only reply is stored has finished, whatever its grading."""
+        context, stored = self._context, self.find(task)
+        stage = stage_of(context.store, stored)
+        if stored is None or stage != "begun" or not self._suite.describe(task).can_regrade:
+            return stage
+        has_answered = not context.plan.agent.makes_own_requests or kept_answer(context.store, stored.id)
+        return "finished" if has_answered else stage
+
+    def set_aside(self, task: str) -> None:
+        """Makes way for playing the task anew, if anything of it has been played."""
+        store, stored = self._context.store, self.find(task)
+        if stored is not None and (stage := stage_of(store, stored)) != "untouched":
+            set_aside(store, stored, self._round)
+            self._results.pop(task, None)
+            self._count(-(stage == "finished"))
+
+    def take_copy(self, original: EpisodeResult) -> None:
+        if not self.has_finished(original.task):
+            copy_episode(
+                self._context.store, original.id, self._episode_id(original.task, self.find(original.task))
+            )
+            self._count(1)
+
+    def _episode_id(self, task: str, stored: EpisodeResult | None) -> int:
+        if stored is not None:
+            return stored.id
+        seen = None if self._trained_on is None else task in self._trained_on
+        return self._context.store.add_episode(self._round_id, task, self._suite.describe(task).version, seen)
+
+    def _count(self, episodes: int) -> None:
+        if self._round.kind not in _UNPLANNED_KINDS:
+            self._context.progress.finished += episodes
 
     async def _play_in_slot(self, task: str, stored: EpisodeResult | None, slots: Slots) -> None:
         try:
@@ -109,11 +159,7 @@ class _RoundPlayer:
 
     async def _play_and_store(self, task: str, stored: EpisodeResult | None) -> None:
         context, store = self._context, self._context.store
-        if stored is None:
-            seen = None if self._trained_on is None else task in self._trained_on
-            episode_id = store.add_episode(self._round_id, task, self._suite.describe(task).version, seen)
-        else:
-            episode_id = stored.id
+        episode_id = self._episode_id(task, stored)
         recorder = context.recorder("episode", episode_id, is_new=stored is None)
 
         started = time.monotonic()
@@ -130,7 +176,7 @@ class _RoundPlayer:
                 episode_id, episode, time.monotonic() - started, train=self._round.view == "train"
             )
             if recorder.left is not None:
-                add_left(store, episode_id, recorder.left, self._snapshot)
+                add_left(store, episode_id, recorder.left, self.snapshot)
         self._results[task] = EpisodeResult(episode_id, task, episode.status, episode.score)
 
         if recorder.asked_again:
@@ -138,8 +184,7 @@ class _RoundPlayer:
                 f"A resumed episode of {self._suite.name} had other prompts than before, so the model was "
                 "asked again. The earlier calls stay in the costs."
             )
-        if self._round.kind not in _UNPLANNED_KINDS:
-            context.progress.finished += 1
+        self._count(1)
         context.progress.steps += len(episode.steps)
         context.progress.wasted_steps += sum(not step.is_legal for step in episode.steps)
 
@@ -155,9 +200,9 @@ class _RoundPlayer:
     async def _play_once(self, task: str, recorder: Recorder) -> Episode:
         context, round = self._context, self._round
         environment = self._suite.environment(task, round.view, Moment.of_round(round))
-        seed = derive_seed(context.plan.experiment.seed, round.episode_key(task))
-        agent = with_votes(context.models.agent(round.model, environment), self._snapshot, round.view)
-        snapshot = self._snapshot
+        seed = derive_seed(context.plan.experiment.seed, self._seeded_as.episode_key(task))
+        agent = with_votes(context.models.agent(round.model, environment), self.snapshot, round.view)
+        snapshot = self.snapshot
         if RETRIEVAL in snapshot:
             snapshot = await context.retriever.select(
                 snapshot, recorder.number, environment, context.models.room(self._suite)

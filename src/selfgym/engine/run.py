@@ -2,16 +2,14 @@
 
 import itertools
 from collections.abc import Sequence
-from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
-from selfgym.engine.calls.models import Models, OpenModels
+from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.progress import Progress
-from selfgym.engine.chain import chains_at_once, run_chain
-from selfgym.engine.context import Context, make_contexts
+from selfgym.engine.chain import chains_at_once, run_chains
+from selfgym.engine.context import Context
 from selfgym.engine.grading.regrader import regrade_if_outdated, warn_of_new_grader
-from selfgym.engine.prepare import prepare
 from selfgym.engine.reference_scores import measure_reference_scores
 from selfgym.engine.resume.admission import (
     count_comparisons,
@@ -21,10 +19,11 @@ from selfgym.engine.resume.admission import (
 )
 from selfgym.engine.resume.manifest import record_models, record_plan, record_settings
 from selfgym.engine.resume.new_limits import check_lower_prompt_limit, reopen_cut_off_judgments
-from selfgym.engine.resume.opening import create_folder, open_existing_folder
-from selfgym.engine.resume.plugin_changes import record_code, warn_of_new_agent_loop, warn_of_new_code
-from selfgym.engine.scheduling import Work, run_to_end, side_by_side
+from selfgym.engine.resume.plugin_changes import record_code, warn_of_new_code
+from selfgym.engine.scheduling import Work, side_by_side
+from selfgym.engine.session import Session
 from selfgym.experiment.plan import Plan
+from selfgym.store.comparisons import save_comparisons
 from selfgym.store.reopening import reopen_update
 from selfgym.store.writer import Store
 
@@ -36,23 +35,19 @@ async def run_experiment(
 
     Raises InputError before any model call, or RunStopped if the run is not complete.
     """
-    async with AsyncExitStack() as stack:
-        opened = OpenModels()
-        stack.push_async_callback(opened.close)
-        folder = open_existing_folder(stack, out)
-        models = [Models(plan, opened) for plan in plans]
-        matched = match_conditions(folder, plans) if folder else [None] * len(plans)
+    async with Session(out, progress) as session:
+        stored = session.stores()
+        models = [session.models(plan) for plan in plans]
+        matched = match_conditions(stored, plans)
 
         # A condition that is finished needs neither its model nor its sandbox any more.
-        family = count_comparisons(folder, plans, matched)
+        family = count_comparisons(stored, plans, matched)
         prepared = {}
         for index, plan in enumerate(plans):
             if not is_finished(matched[index], plan, family):
-                prepared[index] = await prepare(
-                    stack, plan, models[index], matched[index], out, progress, ray
-                )
+                prepared[index] = await session.prepare(plan, models[index], matched[index], ray=ray)
 
-        folder = folder or create_folder(stack, out)
+        folder = session.open_to_write()
         stores = name_conditions(folder, plans, matched)
         for index, store in enumerate(stores):
             if index not in prepared:
@@ -60,15 +55,14 @@ async def run_experiment(
         if not prepared:
             return
 
-        contexts = make_contexts(list(prepared.values()), [stores[index] for index in prepared], progress)
+        contexts = session.contexts(list(prepared.values()), [stores[index] for index in prepared])
         changed_updates = [await check_lower_prompt_limit(context) for context in contexts]
         with folder.database.transaction():
             for context, update_ids in zip(contexts, changed_updates, strict=True):
                 _record(context, update_ids, family)
-        await run_to_end(
-            folder,
+        await session.run(
             contexts,
-            [partial(_run_condition, context, family) for context in contexts],
+            [partial(_run_condition, context) for context in contexts],
             planned=sum(plan.episodes for plan in plans),
             finished=sum(store.count_scheduled() for store in stores),
         )
@@ -87,26 +81,23 @@ def _record(context: Context, changed_updates: Sequence[int], family: int) -> No
     for update_id in changed_updates:
         reopen_update(store, update_id)
     reopen_cut_off_judgments(context)
-    warn_of_new_agent_loop(store, context.plan)
     record_plan(store, context.plan)
-    if context.plan.deciding:
-        store.set("decide", context.plan.deciding.described(family))
+    save_comparisons(store, context.plan.comparisons(family))
     record_code(store, context.plan)
     record_models(store, context.models, context.models.roles)
 
 
-async def _run_condition(context: Context, family: int) -> None:
+async def _run_condition(context: Context) -> None:
     plan = context.plan
     if not await regrade_if_outdated(context):
         return
     if plan.deciding:
         # The statistics need large libraries, which a run of a fixed size does without until its report.
-        from selfgym.engine.deciding.decide import decide
+        from selfgym.engine.compare.decide import decide
 
-        await decide(context, plan.deciding, family)
+        await decide(context, plan.deciding.adds_runs)
     else:
-        chains = (partial(run_chain, context, chain) for chain in plan.chains())
+        chains = (partial(run_chains, context, [chain]) for chain in plan.chains())
         work = itertools.chain[Work]([partial(measure_reference_scores, context)], chains)
         await side_by_side(context, work, chains_at_once(plan))
-    if not context.progress.stopped and not context.has_missing:
-        context.store.manifest.complete = True
+    context.finish()

@@ -72,7 +72,7 @@ class Estimator:
         self._steps = steps
         self._reply_tokens = reply_tokens
         self._models = Models(plan)
-        self._models.fit_windows(pilot.get("models", {}) if pilot else {})
+        self._models.fit_windows(pilot.manifest.models if pilot else {})
         self._lengths = cache(self._find_lengths)
         self._episode_cost = cache(self._find_episode_cost)
         self._estimate = CostEstimate()
@@ -124,7 +124,10 @@ class Estimator:
                 return
             self._shared_rounds.add(planned)
             label = SHARED
-        estimate.parts[label, "evaluation"].add(episode, len(planned.tasks) * self._plan.experiment.runs)
+        early = self._plan.early_episodes.get((planned.suite.name, label, planned.view), 0) if is_first else 0
+        estimate.parts[label, "evaluation"].add(
+            episode, (len(planned.tasks) + early) * self._plan.experiment.runs
+        )
 
     def _add_learning(
         self, chain: Chain, stage: Stage, update: UpdateCost, size: float, shown: float

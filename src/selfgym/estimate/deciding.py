@@ -10,9 +10,9 @@ import numpy as np
 
 from selfgym.analysis.pilot import pilot_spreads
 from selfgym.analysis.results import Results
-from selfgym.core.looks import Goal
+from selfgym.core.comparison import FIRST_TASKS, ComparisonKey, Goal
 from selfgym.estimate.cost import Amount, CostEstimate
-from selfgym.experiment.decide import FIRST_TASKS, Deciding
+from selfgym.experiment.comparisons import Deciding
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.players import scripted_score
@@ -20,7 +20,6 @@ from selfgym.stats.intervals import Ints
 from selfgym.stats.power import Spread
 from selfgym.stats.sequential.forecast import Setting, advised_cap, forecast
 from selfgym.stats.sequential.rule import SequentialRule
-from selfgym.store.looks import ComparisonKey
 
 GAINS = (0, 1, 2)  # These are in units of worth.
 # No score between 0 and 1 can vary more than this, so it is what is assumed without a pilot.
@@ -88,7 +87,7 @@ def forecast_deciding(
         outlooks,
         _total(estimate, [(amount, counts[0]) for amount, counts in at_caps]),
         "max_runs" if deciding.adds_runs else "max_episodes",
-        deciding.described(family)["cap"],
+        deciding.allowed,
         max(filter(None, advised.values()), default=None),
         _lacking_tasks(plan, settings, advised),
         is_assumed=not deviation and any(key.suite not in measured[key.view] for key in settings),

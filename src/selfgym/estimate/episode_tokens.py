@@ -82,7 +82,7 @@ def measured(pilot: Reader, suite: str, view: str, past_turns: bool) -> EpisodeL
 
     billed = {row: steps[row] for row in steps if row.input_tokens and row.output_tokens}
     if billed and all(episode.has_known_prompts for episode in episodes.values()):
-        pilot_past_turns = pilot.get("identity")["agent"]["past_turns"]
+        pilot_past_turns = pilot.manifest.identity["agent"]["past_turns"]
         as_piloted = replace(lengths, keeps_turns=reply_format.keeps_past_turns(pilot_past_turns))
         lengths = _fit_to_usage(as_piloted, billed, pilot)
     return replace(lengths, keeps_turns=reply_format.keeps_past_turns(past_turns))
@@ -92,7 +92,7 @@ def _fit_to_usage(
     lengths: EpisodeLengths, billed: dict[PilotEpisode, list[StepTokens]], pilot: Reader
 ) -> EpisodeLengths:
     """Sets `scale` and `reply` so that they agree with the tokens that the pilot's model reported."""
-    limit = pilot.get("models")["model"]["max_input_tokens"]
+    limit = pilot.manifest.models["model"]["max_input_tokens"]
     learned = {name: pilot.snapshots.load(name).tokens for name in {row.snapshot for row in billed}}
     counted_input = 0.0
     for row, steps in billed.items():

@@ -86,7 +86,7 @@ def forecast(plans: Sequence[Plan], assumptions: Assumptions) -> Forecast:
 def _closest_pilot(pilots: Sequence[Reader], condition: Condition) -> Reader | None:
     """Picks the pilot's condition of the same name, or else one with the same model, or else its first."""
     same_name = [pilot for pilot in pilots if pilot.condition == condition.name]
-    same_model = [pilot for pilot in pilots if pilot.get("condition", {}).get("model") == condition.model]
+    same_model = [pilot for pilot in pilots if pilot.manifest.swept.model == condition.model]
     return next(iter([*same_name, *same_model, *pilots]), None)
 
 

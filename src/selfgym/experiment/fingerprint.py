@@ -31,7 +31,8 @@ def identity(plan: Plan) -> dict[str, Any]:
         **{role: model_identity(getattr(experiment, role)) for role in ROLE_TABLES},
         **plan.agent.identity(),
         # The caps may change. The number of runs to begin with sets the first look, so it may not.
-        "decide": experiment.decide and {"worth": experiment.decide.worth, "first runs": experiment.runs},
+        "decide": experiment.decide
+        and experiment.decide.model_dump(include={"worth", "fail_rate"}) | {"first runs": experiment.runs},
         "learners": {learner.label: _learner_identity(learner) for learner in plan.learners},
     }
     return {**storable(settings, marked=True), **plan.curriculum.fingerprint()}
@@ -57,7 +58,7 @@ def _learner_identity(learner: PlannedLearner) -> dict[str, Any]:
 
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     """Describes each change that forbids going on with the experiment `new` in the folder of `old`."""
-    old, new = _with_newer_settings(_as_stored_now(old)), _as_stored_now(new)
+    old, new = _as_stored_now(old), _as_stored_now(new)
     lines = []
     if new["runs"] < old["runs"]:
         lines.append(f"runs was {old['runs']}, and is now {new['runs']}")
@@ -73,13 +74,6 @@ def _as_stored_now(settings: Mapping[str, Any]) -> dict[str, Any]:
     tasks = settings["tasks"]
     tasks = tasks and tasks | {"harbor": storable(tasks["harbor"], marked=True)}
     return {**storable(_without(settings, ("tasks",)), marked=True), "tasks": tasks}
-
-
-def _with_newer_settings(old: Mapping[str, Any]) -> dict[str, Any]:
-    """A folder from before a setting existed was run as that setting's default is now."""
-    learners = {label: {"gate_rule": "mean", **learner} for label, learner in old["learners"].items()}
-    tasks = old["tasks"] and {"cluster": None, "graders": {}, "endless": False, **old["tasks"]}
-    return {"decide": None, "outside agent": None, **old, "learners": learners, "tasks": tasks}
 
 
 def _without(entries: Mapping[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from selfgym.agents.prompt import PROMPT_VERSIONS
 from selfgym.core.answer_keys import AnswerKeys
+from selfgym.core.comparison import Comparison
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import Snapshot, code_of
 from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.experiment.agent import PlannedAgent
 from selfgym.experiment.answer_keys import answer_keys
-from selfgym.experiment.decide import Deciding
+from selfgym.experiment.comparisons import Deciding, early_episodes, gain_comparisons
 from selfgym.experiment.known_secrets import without_secrets
 from selfgym.experiment.learners import plan_learner
 from selfgym.experiment.load import LoadedExperiment
@@ -73,6 +74,10 @@ class Plan:
     def answers_nearby(self) -> list[Path]:
         """Whatever gives answers away within the experiment's folder. It is searched for only once."""
         return list(self.answer_keys.within(self.loaded.folder.resolve()))
+
+    def suites_named(self, name: str) -> list[Suite]:
+        """The suite of this name, or else those that it joins by "+"."""
+        return [self.suites[each] for each in ([name] if name in self.suites else name.split("+"))]
 
     def find_suite(self, name: str, place: str) -> Suite:
         """The experiment's suite of this name, or else the game of this name with its default options."""
@@ -186,6 +191,20 @@ class Plan:
                     key = ScheduledView(suite.name, chain.learner.label, view, stage.checkpoint)
                     counts[key] += len(tasks)
         return counts
+
+    def comparisons(self, family: int) -> list[Comparison]:
+        """`family` is the number of sequential tests in the whole folder."""
+        found = gain_comparisons(self.one_run).values()
+        return [self.deciding.with_rule(each, family) if self.deciding else each for each in found]
+
+    @property
+    def is_steady(self) -> bool:
+        return all(model.is_steady for model in (self.experiment.model, *self.role_models.values()))
+
+    @cached_property
+    def early_episodes(self) -> dict[tuple[str, str, str], int]:
+        """What the first snapshot plays at the start of a run, although it plays all again at the end."""
+        return {} if self.is_steady or self.deciding else early_episodes(self.one_run)
 
     @property
     def episodes(self) -> int:

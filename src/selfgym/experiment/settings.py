@@ -162,6 +162,8 @@ class Budget(Settings):
 class Decide(Settings):
     worth: float = Field(gt=0, lt=1e100)
     """The smallest gain that matters. On games, the random player scores 0 and the reference player 1."""
+    fail_rate: float | None = Field(None, ge=0.005, lt=1)
+    """With several runs, `improved` waits until it is ruled out that a larger share of runs gains nothing."""
     max_runs: int = Field(30, ge=2, le=10_000, strict=True)
     """With several runs to begin with, the most that a comparison may get."""
     max_episodes: int = Field(3_000, ge=2, le=1_000_000, strict=True)

@@ -70,6 +70,11 @@ class ModelConfig(Settings):
     def is_local(self) -> bool:
         return self.name.startswith("local/")
 
+    @property
+    def is_steady(self) -> bool:
+        """Whether its quality cannot change over time, as that of a provider's model can."""
+        return self.is_local or self.is_scripted
+
     # These two never repeat the value, which may hold a key.
     @field_validator("base_url")
     @classmethod

@@ -50,8 +50,8 @@ class Embedding:
         self._add_updates(stored, calls)
         self._add_tasks(sources, index)
         for reader, results in stored:
-            if results.is_ab:
-                self.add("sides", self._shortened(side_changes(reader)), results.condition or "")
+            if (changes := side_changes(reader)) is not None:
+                self.add("sides", self._shortened(changes), results.condition or "")
         if self._has_clipped:
             self.left_out.append(f"The middle of any text of more than {_LONGEST_TEXT:,} characters.")
 

@@ -81,7 +81,7 @@ def episode(readers: list[Reader], key: str) -> Record | None:
 def timeline(readers: list[Reader], key: str) -> Record | None:
     for reader in readers:
         for chain, snapshots in chains(reader).items():
-            if chain_name(reader.condition, chain) == key:
+            if chain_name(reader.condition, chain) == key and snapshots[-1].status != "given":
                 return timeline_record(reader, snapshots)
     return None
 
@@ -98,5 +98,5 @@ def calls(readers: list[Reader], key: str) -> Record | None:
 
 
 def sides(readers: list[Reader], key: str) -> list[Record] | None:
-    own = (reader for reader in readers if (reader.condition or "") == key and reader.get("ab"))
+    own = (reader for reader in readers if (reader.condition or "") == key)
     return next(map(side_changes, own), None)

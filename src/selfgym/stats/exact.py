@@ -17,9 +17,9 @@ _DRAWS = 19_999
 _MOST_SIZES = 200
 
 
-def bisect(is_past: Callable[[float], bool], low: float, high: float) -> float:
+def bisect(is_past: Callable[[float], bool], low: float, high: float, steps: int = 32) -> float:
     """Finds the point between low and high at which `is_past` turns true."""
-    for _ in range(32):
+    for _ in range(steps):
         middle = (low + high) / 2
         if is_past(middle):
             high = middle

@@ -6,12 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from selfgym.core.comparison import DeadEnd
 from selfgym.stats.intervals import ALPHA, Estimate
 from selfgym.stats.paired import Contrast
 
-Reason = Literal[
-    "no data", "too little data", "no change", "noise", "correction", "missing", "open", "cap", "tasks"
-]
+Reason = DeadEnd | Literal["too little data", "no change", "correction", "missing", "open", "cap"]
 
 HEADLINE_VIEWS = ("test", "ood")
 _LATER_LOOKS_ALPHA = 0.02  # All looks after the first share this error rate.

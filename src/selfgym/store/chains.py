@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from selfgym.core.errors import InputError, suggestion
+from selfgym.store.comparisons import given_comparison
 from selfgym.store.reader import Reader
 from selfgym.store.records import ChainKey
 
@@ -20,7 +21,7 @@ class ChainSnapshot(NamedTuple):
     updates: int
     checkpoint: int
     snapshot: str
-    status: str  # It is "start", or the status of the update that led here.
+    status: str  # It is "start", "given", or the status of the update that led here.
     rejected: str | None = None  # The snapshot that a gate turned down in its place.
     asked: str = ""  # How the user picked it, such as "best". It is empty for the chain's last snapshot.
 
@@ -44,6 +45,13 @@ def chains(reader: Reader) -> dict[ChainKey, list[ChainSnapshot]]:
         chain = ChainKey(*names)
         rejected = proposed if status == "rejected" else None
         found[chain].append(ChainSnapshot(chain, number + 1, checkpoint, snapshot, status, rejected))
+    given = given_comparison(reader)
+    if given and given.b.snapshot:  # Its other runs are only further passes of the same two snapshots.
+        found = {
+            chain: [entries[0], ChainSnapshot(chain, 1, given.b.checkpoint, given.b.snapshot, "given")]
+            for chain, entries in found.items()
+            if chain.run == 0
+        }
     return found
 
 

@@ -151,9 +151,16 @@ class Database:
     def set_meta(self, condition: int, key: str, value: object) -> None:
         self.execute("INSERT OR REPLACE INTO meta VALUES (?, ?, ?)", (condition, key, json.dumps(value)))
 
+    def keep_migration(self) -> None:
+        """Until this is called, closing the database leaves a folder of an earlier format as it was."""
+        if self._connection.in_transaction:
+            self.execute("UPDATE meta SET value = '\"\"' WHERE key = 'earlier_release'")
+            self.execute("COMMIT")
+
     def checkpoint(self) -> None:
         """Copies the commits in the log into the main file, as far as that needs no wait for a reader."""
-        self.one("PRAGMA wal_checkpoint(PASSIVE)")
+        if not self._connection.in_transaction:
+            self.one("PRAGMA wal_checkpoint(PASSIVE)")
 
     def define(self, name: str, function: Callable[..., Any]) -> None:
         self._connection.create_function(name, -1, function, deterministic=True)

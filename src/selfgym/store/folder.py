@@ -35,6 +35,7 @@ _REMOVE_CONDITION = (
     "DELETE FROM updates WHERE condition = ?",
     "DELETE FROM planned WHERE condition = ?",
     "DELETE FROM best WHERE condition = ?",
+    "DELETE FROM comparisons WHERE condition = ?",
     "DELETE FROM looks WHERE condition = ?",
     # These were probably billed, so the budget must not forget them. The next new condition takes them over.
     f"UPDATE lost_calls SET condition = {WHOLE_FOLDER} WHERE condition = ?",
@@ -60,7 +61,10 @@ def writer_of(database: Database) -> Literal["alive", "dead"] | None:
 
 
 class RunFolder:
-    """A context manager that creates the folder if need be, locks it, and migrates an older format."""
+    """A context manager that creates the folder if need be, locks it, and migrates an older format.
+
+    The migration is kept once work starts, or on a clean exit. So a refusal leaves the folder to its release.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -97,8 +101,10 @@ class RunFolder:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         try:
+            if failure is None:
+                self.database.keep_migration()
             self.database.set_meta(WHOLE_FOLDER, _BEING_WRITTEN, False)
         except SelfgymError:
             # On a full disk this fails too, and must not hide the error that ended the run.

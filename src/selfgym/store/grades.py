@@ -1,6 +1,5 @@
 """Replacing the grades of finished episodes, and keeping the old ones."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from selfgym.core.episode import Episode
@@ -13,24 +12,22 @@ class GradedEpisode(NamedTuple):
     suite: str
     task: str
     version: str
+    score: float | None
 
 
 def held_out_episodes(reader: Reader) -> list[GradedEpisode]:
     """The finished episodes that no learner or gate has seen. Copies are left out."""
-    sql = """SELECT e.id, suite, task, version FROM rounds r JOIN episodes e ON e.round = r.id
-        WHERE condition = ? AND status != 'missing' AND view NOT IN ('train', 'rollout', 'gate')
+    sql = """SELECT e.id, suite, task, version, score FROM rounds r JOIN episodes e ON e.round = r.id
+        WHERE condition = ? AND status != 'missing' AND view NOT IN ('train', 'rollout', 'gate', 'replaced')
         AND e.id NOT IN (SELECT episode FROM copies) ORDER BY e.id"""
     return [GradedEpisode(*row) for row in reader.database.rows(sql, (reader.condition_id,))]
 
 
-def graded_episode_of(reader: Reader, number: int) -> GradedEpisode:
-    sql = "SELECT e.id, suite, task, version FROM rounds r JOIN episodes e ON e.round = r.id WHERE e.id = ?"
-    return GradedEpisode(*reader.database.one(sql, (number,)))
-
-
-def conditions_of(reader: Reader, episodes: Iterable[int]) -> set[int]:
-    sql = "SELECT condition FROM rounds r JOIN episodes e ON e.round = r.id WHERE e.id = ?"
-    return {reader.database.one(sql, (number,))[0] for number in episodes}
+def has_borrowed_episodes(reader: Reader) -> bool:
+    """Whether it counts episodes that another condition has played, as candidates of format 2 do."""
+    of_condition = "SELECT e.id FROM rounds r JOIN episodes e ON e.round = r.id WHERE condition = ?1"
+    sql = f"SELECT 1 FROM copies WHERE episode IN ({of_condition}) AND original NOT IN ({of_condition})"
+    return reader.database.one(sql, (reader.condition_id,)) is not None
 
 
 def copies_by_original(reader: Reader) -> dict[int, list[int]]:
@@ -53,12 +50,3 @@ def replace_grade(store: Store, number: int, new: Episode, version: str) -> None
         store.database.execute(f"DELETE FROM {table} WHERE episode = ?", (number,))
     store.finish_episode(number, new, seconds=0, train=False)
     store.database.execute("UPDATE episodes SET version = ? WHERE id = ?", (version, number))
-
-
-def drop_latest_looks(store: Store) -> None:
-    """Each sequential test then takes its latest look again, on the same episodes."""
-    store.database.execute(
-        "DELETE FROM looks WHERE id IN (SELECT max(id) FROM looks WHERE condition = ? GROUP BY suite, "
-        "learner, view)",
-        (store.condition_id,),
-    )

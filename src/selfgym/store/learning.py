@@ -1,7 +1,7 @@
 """Which version of its learner made each update, and what retrieval selected for each episode."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from selfgym.store.reader import Reader
 from selfgym.store.schema import VERSION_OF_UPDATE
@@ -12,18 +12,13 @@ def set_learner_version(store: Store, update: int, version: int) -> None:
     store.database.execute("INSERT OR REPLACE INTO learner_versions VALUES (?, ?)", (update, version))
 
 
-def version_changes(reader: Reader) -> Iterator[tuple[str, int, int, int]]:
-    """For each later version of a learner: the first and the last update at which it took over a chain."""
-    sql = f"""WITH made AS (
-            SELECT run, chain, learner, number, {VERSION_OF_UPDATE} AS version FROM updates
-            WHERE condition = ? AND proposed IS NOT NULL
-        ), firsts AS (
-            SELECT learner, version, min(number) AS first FROM made GROUP BY learner, version, run, chain
-        )
-        SELECT learner, version, min(first), max(first) FROM firsts
-        WHERE version > (SELECT min(version) FROM firsts AS f WHERE f.learner = firsts.learner)
-        GROUP BY 1, 2"""
-    return reader.database.rows(sql, (reader.condition_id,))
+def learner_versions(reader: Reader) -> dict[str, int]:
+    """For each learner that has made an update, the version that made its latest."""
+    sql = (
+        f"SELECT learner, {VERSION_OF_UPDATE} FROM updates WHERE condition = ? AND proposed IS NOT NULL "
+        "ORDER BY id"
+    )
+    return dict(reader.database.rows(sql, (reader.condition_id,)))
 
 
 def stored_selection(reader: Reader, episode: int) -> list[str] | None:

@@ -74,7 +74,13 @@ class Manifest:
     identity = Field(dict[str, Any], {})  # `experiment/fingerprint.py` makes it.
     swept = Field(Swept, Swept())
     place = Field(int, 0)  # The condition's position in the experiment.
+    # A condition that compares two given snapshots is found again by these two, and not by its name.
+    key = Field(str, "")
+    addresses = Field(list[str | None], [])
     releases = Field(list[str], [])  # The versions of selfgym that have played it.
+    earlier_release = Field(
+        str, ""
+    )  # If it comes from an earlier format, the release that can go on with it.
     models = Field(dict[str, dict[str, Any]], {})  # By the model's key.
     learners = Field(list[StoredLearner], [])
     suites = Field(list[str], [])
@@ -84,7 +90,8 @@ class Manifest:
 
     # The code that has played and graded.
     code = Field(dict[str, str | None], {})  # A hash for each plug-in, as the run last used it.
-    evaluated_code = Field(dict[str, str | None], {})  # The same, as stored snapshots last played with it.
+    has_code_changed = Field(bool, False)
+    evaluated_code = Field(dict[str, str | None], {})  # As stored snapshots last played with it.
     grading = Field(dict[str, Any], {})  # What the held-out episodes were graded by.
     has_judge_changed = Field(bool, False)
 

@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import msgspec
 
@@ -63,10 +63,6 @@ class Reader:
 
     def close(self) -> None:
         self.database.close()
-
-    def get(self, key: str, default: Any = None) -> Any:
-        """Returns one of this condition's meta entries."""
-        return self.database.get_meta(self.condition_id, key, default)
 
     def protect(self, output: Path) -> None:
         """Refuses a place to write to that is the run's own database."""

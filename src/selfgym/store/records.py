@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 UpdateStatus = Literal["changed", "unchanged", "failed", "rejected", "missing"]
-RoundKind = Literal["scheduled", "best", "gate", "rollout", "tip", "transfer", "eval", "start"]
+RoundKind = Literal["scheduled", "best", "gate", "rollout", "tip", "transfer", "eval", "start", "replaced"]
 
 # The keys under which a condition's models are stored. AGENT is the experiment's own model.
 AGENT = "model"
@@ -53,8 +53,10 @@ class Round(Struct, frozen=True):
     gate_role: str | None = None  # At a gate, "parent" or "candidate".
     rollout_number: int | None = None  # How often this update has played the same snapshot and task before.
     left_out: str | None = None  # In a tip test, the path of the item that is left out, or "" for none.
-    source: str | None = None  # In a transfer, where the snapshot comes from, or "" for the baseline.
+    # In a transfer, where the snapshot comes from, or "" for the baseline. If replaced, from which round.
+    source: str | None = None
     other_model: str | None = None  # The name of the model that plays, if it is not the experiment's own.
+    beside: str | None = None  # If a baseline serves one snapshot alone, the `source` or id of that one.
 
     @property
     def model(self) -> str:
@@ -63,7 +65,7 @@ class Round(Struct, frozen=True):
 
     @property
     def variant(self) -> str | None:
-        """Tells apart the rounds of one checkpoint and view. Seeds derive from it, so it must not change."""
+        """The end of its episodes' keys, from which their seeds derive."""
         short_id = self.snapshot[:12]
         variants = {
             "scheduled": None,
@@ -74,8 +76,9 @@ class Round(Struct, frozen=True):
             "transfer": self.source,
             "eval": f"eval.{short_id}",
             "start": "start",
+            "replaced": self.source,
         }
-        variant = variants[self.kind]
+        variant = variants[self.kind] if self.beside is None else f"{variants[self.kind]}+{self.beside}"
         return variant if self.other_model is None else f"{variant}@{self.other_model}"
 
     def episode_key(self, task: str) -> str:

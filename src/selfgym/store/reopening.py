@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from selfgym.store.looks import remove_copy
+from selfgym.store.pairs import remove_copy
 from selfgym.store.reader import Reader
 from selfgym.store.records import ChainKey
 from selfgym.store.writer import Store
@@ -14,7 +14,7 @@ _EPISODES = "rounds r JOIN episodes e ON e.round = r.id"
 def reopen_cut_off_judgments(store: Store) -> None:
     """Episodes of gates and rollouts stay as they are, since their updates are over."""
     sql = f"""SELECT e.id, c.name FROM {_EPISODES} JOIN calls c ON c.episode = e.id
-        WHERE condition = ? AND kind NOT IN ('gate', 'rollout') AND status = 'ungraded'
+        WHERE condition = ? AND kind NOT IN ('gate', 'rollout', 'replaced') AND status = 'ungraded'
         AND role = 'judge' AND finish = 'length' AND instr(c.name, '!') = 0"""
     database = store.database
     with database.transaction():

@@ -11,7 +11,7 @@ Row = tuple[Any, ...]
 
 ROUND_COLUMNS = (
     *("round", "run", "suite", "learner", "view", "kind", "snapshot"),
-    *("left_out", "source", "other_model", "checkpoint", "update"),
+    *("left_out", "source", "other_model", "beside", "checkpoint", "update"),
 )
 EPISODE_COLUMNS = (
     *("round", "id", "task", "version", "score", "status"),
@@ -29,10 +29,11 @@ def round_rows(reader: Reader) -> Iterator[Row]:
     """Each row has ROUND_COLUMNS. A snapshot's id is cut to 12 characters.
 
     The rounds that all learners share are left out, since each learner has copies of their episodes.
+    So are those of episodes that were played again.
     """
     sql = """SELECT id, run, suite, learner, view, kind, substr(snapshot, 1, 12),
-        left_out, source, other_model, checkpoint, updates FROM rounds
-        WHERE condition = ? AND kind != 'start'"""
+        left_out, source, other_model, beside, checkpoint, updates FROM rounds
+        WHERE condition = ? AND kind NOT IN ('start', 'replaced')"""
     return _rows(reader, sql)
 
 
@@ -160,12 +161,13 @@ def failed_episodes(reader: Reader) -> list[int]:
 
 
 def own_play(reader: Reader) -> tuple[int, float | None]:
-    """The number of episodes that a comparison of `selfgym ab` has played, and their price if that is known.
+    """The number of episodes that the schedule has played, and their price if that is known.
 
     Copies are left out, and so is whatever later commands have played in the folder.
     """
     own = """SELECT e.id FROM rounds r JOIN episodes e ON e.round = r.id
-        WHERE condition = ? AND kind IN ('scheduled', 'start') AND e.id NOT IN (SELECT episode FROM copies)"""
+        WHERE condition = ? AND kind IN ('scheduled', 'start', 'replaced')
+        AND e.id NOT IN (SELECT episode FROM copies)"""
     values = (reader.condition_id,)
     (episodes,) = reader.database.one(f"SELECT count(*) FROM ({own} AND status != 'missing')", values)
     (usd,) = reader.database.one(f"SELECT {known_sum('usd')} FROM calls WHERE episode IN ({own})", values)

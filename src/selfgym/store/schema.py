@@ -32,12 +32,13 @@ CREATE TABLE rounds (
     id INTEGER PRIMARY KEY,
     run INTEGER NOT NULL, chain TEXT NOT NULL, learner TEXT NOT NULL,
     suite TEXT NOT NULL, view TEXT NOT NULL, checkpoint INTEGER NOT NULL, updates INTEGER NOT NULL,
-    variant TEXT, snapshot TEXT NOT NULL,
+    variant TEXT,  -- This ends the keys of its episodes in exports.
+    snapshot TEXT NOT NULL,
     model TEXT NOT NULL,  -- The key of the agent's model in the manifest's `models`.
     condition INTEGER NOT NULL, kind TEXT NOT NULL,
-    gate_role TEXT, rollout_number INTEGER, left_out TEXT, source TEXT, other_model TEXT
+    gate_role TEXT, rollout_number INTEGER, left_out TEXT, source TEXT, other_model TEXT, beside TEXT
 );
-CREATE INDEX rounds_in_order ON rounds (condition, run, chain, learner, view, checkpoint, variant);
+CREATE INDEX rounds_in_order ON rounds (condition, run, learner, view, checkpoint, suite);
 
 CREATE TABLE updates (
     id INTEGER PRIMARY KEY,
@@ -75,15 +76,23 @@ CREATE TABLE lost_calls (
     prompt_characters INTEGER NOT NULL, reply_characters INTEGER NOT NULL
 );
 
+-- `data` is the JSON of a `Comparison`.
+CREATE TABLE comparisons (
+    id INTEGER PRIMARY KEY, condition INTEGER NOT NULL,
+    suite TEXT NOT NULL, learner TEXT NOT NULL, view TEXT NOT NULL, purpose TEXT NOT NULL, data TEXT NOT NULL,
+    UNIQUE (condition, suite, learner, view, purpose)
+);
+
 -- The looks of sequential tests, each as the JSON of a `Look`, and the size that was decided on for the next.
 CREATE TABLE looks (
     id INTEGER PRIMARY KEY, condition INTEGER NOT NULL,
-    suite TEXT NOT NULL, learner TEXT NOT NULL, view TEXT NOT NULL,
+    suite TEXT NOT NULL, learner TEXT NOT NULL, view TEXT NOT NULL, purpose TEXT NOT NULL,
     look TEXT NOT NULL, next_units INTEGER NOT NULL
 );
 
 -- Episodes that count the result of another one again. Their calls and costs stay with the original.
 CREATE TABLE copies (episode INTEGER PRIMARY KEY, original INTEGER NOT NULL);
+CREATE INDEX copies_of_originals ON copies (original);
 
 -- What a world's ideal learner gained on a held-out task, when it explored for itself and when it was given
 -- the train episodes of this learner.

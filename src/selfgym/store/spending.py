@@ -13,7 +13,6 @@ class Spending(Struct, frozen=True):
     suite: str
     learner: str
     view: str | None  # It is None for a learner's own calls.
-    variant: str | None
     checkpoint: int
     usage: Usage
     tool_calls: int
@@ -33,9 +32,7 @@ def _sums(table: str, rows: str) -> str:
 
 
 # A learner's extra episodes are charged to the suite that it learns on, wherever they were played.
-_ROUND = (
-    "run, CASE WHEN view IN ('rollout', 'gate') THEN chain ELSE suite END, learner, view, variant, checkpoint"
-)
+_ROUND = "run, CASE WHEN view IN ('rollout', 'gate') THEN chain ELSE suite END, learner, view, checkpoint"
 _AGENT = f"""
     SELECT {_ROUND}, sum(calls), {_sums("e", "count(*)")}, sum(tool_calls), sum(seconds)
     FROM episodes e JOIN rounds r ON r.id = e.round
@@ -45,17 +42,15 @@ _OTHER_ROLES = f"""
     FROM calls c JOIN episodes e ON e.id = c.episode JOIN rounds r ON r.id = e.round
     WHERE role != 'agent' AND condition = ? GROUP BY e.round, c.input_tokens IS NULL"""
 _LEARNER = f"""
-    SELECT run, chain, learner, NULL, NULL, from_checkpoint, count(c.id), {_sums("c", "count(c.id)")},
+    SELECT run, chain, learner, NULL, from_checkpoint, count(c.id), {_sums("c", "count(c.id)")},
         0, u.seconds
     FROM updates u LEFT JOIN calls c ON c."update" = u.id WHERE condition = ? GROUP BY u.id"""
 
 
 def spending(reader: Reader) -> Iterator[Spending]:
     for sql in (_AGENT, _OTHER_ROLES, _LEARNER):
-        for run, suite, learner, view, variant, checkpoint, *sums in reader.database.rows(
-            sql, (reader.condition_id,)
-        ):
-            yield Spending(run, suite, learner, view, variant, checkpoint, Usage(*sums[:-2]), *sums[-2:])
+        for run, suite, learner, view, checkpoint, *sums in reader.database.rows(sql, (reader.condition_id,)):
+            yield Spending(run, suite, learner, view, checkpoint, Usage(*sums[:-2]), *sums[-2:])
 
 
 class ModelUsage(Struct):

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from selfgym.core.flat_messages import flat_calls, flat_messages, flat_tool
+from selfgym.store.comparisons import stored_comparisons, stored_looks
 from selfgym.store.reader import Owner, Reader
 from selfgym.store.replies import tool_calls_in
 from selfgym.store.schema import VERSION_OF_UPDATE
 from selfgym.store.spending import known_sum
+from selfgym.store.stopping import stopping_cells
 
 # This gives the same key as Round.episode_key. Where a folder holds several conditions, the key starts with
 # the condition's name (?2), so that it stays unique and tables can be joined on it.
@@ -73,10 +75,31 @@ def _episodes(reader: Reader) -> Iterator[Row]:
         "steps, input_tokens, cached_tokens, output_tokens, variant, version, unreadable, illegal, cut_off, "
         "refused, calls, tool_calls, usd, seconds, note, seen, kind, left_out, source, other_model, "
         "(SELECT share FROM checks_passed WHERE episode = e.id), "
-        "(SELECT count(*) FROM inferred_answers WHERE episode = e.id)"
+        "(SELECT count(*) FROM inferred_answers WHERE episode = e.id), beside"
     )
-    for *start, seen, kind, left_out, source, model, share, inferred in _select_episodes(reader, columns):
-        yield (*start, None if seen is None else bool(seen), kind, left_out, source, model, share, inferred)
+    stopping_of = stopping_cells(reader)
+    for *start, seen, kind, left_out, source, model, share, inferred, beside in _select_episodes(
+        reader, columns
+    ):
+        stopping = stopping_of(*start[2:5]) if kind == "scheduled" else None
+        of_round = (kind, left_out, source, model)
+        yield (*start, None if seen is None else bool(seen), *of_round, share, inferred, beside, stopping)
+
+
+def _comparisons(reader: Reader) -> Iterator[Row]:
+    looks = stored_looks(reader)
+    for key, each in stored_comparisons(reader).items():
+        rule = each.rule and (each.rule.question, each.rule.size, each.rule.unit, each.rule.cap)
+        verdict = looks[key][-1].look.verdict if key in looks else None
+        yield (
+            *key,
+            each.a.name,
+            each.b.name,
+            each.tasks,
+            *(rule or [None] * 4),
+            len(looks.get(key, ())),
+            verdict,
+        )
 
 
 def _old_grades(reader: Reader) -> Iterator[Row]:
@@ -166,7 +189,7 @@ TABLES = {
             "steps:int input_tokens:int cached_tokens:int output_tokens:int variant version",
             "unreadable:int illegal:int cut_off:int refused:int calls:int tool_calls:int",
             "usd:float seconds:float note seen:bool kind left_out source other_model checks_passed:float",
-            "inferred:int",
+            "inferred:int beside stopping",
         ),
         _episodes,
     ),
@@ -189,6 +212,12 @@ TABLES = {
             "calls:int input_tokens:int output_tokens:int usd:float version:int",
         ),
         _updates,
+    ),
+    "comparisons": ExportTable(
+        _columns(
+            "suite learner view purpose a b tasks:int question size:float unit cap:int looks:int verdict"
+        ),
+        _comparisons,
     ),
     "retrieved": ExportTable(_columns("episode rank:int item"), _retrieved),
     "old_grades": ExportTable(

@@ -30,7 +30,13 @@ _ADD_CALL = {
 }
 _UPDATE_COLUMNS = Update.__struct_fields__
 _CHAIN = "condition = ? AND run = ? AND chain = ? AND learner = ?"
-_ROUND = f"{_CHAIN} AND view = ? AND checkpoint = ? AND variant IS ? AND suite = ?"
+_ROUND_DETAILS = ("kind", "gate_role", "rollout_number", "left_out", "source", "other_model", "beside")
+_ROUND_NAMES = ("condition", "run", "chain", "learner", "view", "checkpoint", "suite", *_ROUND_DETAILS)
+# Several snapshots may play rollouts and evaluations at one place. Elsewhere a second one is an error.
+_ROUND = (
+    " AND ".join(f"r.{name} IS ?" for name in _ROUND_NAMES)
+    + " AND (kind NOT IN ('rollout', 'eval') OR r.snapshot = ?)"
+)
 _FINISHED = "FROM rounds r JOIN episodes e ON e.round = r.id WHERE status != 'missing'"
 _REPRICE_CALLS = f"""
     UPDATE calls SET usd = priced(input_tokens, cached_tokens, cache_write_tokens, output_tokens)
@@ -44,10 +50,6 @@ _REPRICE_EPISODES = f"""
 
 class Store(Reader):
     """One condition of an open `RunFolder`, which owns the database and closes it."""
-
-    def set(self, key: str, value: object) -> None:
-        """Sets one of this condition's meta entries."""
-        self.database.set_meta(self.condition_id, key, value)
 
     def is_blank(self) -> bool:
         """An episode can finish without a stored call, as when one of Harbor's agents plays it."""
@@ -66,16 +68,9 @@ class Store(Reader):
         results = [EpisodeResult(*row) for row in self.database.rows(sql, self._round_key(round))]
         return {result.task: result for result in results}
 
-    def scheduled_scores(
-        self, chain: ChainKey, suite: str, view: str, checkpoint: int
-    ) -> dict[str, float | None]:
-        """The scores of a scheduled round's finished episodes, by task."""
-        values = (*self._chain_key(chain), view, checkpoint, None, suite)
-        return dict(self.database.rows(f"SELECT task, score {_FINISHED} AND {_ROUND}", values))
-
     def open_round(self, round: Round) -> int:
         """Returns the round's id, and adds the round if it is new."""
-        row = self.database.one(f"SELECT id, snapshot FROM rounds WHERE {_ROUND}", self._round_key(round))
+        row = self.database.one(f"SELECT id, snapshot FROM rounds r WHERE {_ROUND}", self._round_key(round))
         if row is None:
             return self._add_round(round)
         round_id, snapshot = row
@@ -90,16 +85,10 @@ class Store(Reader):
         return int(round_id)
 
     def _add_round(self, round: Round) -> int:
-        values = (
-            *self._round_key(round),
-            *(round.updates, round.snapshot, round.model, round.kind),
-            *(round.gate_role, round.rollout_number, round.left_out, round.source, round.other_model),
-        )
+        values = (*self._round_key(round), round.updates, round.model, round.variant)
+        names = ", ".join((*_ROUND_NAMES, "snapshot", "updates", "model", "variant"))
         return self.database.insert(
-            "INSERT INTO rounds (condition, run, chain, learner, view, checkpoint, variant, suite, updates, "
-            "snapshot, model, kind, gate_role, rollout_number, left_out, source, other_model) "
-            f"VALUES ({', '.join('?' * len(values))})",
-            values,
+            f"INSERT INTO rounds ({names}) VALUES ({', '.join('?' * len(values))})", values
         )
 
     def find_episode(self, round_id: int, task: str) -> EpisodeResult | None:
@@ -283,7 +272,8 @@ class Store(Reader):
         return (self.condition_id, chain.run, chain.suites, chain.learner)
 
     def _round_key(self, round: Round) -> tuple[object, ...]:
-        return (*self._chain_key(round.chain), round.view, round.checkpoint, round.variant, round.suite)
+        place = (*self._chain_key(round.chain), round.view, round.checkpoint, round.suite)
+        return (*place, *(getattr(round, name) for name in _ROUND_DETAILS), round.snapshot)
 
 
 def unused_call_name(name: str) -> str:

@@ -12,13 +12,12 @@ from selfgym.agents.outside.presets import PRESETS, Preset
 from selfgym.agents.outside.private import LIBRARIES, survey
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
-from selfgym.core.seeds import digest
+from selfgym.core.seeds import digest, digest_of_file
 from selfgym.machines.sandbox.layout import is_system_path
 from selfgym.machines.system import SYSTEM_PATH
 from selfgym.store.schema import DATABASE
 
 _NOT_CODE = {".git", "__pycache__"}
-_LARGEST_HASHED = 1_000_000
 
 
 class Installation:
@@ -154,7 +153,7 @@ class Installation:
     def code_digest(self, but: str = "") -> str:
         """A hash of the mounts and the program, less what is hidden and the path `but`.
 
-        Of libraries and large files it takes only the size.
+        Of libraries it takes only the size.
         """
         left_out = {*self.hidden, *([(self.folder / but).resolve()] if but else [])}
         roots = list(self.own_mounts)
@@ -210,6 +209,7 @@ def _described(root: Path, left_out: set[Path]) -> Iterator[str]:
         folders[:] = [name for name in sorted(set(folders) - _NOT_CODE) if Path(parent, name) not in left_out]
         paths += [Path(parent, name) for name in sorted(names) if Path(parent, name) not in left_out]
     for path in filter(os.path.isfile, paths):
-        size = path.stat().st_size
-        is_hashed = size <= _LARGEST_HASHED and LIBRARIES.isdisjoint(path.parts) and os.access(path, os.R_OK)
-        yield f"{os.path.relpath(path, root)} {digest(path.read_bytes()) if is_hashed else size}\n"
+        content: object = path.stat().st_size
+        if LIBRARIES.isdisjoint(path.parts) and os.access(path, os.R_OK):
+            content = digest_of_file(path)
+        yield f"{os.path.relpath(path, root)} {content}\n"

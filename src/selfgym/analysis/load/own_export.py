@@ -1,13 +1,20 @@
 """Reads the columns of a score table that only `selfgym export DIR episodes` writes."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import msgspec
 import polars as pl
 
 from selfgym.analysis.frames import frame_of
 from selfgym.analysis.results import KIND, Results
+from selfgym.analysis.sequential import SequentialTest
+from selfgym.analysis.series import SERIES
+from selfgym.core.errors import InputError
 from selfgym.store.migrations.format_1 import unpack_variant
+from selfgym.store.stopping import MARK, Stopping
+from selfgym.tables import Table
 
 _EXPORT_COLUMNS = {"episode", "snapshot", "variant", "update"}
 _ROUND_COLUMNS = ("kind", "left_out", "source", "other_model")
@@ -25,6 +32,8 @@ def with_round_columns(rows: pl.DataFrame, cells: pl.DataFrame) -> pl.DataFrame:
         rows = rows.with_columns(cells[name].cast(pl.String) for name in _ROUND_COLUMNS)
     else:
         rows = _converted_from_format_1(rows, cells["variant"].cast(pl.String))
+    if "beside" in cells.columns:
+        rows = rows.with_columns(cells["beside"].cast(pl.String))
     # A row that a user added by hand has no kind. And a CSV file gives the empty text back as null.
     kind = pl.col("kind").fill_null("scheduled")
     return rows.with_columns(
@@ -41,6 +50,32 @@ def split_conditions(results: Results, cells: pl.DataFrame) -> list[Results]:
     named = results.episodes.with_columns(condition=cells["condition"].cast(pl.String).fill_null("unnamed"))
     by_condition = named.partition_by("condition", as_dict=True, include_key=False)
     return [replace(results, episodes=episodes, condition=name) for (name,), episodes in by_condition.items()]
+
+
+def with_stopping(results: Results, table: Table) -> Results:
+    """Gives the comparisons that a sequential test has stopped their stored verdicts."""
+    if not _is_export(table.frame) or "stopping" not in table.frame.columns:
+        return results
+    cells = table.frame["stopping"].cast(pl.String).gather(results.episodes["id"])
+    marked = results.episodes.select(*SERIES, stopping=cells).drop_nulls("stopping")
+    tests, comparisons = {}, {}
+    for (suite, learner, _), rows in marked.partition_by(SERIES, as_dict=True).items():
+        state = None
+        with suppress(msgspec.DecodeError, ValueError):
+            [cell] = rows.filter(pl.col("stopping") != MARK)["stopping"]
+            state = msgspec.json.decode(cell, type=Stopping)
+        if state is None or state.comparison.rule is None or state.episodes != rows.height:
+            raise InputError(
+                f"{table.name}: a sequential test stopped {learner} on {suite}, and its rows are not as they "
+                "were "
+                'exported. Export them again, or delete the column "stopping" to get a test of fixed size, '
+                "which "
+                "errs more often on such data."
+            )
+        key = state.comparison.key
+        comparisons[key] = state.comparison
+        tests[key[:3]] = SequentialTest(state.comparison.rule, state.latest, state.looks, (), state.is_open)
+    return replace(results, sequential=tests, comparisons=comparisons)
 
 
 def _is_export(cells: pl.DataFrame) -> bool:

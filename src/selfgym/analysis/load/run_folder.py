@@ -1,14 +1,14 @@
 """Reads one condition of a run folder into tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import msgspec
 import numpy as np
 import polars as pl
 
+from selfgym.analysis.formats import shown_verdict
 from selfgym.analysis.frames import frame_of, frame_of_rows
 from selfgym.analysis.metrics.curves import FAILURES
 from selfgym.analysis.results import (
@@ -26,11 +26,11 @@ from selfgym.analysis.results import (
     Results,
 )
 from selfgym.analysis.sequential import SequentialTest
+from selfgym.core.comparison import Comparison, ComparisonKey
 from selfgym.core.learning import TRUE_SCORES
 from selfgym.store import results as queries
+from selfgym.store.comparisons import stored_comparisons, stored_looks
 from selfgym.store.ideal_gains import ideal_gain_rows
-from selfgym.store.learning import version_changes
-from selfgym.store.looks import ComparisonKey, stored_looks
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT
 from selfgym.store.schema import MARK
@@ -55,6 +55,8 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
     episodes = _episodes(reader)
     model = reader.manifest.models.get(AGENT, {}).get("name", "")
     swept = reader.manifest.swept
+    comparisons = stored_comparisons(reader)
+    tests = dict(_sequential_tests(reader, comparisons))
     return Results(
         episodes=episodes,
         steps=_steps(reader) if steps else STEPS.to_frame(),
@@ -75,7 +77,8 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         later_looks=reader.manifest.later_looks,
         shared_chains=queries.shared_chains(reader),
         clusters=reader.manifest.clusters,
-        sequential=dict(_sequential_tests(reader)),
+        sequential=tests,
+        comparisons=comparisons,
         path=reader.folder,
         condition=reader.condition,
         model=model,
@@ -86,11 +89,10 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
             *reader.manifest.warnings,
             *agent_warnings(reader),
             *reader.manifest.regradings,
-            *_mixed_versions(reader),
+            *_joint_verdicts(reader, tests),
             *_memorised(reader),
         ),
         inferred={tuple(row[:4]): row[4] for row in queries.inferred_answers(reader)},
-        is_ab=bool(reader.get("ab")),
         reached=reader.manifest.reached,
         notes=tuple(reader.manifest.notes),
     )
@@ -113,17 +115,27 @@ def _episodes(reader: Reader) -> pl.DataFrame:
     return rounds.join(episodes, on="round", maintain_order="left_right").select(EPISODES.names())
 
 
-def _sequential_tests(reader: Reader) -> Iterator[tuple[ComparisonKey, SequentialTest]]:
-    settings = reader.get("decide", {})
-    looks = stored_looks(reader)
-    for names, supply in zip(settings.get("comparisons", ()), settings.get("supplies", ()), strict=True):
-        key = ComparisonKey(*names)
-        test = SequentialTest(settings["unit"], settings["family"], supply)
-        if key in looks:
-            look, next_units = looks[key][-1]
-            test = replace(test, look=look, looks=len(looks[key]), is_open=next_units > look.units)
-            test = replace(test, history=tuple(stored.look for stored in looks[key]))
-        yield key, test
+def _sequential_tests(
+    reader: Reader, comparisons: Mapping[ComparisonKey, Comparison]
+) -> Iterator[tuple[tuple[str, str, str], SequentialTest]]:
+    all_looks = stored_looks(reader)
+    for key, comparison in comparisons.items():
+        if comparison.rule and (looks := all_looks.get(key)):
+            history, is_open = tuple(each.look for each in looks), looks[-1].next_units > looks[-1].look.units
+            yield key[:3], SequentialTest(comparison.rule, history[-1], len(looks), history, is_open)
+        elif comparison.rule:
+            yield key[:3], SequentialTest(comparison.rule)
+
+
+def _joint_verdicts(reader: Reader, tests: Mapping[tuple[str, str, str], SequentialTest]) -> Iterator[str]:
+    for (suite, _, _), test in tests.items():
+        look = test.look
+        if suite not in reader.manifest.suites and look is not None and look.gain is not None:
+            yield (
+                f"The verdict is on all the games together: {shown_verdict(test.verdict, look.goal.size)}, "
+                f"with a gain of {look.gain:+.3f} ({look.gain_low:+.3f} to {look.gain_high:+.3f}) on their "
+                "common scale. The rows below take each game alone."
+            )
 
 
 def agent_warnings(reader: Reader) -> Iterator[str]:
@@ -143,12 +155,6 @@ def _memorised(reader: Reader) -> Iterator[str]:
             f"{found.questions:,} of their questions stand verbatim in its last snapshot of run {found.run}. "
             "A gain on replay then says little."
         )
-
-
-def _mixed_versions(reader: Reader) -> Iterator[str]:
-    for label, version, first, last in version_changes(reader):
-        updates = f"update {first}" if first == last else f"updates {first} to {last}, depending on the chain"
-        yield f"Version {version} of {label} took over from {updates}, so its results mix two versions."
 
 
 def _verifier_twins(reader: Reader) -> Iterator[tuple[str, str]]:

@@ -7,7 +7,7 @@ import polars as pl
 
 from selfgym.analysis.frames import conform
 from selfgym.analysis.load.number_cells import read_numbers
-from selfgym.analysis.load.own_export import split_conditions, with_round_columns
+from selfgym.analysis.load.own_export import split_conditions, with_round_columns, with_stopping
 from selfgym.analysis.results import EPISODES, IS_SCHEDULED, LEARNERS, TASKS, Results
 from selfgym.analysis.series import SERIES, UNSCHEDULED_VIEWS
 from selfgym.core.errors import InputError
@@ -57,7 +57,7 @@ def read_scores(path: Path) -> list[Results]:
     results = Results(
         conform(rows, EPISODES), learners=conform(learners, LEARNERS), tasks=conform(tasks, TASKS)
     )
-    return split_conditions(results, table.frame)
+    return [with_stopping(each, table) for each in split_conditions(results, table.frame)]
 
 
 def _check_columns(table: Table) -> None:

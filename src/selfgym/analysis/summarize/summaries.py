@@ -17,6 +17,7 @@ from selfgym.analysis.summarize.power import with_power
 from selfgym.analysis.summarize.sequential_verdict import with_sequential_verdict
 from selfgym.analysis.summarize.side_answers import Subject, side_answers
 from selfgym.analysis.summary import Summary
+from selfgym.stats.failing_runs import count_runs, fixed_fail_rate_limit, is_about_usual_run
 from selfgym.stats.intervals import Cells, Estimate
 from selfgym.stats.paired import Contrast
 from selfgym.stats.verdicts import (
@@ -90,7 +91,7 @@ def _gain_tests(results: Results) -> Iterator[_GainTest]:
     controls = set(results.controls)
     for series in all_series(results):
         sequential = results.sequential.get(series.key)
-        if sequential and sequential.look and sequential.unit == "runs":
+        if sequential and sequential.look and sequential.rule.unit == "runs":
             series = series.first_runs(sequential.look.units)  # The later runs are not a complete block yet.
         looks = count_looks(results.looks)
         if results.stopped_sequentially and not sequential and series.learner not in controls:
@@ -199,6 +200,12 @@ def _with_run_figures(summary: Summary, gain: Contrast) -> Summary:
     """Adds the mean scores at the two ends of the gain, and the run that gained least."""
     run, task, (before, after) = gain.term_means()
     run_gains = Cells.of(run, task, after - before).run_means
+    if run_gains.size > 1:
+        gained, lost = count_runs(run_gains)
+        fail_rate = fixed_fail_rate_limit(run_gains.size - gained, run_gains.size)
+        summary = replace(summary, runs_gained=gained, fail_rate_high=fail_rate)
+        if not is_about_usual_run(summary.verdict, gained, lost):
+            summary = replace(summary, verdict="inconclusive", reason="failing runs")
     return replace(
         summary,
         first=float(Cells.of(run, task, before).run_means.mean()),

@@ -6,6 +6,7 @@ from selfgym.experiment.schedule import Chain
 from selfgym.experiment.suites.ideal_player import PlayedEpisode
 from selfgym.experiment.suites.moment import Moment
 from selfgym.store.ideal_gains import add_ideal_gains, episodes_learned_from, measured_tasks
+from selfgym.store.scores import scheduled_results
 
 
 async def measure_ideal_gains(context: Context, chain: Chain, last_checkpoint: int) -> None:
@@ -14,7 +15,7 @@ async def measure_ideal_gains(context: Context, chain: Chain, last_checkpoint: i
     for suite in chain.learns_on:
         if suite.ideal is None or last_checkpoint == 0:
             continue
-        held_out = store.scheduled_scores(key, suite.name, "test", last_checkpoint)
+        held_out = scheduled_results(store, key.learner, "test", suite.name, key.run, last_checkpoint)
         tasks = sorted(held_out.keys() - measured_tasks(store, key, suite.name))
         if not tasks:
             continue

@@ -8,6 +8,7 @@ from selfgym.agents.base import Agent, Attempt, Calls
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment, Opening
 from selfgym.core.snapshot import Snapshot
+from selfgym.store.kept_answers import keep_answer, kept_answer
 from selfgym.store.writer import Store
 
 
@@ -17,7 +18,7 @@ class AnswerKeeper(Agent):
     def __init__(self, agent: Agent, store: Store, episode: int) -> None:
         self._agent = agent
         self._store = store
-        self._key = f"answer of episode {episode}"
+        self._episode = episode
         self._answer: tuple[Attempt, Snapshot, Snapshot | None] | None = None
 
     def preparing(self, environment: Environment, snapshot: Snapshot) -> AbstractContextManager[None]:
@@ -27,7 +28,7 @@ class AnswerKeeper(Agent):
         self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
     ) -> Attempt:
         assert isinstance(calls, RelayedCalls)
-        kept = self._store.get(self._key)
+        kept = kept_answer(self._store, self._episode)
         if kept is None or kept["snapshot"] != snapshot.id:
             attempt = await self._agent.play(environment, opening, snapshot, calls)
             self._answer = (attempt, snapshot, calls.left)
@@ -48,4 +49,4 @@ class AnswerKeeper(Agent):
                 "snapshot": snapshot.id,
                 "left": None if left is None else left.id,
             }
-            self._store.set(self._key, kept)
+            keep_answer(self._store, self._episode, kept)

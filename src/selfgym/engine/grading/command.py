@@ -1,25 +1,23 @@
 """`selfgym regrade`: a changed grader, judge or reference is applied to a folder's held-out replies."""
 
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from selfgym.core.errors import InputError
-from selfgym.engine.calls.models import Models, OpenModels
 from selfgym.engine.calls.progress import Progress
-from selfgym.engine.context import Context, Prepared, make_contexts
+from selfgym.engine.context import Context, Prepared
 from selfgym.engine.executors.local import Executor
 from selfgym.engine.grading.regrader import Regrader
 from selfgym.engine.resume.manifest import record_settings, stored_plan
-from selfgym.engine.scheduling import run_to_end
+from selfgym.engine.session import Session
 from selfgym.experiment.fingerprint import differences, identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites.moment import Moment
-from selfgym.machines.sandbox import hide, require_sandbox
-from selfgym.store.folder import RunFolder
-from selfgym.store.grades import GradedEpisode
+from selfgym.machines.sandbox import require_sandbox
+from selfgym.store.comparisons import stored_comparisons
+from selfgym.store.grades import GradedEpisode, has_borrowed_episodes
 from selfgym.store.reader import read_conditions
 from selfgym.store.records import JUDGE
 from selfgym.store.writer import Store
@@ -37,10 +35,10 @@ def plans_to_regrade(
 ) -> Plans:
     """`tables` replace the stored ones of their names whole, and `changes` are then merged into them."""
     with read_conditions(folder) as readers:
-        if any(reader.get("ab") for reader in readers):
+        if any(map(has_borrowed_episodes, readers)):
             raise InputError(
-                f"{folder} holds the comparisons of `selfgym ab`. Run that command again, and it applies a "
-                "mended grader to the stored replies."
+                f"{folder} has candidates that share the stored episodes of one side, so they cannot be "
+                "graded apart. Run `selfgym ab` again with the new grader."
             )
         if not all(reader.manifest.identity.get("tasks", True) for reader in readers):
             raise InputError(f"{folder} holds games, which score themselves. Only questions can be regraded.")
@@ -80,22 +78,19 @@ async def regrade_folder(
     plans: Plans, path: Path, outcomes: dict[str | None, Regraded], progress: Progress
 ) -> None:
     """Fills in `outcomes`. Raises InputError before any call, or RunStopped with the old grades in place."""
-    async with AsyncExitStack() as stack:
-        folder = stack.enter_context(RunFolder(path))
-        opened = OpenModels()
-        stack.push_async_callback(opened.close)
-        hide(path)
+    async with Session(path, progress) as session:
+        folder = session.open_to_write()
         stores = [folder.store(condition) for condition in plans]
         prepared = [
-            await _prepare(store, plan, opened) for store, plan in zip(stores, plans.values(), strict=True)
+            await _prepare(session, store, plan) for store, plan in zip(stores, plans.values(), strict=True)
         ]
-        contexts = make_contexts(prepared, stores, progress)
+        contexts = session.contexts(prepared, stores)
         regraders = [Regrader(context, counts_progress=True) for context in contexts]
         episodes = [regrader.own_episodes() for regrader in regraders]
         for context, own in zip(contexts, episodes, strict=True):
             _require_same_prompts(context, own)
         work = [partial(regrader.grade, own) for regrader, own in zip(regraders, episodes, strict=True)]
-        await run_to_end(folder, contexts, work, planned=sum(map(len, episodes)), finished=0)
+        await session.run(contexts, work, planned=sum(map(len, episodes)), finished=0)
         with folder.database.transaction():
             for context, regrader, own in zip(contexts, regraders, episodes, strict=True):
                 regrader.commit()
@@ -103,15 +98,15 @@ async def regrade_folder(
                 outcomes[context.store.condition] = Regraded(len(own), regrader.changed_scores)
 
 
-async def _prepare(store: Store, plan: Plan, opened: OpenModels) -> Prepared:
+async def _prepare(session: Session, store: Store, plan: Plan) -> Prepared:
     _require_same_experiment(store, plan)
     for grader in plan.graders:
         grader.require_working()
         if grader.needs_sandbox:
             require_sandbox()
-    models = Models(plan, opened)
+    models = session.models(plan)
     if JUDGE in models.roles:
-        await opened.check(models.roles[JUDGE].model)
+        await session.opened.check(models.roles[JUDGE].model)
     return Prepared(plan, models, Executor())
 
 
@@ -174,8 +169,10 @@ def _record(context: Context, has_new_scores: bool) -> None:
         for name, code in store.manifest.evaluated_code.items()
         if not name.endswith(tuple(graders))
     }
-    if plan.deciding and has_new_scores:
-        from selfgym.engine.deciding.decide import look_again
+    if store.manifest.key:  # The settings that it was found by no longer give these grades.
+        store.manifest.key = f"regraded: {store.manifest.key}"
+    if has_new_scores and any(comparison.rule for comparison in stored_comparisons(store).values()):
+        from selfgym.engine.compare.sequential import look_again
 
-        if not look_again(context, plan.deciding, store.get("decide")["family"]):
+        if not look_again(context):
             store.manifest.complete = False

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -27,11 +26,10 @@ from selfgym.experiment.fingerprint import model_identity
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites.moment import Moment
 from selfgym.store import grades
+from selfgym.store.comparisons import drop_latest_looks
 from selfgym.store.grades import GradedEpisode
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT, JUDGE, model_of
-
-_SAMPLE = 50
 
 
 class _Change(NamedTuple):
@@ -56,6 +54,11 @@ def has_new_grader(reader: Reader, plan: Plan) -> bool:
     if not plan.graders or reader.manifest.grading == grading_of(plan):
         return False
     return bool(_regradable(reader, plan, grades.held_out_episodes(reader)))
+
+
+def may_have_new_grader(reader: Reader, plan: Plan) -> bool:
+    """A user's function may read a file whose changes no hash shows."""
+    return has_new_grader(reader, plan) or bool(reader.manifest.grading.get("code"))
 
 
 def warn_of_new_grader(reader: Reader, plan: Plan) -> None:
@@ -125,14 +128,13 @@ class Regrader:
         return _regradable(self._store, self._context.plan, stored)
 
     async def grade_if_needed(self, episodes: list[GradedEpisode], has_same_code: bool) -> bool:
-        """A user's function may read a file whose changes no hash shows, so a sample is always graded."""
+        """A user's function may read a file, so one episode of each task and score is graded again."""
         if not has_same_code:
             return await self.grade(episodes)
-        step = math.ceil(len(episodes) / _SAMPLE) or 1
-        if not await self.grade(episodes[::step]):
+        sample = set({(each.task, each.score): each for each in episodes}.values())
+        if not await self.grade(each for each in episodes if each in sample):
             return False
-        rest = (each for index, each in enumerate(episodes) if index % step)
-        return not self.changed_scores or await self.grade(rest)
+        return not self.changed_scores or await self.grade(each for each in episodes if each not in sample)
 
     async def grade(self, episodes: Iterable[GradedEpisode]) -> bool:
         """Returns whether every one of them has got a grade."""
@@ -227,7 +229,7 @@ class Regrader:
                     "saw the old grades, which `selfgym export DIR old_grades` lists."
                 )
                 store.manifest.regradings = [*earlier, sentence]
-                grades.drop_latest_looks(store)
+                drop_latest_looks(store)
             store.manifest.grading = grading_of(plan)
             if self._has_other_judge:
                 store.manifest.has_judge_changed = True

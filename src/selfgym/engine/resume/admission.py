@@ -2,25 +2,26 @@
 
 import copy
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from selfgym.core.comparison import Comparison, ComparisonKey
 from selfgym.core.errors import InputError
 from selfgym.experiment.fingerprint import differences, identity
 from selfgym.experiment.plan import Plan
+from selfgym.store.comparisons import stored_comparisons
 from selfgym.store.folder import RunFolder
+from selfgym.store.learning import learner_versions
 from selfgym.store.manifest import Swept
 from selfgym.store.writer import Store
 
 
-def match_conditions(folder: RunFolder, plans: Sequence[Plan]) -> list[Store | None]:
+def match_conditions(stored: Mapping[str, Store], plans: Sequence[Plan]) -> list[Store | None]:
     """Returns each plan's stored condition, or None for a plan that adds one.
 
     Raises InputError if a stored condition has been changed.
     """
-    unmatched = folder.stores()
-    if any(store.get("ab") for store in unmatched.values()):
-        raise InputError(f"{folder.path} holds the comparisons of `selfgym ab`. Choose another --out.")
+    unmatched = _named(stored)
     matched: list[Store | None] = []
     for plan in plans:
         store = unmatched.pop(plan.loaded.condition.name, None)
@@ -42,7 +43,7 @@ def match_conditions(folder: RunFolder, plans: Sequence[Plan]) -> list[Store | N
     if unmatched:
         logging.getLogger("selfgym").warning(
             "%s also holds these conditions, which are left as they are: %s.",
-            folder.path,
+            next(iter(unmatched.values())).folder,
             "; ".join(unmatched),
         )
     for store in matched:
@@ -54,7 +55,7 @@ def match_conditions(folder: RunFolder, plans: Sequence[Plan]) -> list[Store | N
 
 def name_conditions(folder: RunFolder, plans: Sequence[Plan], matched: Sequence[Store | None]) -> list[Store]:
     """Adds the new conditions, gives the stored ones their current names, and returns a Store for each."""
-    stored_names = {store.condition_id: name for name, store in folder.stores().items()}
+    stored_names = {store.condition_id: name for name, store in _named(folder.stores()).items()}
     # If some stored conditions are left out, the names of the others may lack what tells them apart.
     may_rename = sum(store is not None for store in matched) == len(stored_names)
     names: list[str] = []
@@ -78,22 +79,32 @@ def name_conditions(folder: RunFolder, plans: Sequence[Plan], matched: Sequence[
 
 
 def count_comparisons(
-    folder: RunFolder | None, plans: Sequence[Plan], matched: Sequence[Store | None]
+    stored: Mapping[str, Store], plans: Sequence[Plan], matched: Sequence[Store | None]
 ) -> int:
     """The number of sequential tests in the whole folder. They all share one error rate."""
     count = sum(len(plan.deciding.comparisons) for plan in plans if plan.deciding)
     matched_ids = {store.condition_id for store in matched if store is not None}
-    for store in folder.stores().values() if folder else ():
+    for store in _named(stored).values():
         if store.condition_id not in matched_ids:
-            count += len(store.get("decide", {}).get("comparisons", ()))
+            count += len(_limits(stored_comparisons(store).values()))
     return count
+
+
+def _named(stored: Mapping[str, Store]) -> dict[str, Store]:
+    """A condition that is found by a key belongs to no experiment."""
+    return {name: store for name, store in stored.items() if not store.manifest.key}
+
+
+def _limits(comparisons: Iterable[Comparison]) -> dict[ComparisonKey, tuple[int, int]]:
+    """What may change of each sequential test."""
+    return {each.key: (each.rule.cap, each.rule.family) for each in comparisons if each.rule}
 
 
 def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
     """Whether the stored condition is complete, and the plan neither adds to it nor changes a limit."""
     if store is None or not store.manifest.complete:
         return False
-    if plan.deciding and store.get("decide") != plan.deciding.described(family):
+    if _limits(stored_comparisons(store).values()) != _limits(plan.comparisons(family)):
         return False
     old, new = store.manifest.identity, identity(plan)
     adds_nothing = old["runs"] == new["runs"] and all(
@@ -105,7 +116,7 @@ def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
 def require_same_experiment(store: Store, plan: Plan) -> None:
     """For playing stored snapshots, where the plan has no learners of its own."""
     old = store.manifest.identity
-    changes = differences(old, identity(plan) | {"learners": old["learners"], "decide": old.get("decide")})
+    changes = differences(old, identity(plan) | {"learners": old["learners"], "decide": old["decide"]})
     if changes:
         raise InputError(
             f"{store.folder} was run otherwise: {'; '.join(changes)}. Put its files back as they were, and "
@@ -116,7 +127,12 @@ def require_same_experiment(store: Store, plan: Plan) -> None:
 
 def _refused_changes(store: Store, plan: Plan) -> list[str]:
     old, new = store.manifest.identity, identity(plan)
-    return differences(_with_new_limits(old, new), new)
+    versions = learner_versions(store)
+    return differences(_with_new_limits(old, new), new) + [
+        f"{learner.label} had version {versions[learner.label]}, and now has {learner.traits.version}"
+        for learner in plan.learners
+        if versions.get(learner.label, learner.traits.version) != learner.traits.version
+    ]
 
 
 def _with_new_limits(old: dict[str, Any], new: Mapping[str, Any]) -> dict[str, Any]:
@@ -148,6 +164,11 @@ def _another_experiment(store: Store, changes: Sequence[str]) -> InputError:
         lines.append(
             "A terminal task also changes if tasks.machine or tasks.network gives it another machine."
         )
-    if store.get("decide"):
+    if store.manifest.identity["decide"]:
         lines.append("Under [decide], raise decide.max_runs and not runs.")
+    if release := store.manifest.earlier_release:
+        lines.append(
+            f"If you have changed nothing, selfgym has. The folder is as it was, and selfgym {release} can "
+            "go on with it."
+        )
     return InputError("\n".join(lines))

@@ -7,7 +7,7 @@ from functools import partial
 
 from selfgym.core.credentials import small_content
 from selfgym.core.errors import InputError
-from selfgym.core.plugins import code_digest, digest_with_imports
+from selfgym.core.plugins import SCRIPT_ENDINGS, code_digest, digest_with_imports
 from selfgym.core.seeds import digest
 from selfgym.experiment.plan import Plan
 from selfgym.store import history
@@ -18,7 +18,6 @@ _AGENT = "the agent"  # The agent's own files count as a plug-in of this name.
 # Before a plug-in's name or a learner's label, these stand for further code that is watched.
 _IMPORTS = "the imports of "
 _COMMAND = "the command of "
-_SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R")
 
 
 def record_code(store: Store, plan: Plan) -> None:
@@ -27,23 +26,12 @@ def record_code(store: Store, plan: Plan) -> None:
     for name in _changed(store, plan):
         warning = f"The code of {name} changed during this run, so its results may mix two versions."
         warnings.append(warning)
+        store.manifest.has_code_changed = True
         _log.warning("%s To avoid that, choose another --out.", warning)
     digests = {name: _digest(name, plan) for name, _ in _plugins(store, plan)}
     with store.database.transaction():
         store.manifest.warnings = list(dict.fromkeys(warnings))
         store.manifest.code = digests
-
-
-def warn_of_new_agent_loop(store: Store, plan: Plan) -> None:
-    """Call this before the plan is stored again. Only folders of release 1 have no entry `decide` in it."""
-    is_of_release_1 = "decide" not in (store.manifest.identity or {"decide": None})
-    if is_of_release_1 and plan.needs_machines and history.has_finished_an_episode(store):
-        warning = (
-            "This run was begun by an earlier release, whose terminal agent forgot its reasoning between "
-            "turns and ran only a reply's last block. That may account for some of any gain."
-        )
-        store.manifest.warnings = [*store.manifest.warnings, warning]
-        _log.warning("%s To avoid that, choose another --out.", warning)
 
 
 def warn_of_new_code(store: Store, plan: Plan) -> None:
@@ -83,7 +71,7 @@ def _digest(name: str, plan: Plan) -> str | None:
         [learner] = [each for each in plan.learners if each.label == name.removeprefix(_COMMAND)]
         command = learner.chosen_options["command"]
         words = shlex.split(command) if isinstance(command, str) else command
-        scripts = [words[0], *(word for word in words[1:] if word.endswith(_SCRIPT_ENDINGS))]
+        scripts = [words[0], *(word for word in words[1:] if word.endswith(SCRIPT_ENDINGS))]
         return digest(b"".join(small_content(folder / name) for name in scripts))
     return code_digest(name, folder)
 

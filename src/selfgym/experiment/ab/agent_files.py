@@ -8,6 +8,8 @@ from pathlib import Path, PurePosixPath
 
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError, UnusableReply
+from selfgym.core.plugins import SCRIPT_ENDINGS
+from selfgym.core.seeds import digest
 from selfgym.core.snapshot import BANK, RETRIEVAL, SKILL_FILES, VOTES, Snapshot
 from selfgym.experiment.ab.imports import find_imports
 from selfgym.experiment.ab.listing import Listing
@@ -33,6 +35,7 @@ class AbSide:
     # For each file that was taken, its text if that goes into the prompt, and otherwise its bytes.
     taken: dict[str, str | bytes] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)  # For each other file, why it was left out.
+    unused: dict[str, str] = field(default_factory=dict)  # The hash of each script that the agent cannot run.
     # For a run's snapshot, when it was made, and the seed of that experiment.
     moment: Moment | None = None
     seed: int | None = None
@@ -176,6 +179,8 @@ class _Reader:
                 content = self._take_text(path) or None
             else:
                 self._side.left[path] = "the agent has no terminal to use it in"
+                if path.endswith(SCRIPT_ENDINGS):
+                    self._side.unused[path] = digest(self._listing.read(path, LARGEST_TEXT) or b"")
             if content is not None:
                 skills[folder].files[path.removeprefix(f"{folder}/")] = content
         for name, skill in _by_name(skills).items():

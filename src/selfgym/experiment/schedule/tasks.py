@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from selfgym.agents.harbor_config import check_start
+from selfgym.core.comparison import FIRST_TASKS
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.plugins import grader_label
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import Snapshot
-from selfgym.experiment.decide import FIRST_TASKS
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.schedule.base import Chain, Curriculum, PlannedRound, Stage

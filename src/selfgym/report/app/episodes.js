@@ -12,7 +12,7 @@ const parsed = new WeakMap();
 export async function allEpisodes() {
   const [index, { verdicts }] = await Promise.all([record("index"), overview()]);
   if (!index) return new Map();
-  const ofAb = new Set(verdicts.filter((verdict) => verdict.isAb).map((verdict) => verdict.condition));
+  const withSides = new Set(verdicts.filter((verdict) => verdict.hasGivenSides).map((verdict) => verdict.condition));
   const episodes =
     parsed.get(index) ??
     new Map(
@@ -22,7 +22,7 @@ export async function allEpisodes() {
         const { condition, chain, learner, view, checkpoint, task, variant } = episode;
         const parts = [condition, episode.run, chain, learner, view, checkpoint, task, variant];
         episode.key = parts.filter((part) => part !== null).join("/");
-        episode.side = ofAb.has(condition) ? ("AB"[checkpoint] ?? null) : null;
+        episode.side = withSides.has(condition) ? ("AB"[checkpoint] ?? null) : null;
         return [episode.key, episode];
       }),
     );

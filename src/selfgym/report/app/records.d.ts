@@ -53,7 +53,7 @@ interface Verdict {
   interval: string;
   cost: string;
   isHeadline: boolean;
-  isAb: boolean;
+  hasGivenSides: boolean;
 }
 
 interface Sheet {

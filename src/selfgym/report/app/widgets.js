@@ -9,7 +9,7 @@ const PAGE_ROWS = 50;
 const TONES = {
   good: ["improved", "no worse", "fixed", "better", "changed", "added", "running", "finished"],
   bad: ["harmed", "lost", "worse", "failed", "rejected", "removed", "dead", "not connected"],
-  warn: ["no gain", "retrying", "stopped", "stopping", "silent"],
+  warn: ["gain below", "retrying", "stopped", "stopping", "silent"],
 };
 
 /** @param {number | null | undefined} value */
@@ -32,7 +32,7 @@ export function counted(count, noun) {
 
 /** @param {string} word */
 export function pill(word) {
-  const tone = Object.entries(TONES).find(([, words]) => words.includes(word));
+  const tone = Object.entries(TONES).find(([, words]) => words.some((each) => word.startsWith(each)));
   return element(tone ? `span.pill.${tone[0]}` : "span.pill", {}, word);
 }
 

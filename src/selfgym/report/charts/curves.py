@@ -33,7 +33,7 @@ def curve_charts(findings: Sequence[Findings]) -> Iterator[Chart]:
     for found in findings:
         points = curves(found.results).drop_nulls("score").partition_by(SERIES, as_dict=True)
         for summary in found.summaries:
-            if summary.key in points and not found.results.is_ab:
+            if summary.key in points and not found.results.given_sides(*summary.key):
                 key = (summary.suite, summary.view, summary.learner if len(findings) > 1 else None)
                 by_chart.setdefault(key, {})[series_name(summary, findings)] = points[summary.key]
     styles = series_of(findings)

@@ -18,11 +18,11 @@ from selfgym.report.charts.chart import (
 from selfgym.report.text.sentences import headlines
 
 _SERIES = {
-    each.name: each
+    each.name.replace("too small a", "no"): each
     for each in (
         Series("improved", "#12925a", "triangle-up"),
         Series("no worse", "#2f80d1", "diamond"),
-        Series("no gain", "#b07d00", "square"),
+        Series("too small a gain", "#b07d00", "square"),
         Series("inconclusive", GREY),
         Series("harmed", "#d9483b", "triangle-down"),
     )
@@ -37,7 +37,8 @@ def gain_charts(findings: Sequence[Findings]) -> Iterator[Chart]:
         for summary in headlines(found.summaries):
             if summary.gain is not None:
                 by_suite.setdefault(summary.suite, []).append(summary)
-    ends = "A to B" if all(found.results.is_ab for found in findings) else "the first snapshot to the last"
+    given = (found.results.given_sides(*summary.key) for found in findings for summary in found.summaries)
+    ends = "A to B" if all(given) else "the first snapshot to the last"
     for suite, summaries in by_suite.items():
         best_first = sorted(summaries, key=lambda summary: (summary.control, -(summary.gain or 0)))
         rows = [_row(position, summary) for position, summary in enumerate(best_first)]
@@ -69,7 +70,7 @@ def _row(position: int, summary: Summary) -> Row:
         "shape": series.shape,
         "position": position,
         "learner": name,
-        "verdict": summary.verdict,
+        "verdict": summary.shown_verdict,
         **figures,
         "opens": verdict_key(summary),
     }

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from selfgym.analysis.findings import Findings
-from selfgym.core.looks import Goal
+from selfgym.analysis.formats import shown_verdict
+from selfgym.core.comparison import Goal
 from selfgym.report.charts.chart import (
     COLOURS,
     GREY,
@@ -32,7 +33,7 @@ def look_charts(findings: Sequence[Findings]) -> Iterator[Chart]:
                     "low": look.gain_low,
                     "high": look.gain_high,
                 }
-                | {"verdict": look.verdict or "open"}
+                | {"verdict": shown_verdict(look.verdict or "open", look.goal.size)}
                 for count, look in enumerate(test.history, 1)
                 if look.gain is not None
             ]
@@ -44,7 +45,7 @@ def look_charts(findings: Sequence[Findings]) -> Iterator[Chart]:
                 "looks",
                 label(f"Looks: {learner} on {suite}, {view}" + (f", {condition}" if condition else "")),
                 f"The gain and its interval at each look. The dashed line is the {aim}.",
-                _spec(rows, goal, "runs" if test.unit == "runs" else "episodes of each side"),
+                _spec(rows, goal, "runs" if test.rule.unit == "runs" else "episodes of each side"),
                 rows,
                 _COLUMNS,
                 suite=suite,

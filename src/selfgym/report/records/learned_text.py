@@ -31,8 +31,9 @@ class LearnedText:
     def __init__(self, reader: Reader, condition: str | None) -> None:
         self._reader = reader
         self._condition = condition
-        self._chains = chains(reader)
-        self._is_ab = bool(reader.get("ab"))
+        self._chains = {
+            chain: found for chain, found in chains(reader).items() if found[-1].status != "given"
+        }
         self._manifest = lru_cache(64)(reader.snapshots.manifest)
         self._text = lru_cache(4_096)(self._read_text)
         self._always = lru_cache(64)(lambda snapshot: always_shown(reader.snapshots.load(snapshot)))
@@ -40,8 +41,6 @@ class LearnedText:
 
     def items(self, chain: ChainKey, updates: int, snapshot: str, retrieved: list[str] | None) -> list[Item]:
         """What the snapshot could put into a prompt, in the order of the prompt."""
-        if self._is_ab:  # Each pass is a run, and only the first holds the update from A to B.
-            chain = msgspec.structs.replace(chain, run=0)
         manifest, found = self._manifest(snapshot), {}
         for path in sorted(manifest, key=lambda path: (path != "system.md", path)):
             update = self._writer(chain, updates, path, manifest[path])

@@ -67,7 +67,7 @@ def tasks_record(results: Results, summary: Summary, index: pl.DataFrame | None,
     A task opens the episode of the run that best shows its change, among the episodes of `index`.
     """
     ends = summary.first_checkpoint, summary.last_checkpoint
-    suites = [summary.suite, *summary.suite.split("+")] if results.is_ab else [summary.suite]
+    suites = [summary.suite]
     is_own = IS_SCHEDULED & pl.col("suite").is_in(suites) & pl.col("checkpoint").is_in(ends)
     own = {"learner": summary.learner, "view": summary.view}
     before, after = (pl.col("score").filter(pl.col("checkpoint") == end).mean() for end in ends)

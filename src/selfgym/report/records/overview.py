@@ -38,11 +38,13 @@ def overview_record(sources: Sequence[Source], is_running: bool = False) -> Reco
     comparisons = [
         _comparison(found, reader)
         for found, reader in sources
-        if reader and reader.get("ab look") and found.results.complete
+        if reader
+        and found.results.complete
+        and any(each.is_given for each in found.results.comparisons.values())
     ]
     summaries = [summary for found in findings for summary in found.summaries]
     sentence = headline(summaries, all(results.complete for results in conditions))
-    if comparisons and conditions[-1].complete:
+    if comparisons and comparisons[-1]["condition"] == conditions[-1].condition:
         sentence = ("The latest comparison. " if len(conditions) > 1 else "") + comparisons[-1]["headline"]
     return {
         "headline": sentence,
@@ -88,25 +90,26 @@ def _verdicts(found: Findings) -> Iterator[Record]:
         if not sentences.is_evaluation([summary]):
             scores += f" → {short(summary.last)}"
         cost = costs.get((summary.suite, summary.learner), UNKNOWN)
+        is_given = results.given_sides(*summary.key) is not None
         yield {
             "key": verdict_key(summary),
             **{name: getattr(summary, name) for name in ("condition", "suite", "learner", "view")},
             "name": sentences.learner_name(summary),
-            "verdict": summary.verdict,
-            "explanation": sentences.explanation(summary, results.is_ab),
+            "verdict": summary.shown_verdict,
+            "explanation": sentences.explanation(summary, "A to B" if is_given else None),
             "scores": scores,
             "gain": short(summary.gain, signed=True),
             "interval": interval(summary.gain_low, summary.gain_high),
-            "cost": "none" if learns_nothing(results, summary.learner) or results.is_ab else cost,
+            "cost": "none" if learns_nothing(results, summary.learner) or is_given else cost,
             "isHeadline": summary.key in leading,
-            "isAb": results.is_ab,
+            "hasGivenSides": is_given,
         }
 
 
 def _comparison(found: Findings, reader: Reader) -> Record:
     result = result_of(reader)
     verb = {"improved": "is better than", "harmed": "is worse than", "no worse": "is no worse than"}
-    verb |= {"no gain": "gains nothing that matters over", "inconclusive": "cannot be told from"}
+    verb |= {"no gain": f"gains less than {short(result.worth)} over", "inconclusive": "cannot be told from"}
     outcome = ab.headline(result).partition(":")[0]
     return {
         "condition": found.results.condition,

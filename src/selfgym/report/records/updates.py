@@ -1,4 +1,4 @@
-"""What each update of a chain changed, and how the two sides of `ab` differ."""
+"""What each update of a chain changed, and how two given snapshots differ."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from selfgym.report.records import Record
 from selfgym.report.snapshot_diff import changes
 from selfgym.store import results as queries
 from selfgym.store.chains import ChainSnapshot, chains
+from selfgym.store.comparisons import given_comparison
 from selfgym.store.reader import Reader
 
 _WEIGHTS = "adapter/adapter_model.safetensors"
@@ -20,7 +21,11 @@ def updated_chains(reader: Reader, results: Results) -> dict[str, list[ChainSnap
     found = chains(reader)
     controls = results.controls
     in_order = sorted(found, key=lambda chain: (chain.learner in controls, chain.run))
-    return {chain_name(results.condition, chain): found[chain] for chain in in_order if len(found[chain]) > 1}
+    return {
+        chain_name(results.condition, chain): found[chain]
+        for chain in in_order
+        if found[chain][-1].status not in ("start", "given")
+    }
 
 
 def timeline_record(reader: Reader, snapshots: Sequence[ChainSnapshot]) -> Record:
@@ -56,10 +61,12 @@ def timeline_record(reader: Reader, snapshots: Sequence[ChainSnapshot]) -> Recor
     return {"updates": updates, "earlier": start.updates}
 
 
-def side_changes(reader: Reader) -> list[Record]:
-    """How side B of `selfgym ab` differs from side A."""
-    a, b = (reader.snapshots.load(reader.get("ab")[side]["snapshot"]) for side in "ab")
-    return file_changes(a, b)
+def side_changes(reader: Reader) -> list[Record] | None:
+    """How B differs from A, if the condition compares two given snapshots."""
+    given = given_comparison(reader)
+    if given is None:
+        return None
+    return file_changes(*(reader.snapshots.load(side.snapshot or "") for side in (given.a, given.b)))
 
 
 def file_changes(old: Snapshot, new: Snapshot) -> list[Record]:

@@ -1,9 +1,11 @@
 """Puts the outcome of `selfgym ab` into words, for a terminal and for a pull request."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from selfgym.analysis.ab import AbResult
-from selfgym.analysis.formats import UNKNOWN, amount, dollars, interval, short
+from selfgym.analysis.formats import UNKNOWN, amount, dollars, interval, short, shown_verdict
+from selfgym.core.comparison import CHECK_FALL, MEAN_FALL
 from selfgym.core.text import counted
 from selfgym.report.text.markup import Sheet, as_markdown, markdown_text
 from selfgym.report.text.sentences import SCRIPTED
@@ -14,29 +16,36 @@ _MOST_FILES = 50
 
 def headline(result: AbResult) -> str:
     outcome = "Pass" if result.passed else "Undecided" if result.verdict == "inconclusive" else "Fail"
-    return f"{outcome}: {result.verdict}"
+    return f"{outcome}: {shown_verdict(result.verdict, result.worth)}"
 
 
 def paragraphs(result: AbResult) -> Iterator[str]:
     if result.model.startswith("scripted/"):
         yield SCRIPTED
-    yield " ".join(_verdict(result))
+    if result.broken:
+        yield f"Broken by B: {_checks(result.broken)}."
+    yield " ".join([*_verdict(result), *_advice(result)])
     if result.other_claim:
         claim = result.other_claim
-        scope = "On tasks like these" if result.fixed_tasks else "On these very tasks"
-        use = "" if result.fixed_tasks else " --fixed-tasks lets this narrower claim decide."
+        scope = "On new tasks like these" if result.fixed_tasks else "On these very tasks"
+        use = (
+            " --new-tasks lets that claim decide."
+            if result.fixed_tasks and result.question != "breakage"
+            else ""
+        )
         yield (
-            f"{scope}: {claim['verdict']} (95% interval "
+            f"{scope}: {shown_verdict(claim['verdict'], result.worth)} (95% interval "
             f"{interval(claim['gain_low'], claim['gain_high'])}).{use}"
         )
     for title, tasks in (("Better", result.fixed), ("Worse", result.lost)):
         if tasks:
             yield f"{title} with B on {counted(len(tasks), 'task')}: {_some(tasks)}."
     yield " ".join(_cost(result))
-    if result.candidates > 1:
+    if result.candidates > 1 and result.question == "worth":
         yield (
-            f"{result.candidates} candidates have met these tasks. The more are tried, the likelier one "
-            "passes by luck or by fitting them, so add new tasks now and then."
+            f"{result.candidates} candidates have met these tasks. Each needs more evidence than the one "
+            "before, so that luck passes none. Edits can still come to fit the tasks, so add new ones now "
+            "and then."
         )
 
 
@@ -44,8 +53,9 @@ def _verdict(result: AbResult) -> Iterator[str]:
     if result.gain is None:
         yield "Too few episodes have a grade on both sides."
         return
+    about = "about " if result.question == "breakage" else ""
     sample = counted(result.tasks, "task") + (
-        f", each played {result.repeats} times" if result.repeats > 1 else ""
+        f", each played {about}{result.repeats} times" if result.repeats > 1 else ""
     )
     yield (
         f"B ({result.b}) scored {short(result.score_b)} and A ({result.a}) {short(result.score_a)}, on "
@@ -53,24 +63,43 @@ def _verdict(result: AbResult) -> Iterator[str]:
         f"{interval(result.gain_low, result.gain_high)})."
     )
     if result.fixed_tasks:
-        yield "The verdict is on these very tasks, and says nothing of others."
+        yield "The verdict is on these very tasks."
     if result.verdict == "no gain":
         yield f"Any gain is smaller than {short(result.worth)}, the least that matters."
-    if result.verdict == "no worse":
+    if result.passed and result.question == "breakage":
+        yield (
+            f"Nothing broke: no check fell by {CHECK_FALL} or more, and the mean did not fall by {MEAN_FALL}."
+        )
+    elif result.verdict == "no worse":
         yield f"Any loss is smaller than {short(result.margin)}, the most that is allowed."
     if result.ungraded:
         yield f"{counted(result.ungraded, 'episode')} got no grade. The interval allows for any score there."
-    flag = "--worth" if result.worth else "--margin"
-    if result.reason == "cap":
+
+
+def _advice(result: AbResult) -> Iterator[str]:
+    if result.reason == "not reached":
+        yield "No changed file reached the model in any episode, so the change was not tested."
+    elif result.reason == "no data" and result.unsettled:
+        yield f"These could not be graded on either side, or stayed unclear: {_checks(result.unsettled)}."
+    elif result.reason == "noise":
+        what = _checks(result.unsettled) if result.unsettled else "the mean"
+        yield (
+            f"After many repeats it is still unclear whether this fell: {what}. Read those "
+            "episodes, or let the mean alone decide, with --margin."
+        )
+    elif result.reason == "tasks" or result.tasks_needed:
+        guess = f" (perhaps {result.tasks_needed:,} in all)" if result.tasks_needed else ""
+        yield (
+            "These tasks are too few for a claim about new ones. To settle it, add more that are unrelated "
+            f"to them{guess}, or raise --{result.question}."
+        )
+    elif result.reason == "cap":
         guess = f", perhaps to {result.episodes_needed:,}," if result.episodes_needed else ""
         yield f"To settle it, raise --max-episodes{guess} and run the same command."
-    if result.reason == "tasks":
-        needed = (result.episodes_needed or 0) // result.repeats
-        guess = f" (perhaps {needed:,} in all)" if needed > result.tasks else ""
-        yield (
-            f"The tasks have run out. To settle it, add more that are unrelated to these{guess}, or raise "
-            f"{flag}."
-        )
+
+
+def _checks(checks: Sequence[Mapping[str, Any]]) -> str:
+    return _some([each["task"] + (f' ("{each["check"]}")' if each["check"] else "") for each in checks])
 
 
 def _cost(result: AbResult) -> Iterator[str]:
@@ -79,16 +108,6 @@ def _cost(result: AbResult) -> Iterator[str]:
         yield f"An episode takes {amount(abs(result.tokens_change))} {direction} tokens with B."
     price = "" if result.usd is None else f", for {dollars(result.usd)}"
     yield f"This comparison played {counted(result.episodes, 'episode')}{price}."
-    baseline = result.baseline
-    if baseline["drift"]:
-        yield f"{baseline['drift']} So A was played anew."
-    elif baseline["reused"]:
-        yield f"It reused {counted(baseline['reused'], 'stored episode')} of A."
-        if baseline["rechecked"]:
-            yield (
-                f"A played {counted(baseline['rechecked'], 'task')} again to check for drift, and its score "
-                f"there moved by {short(baseline['shift'], signed=True)}, which may be chance."
-            )
 
 
 def _some(names: Sequence[str]) -> str:

@@ -20,6 +20,15 @@ def sequential_sentences(summary: Summary) -> Iterator[str]:
             f"The test is still open, and {summary.progress or 0:.0%} of the way. Run the same command to go "
             "on."
         )
+    elif summary.reason == "failing runs":
+        yield "The mean has moved, but too many of the runs have not moved with it."
+    elif summary.reason == "not reached":
+        yield "No changed file reached the model in any episode, so the change was not tested."
+    elif summary.reason == "cap" and summary.supply and (summary.episodes_needed or 0) > summary.supply:
+        yield (
+            f"It has reached its cap. The {summary.supply:,} held-out tasks would probably not settle it "
+            f"either: it needs perhaps {summary.episodes_needed:,}."
+        )
     elif summary.reason == "tasks":
         more = f", perhaps {summary.episodes_needed:,} in all" if summary.episodes_needed else ""
         yield (

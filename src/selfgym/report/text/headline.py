@@ -11,7 +11,7 @@ _VERBS = {
     "improved": "improved",
     "harmed": "got worse",
     "no worse": "got no worse",
-    "no gain": "gained nothing that matters",
+    "no gain": "gained less than matters",
 }
 _MOST_NAMED = 3
 
@@ -43,7 +43,10 @@ def _one_verdict(summary: Summary) -> str:
         gain += f" (95% interval {interval(summary.gain_low, summary.gain_high)})"
     if summary.verdict == "inconclusive":
         return f"It is not clear whether {summary.learner} improved on {summary.suite}: {gain}."
-    return f"{summary.learner} {_VERBS[summary.verdict]} on {summary.suite}: {gain}."
+    verb = (
+        f"gained less than {summary.worth:.3g}" if summary.verdict == "no gain" else _VERBS[summary.verdict]
+    )
+    return f"{summary.learner} {verb} on {summary.suite}: {gain}."
 
 
 def _several_verdicts(shown: Sequence[Summary]) -> str:

@@ -47,7 +47,10 @@ def paper_sheets(findings: Sequence[Findings]) -> list[Sheet]:
 
 
 def _gain_sheets(found: Findings) -> Iterator[Sheet]:
-    rows = [{**asdict(summary), "learner": learner_name(summary)} for summary in found.summaries]
+    rows = [
+        {**asdict(summary), "learner": learner_name(summary), "verdict": summary.shown_verdict}
+        for summary in found.summaries
+    ]
     yield sheet_of(
         "Gains, with 95% intervals", rows, *SERIES, "runs", "first", "last", "gain", "verdict", "missing"
     )

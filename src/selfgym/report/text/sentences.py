@@ -22,6 +22,8 @@ REASONS = {
     "open": "the test is still open",
     "cap": "reached its cap",
     "tasks": "ran out of tasks",
+    "failing runs": "too many runs did not move with the mean",
+    "not reached": "no changed file reached the model",
 }
 # Up to this many verdicts are each explained in sentences. More than that are only counted.
 MOST_EXPLAINED = 6
@@ -57,17 +59,17 @@ def learner_name(summary: Summary) -> str:
 def verdict_sentence(summary: Summary) -> str:
     """The verdict and its explanation, in a few sentences."""
     subject = f"{learner_name(summary)} on {summary.suite}, {summary.view}"
-    return f"{subject}: {summary.verdict}. {explanation(summary)}"
+    return f"{subject}: {summary.shown_verdict}. {explanation(summary)}"
 
 
-def explanation(summary: Summary, is_ab: bool = False) -> str:
-    """Says what the gain was, what it rests on, and why the verdict is inconclusive if it is."""
+def explanation(summary: Summary, ends: str | None = None) -> str:
+    """Says what the gain was, what it rests on, and why it is inconclusive if it is. `ends` names its two."""
     if summary.gain is None:
         parts = [_first_score(summary), _why_no_gain(summary)]
         if summary.missing:
             parts.append(f"Missing: {counted(summary.missing, 'episode')}.")
     else:
-        parts = [_gain(summary, is_ab), _basis(summary), _why_inconclusive(summary), *_power(summary)]
+        parts = [_gain(summary, ends), _basis(summary), _why_inconclusive(summary), *_power(summary)]
         parts += [*sequential_sentences(summary), *side_sentences(summary)]
         if summary.missing and summary.reason != "missing":
             parts.append(f"Missing: {counted(summary.missing, 'episode')}, left out of the scores.")
@@ -84,7 +86,7 @@ def tally(summaries: Sequence[Summary]) -> Iterator[str]:
         for verdict in ("improved", "harmed", "no gain", "no worse"):
             places = [_suite_and_view(summary) for summary in own if summary.verdict == verdict]
             if places:
-                parts.append(f"{verdict} on {', '.join(places)}")
+                parts.append(f"{verdict.replace('no gain', 'too small a gain')} on {', '.join(places)}")
         inconclusive = sum(summary.verdict == "inconclusive" for summary in own)
         if inconclusive:
             parts.append(f"inconclusive on {inconclusive} of {len(own)}")
@@ -121,16 +123,12 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
         notes.append(f"Runs were added later, so this is look {looks} and a verdict needs stronger evidence.")
     notes.extend(_control_caveats(results, summaries))
 
-    over_runs = [summary for summary in summaries if summary.runs > 1 and summary.unit != "episodes"]
-    improved = [summary for summary in over_runs if summary.verdict == "improved"]
-    if improved:
-        runs = min(summary.runs for summary in improved)
-        chance_unseen = 0.8**runs
-        if chance_unseen >= 0.05:
-            notes.append(
-                f"{runs} runs cannot rule out a rare collapse: one that strikes one run in five "
-                f"would stay unseen {chance_unseen:.0%} of the time."
-            )
+    rates = [summary.fail_rate_high for summary in summaries if summary.verdict == "improved"]
+    if fail_rate := max(filter(None, rates), default=None):
+        notes.append(
+            f"`improved` speaks for the usual run. These runs cannot rule out that {fail_rate:.0%} of all "
+            "runs gain nothing, or collapse. To rule out more, set decide.fail_rate."
+        )
     if any(summary.unfinished_runs for summary in summaries):
         notes.append(
             "Some runs have no score at the last checkpoint. Avg, Max and AUC⁺ cover what was played."
@@ -176,10 +174,10 @@ def _why_no_gain(summary: Summary) -> str:
     return f"No gain yet: no task has a score at both checkpoint {first} and checkpoint {last}."
 
 
-def _gain(summary: Summary, is_ab: bool) -> str:
+def _gain(summary: Summary, ends: str | None) -> str:
     first, last = checkpoint_name(summary.first_checkpoint), checkpoint_name(summary.last_checkpoint)
     scores = f"{number(summary.first)} to {number(summary.last)}"
-    ends = "A to B" if is_ab else f"checkpoint {first} to {last}"
+    ends = ends or f"checkpoint {first} to {last}"
     moved = f"From {ends} the score went from {scores}"
     gain = f"a gain of {number(summary.gain, signed=True)}"
     if summary.gain_low is None:
@@ -195,7 +193,8 @@ def _basis(summary: Summary) -> str:
     tasks = counted(summary.tasks, "task")
     p_value = "" if summary.p is None else f" (p = {summary.p:.3g})"
     if summary.method == "sequential" and summary.unit == "episodes":
-        return f"That is over {tasks}: it speaks for these two snapshots, not for a method."
+        scope = f"on these very {tasks}" if summary.fixed_tasks else f"over {tasks}"
+        return f"That is {scope}: it speaks for these two snapshots, not for a method."
     if summary.method == "identical runs":
         return (
             f"All {summary.runs} runs gained exactly the same, "
@@ -204,8 +203,12 @@ def _basis(summary: Summary) -> str:
     if summary.runs > 1:
         shared = f" and the {tasks} that they share" if summary.method == "runs and tasks" else ""
         worst = number(summary.worst_gain, signed=True)
+        gained = (
+            "" if summary.runs_gained is None else f" {summary.runs_gained} of {summary.runs} runs gained."
+        )
         return (
-            f"That is over {summary.runs} runs{shared}; the worst, run {summary.worst_run}, gained {worst}."
+            f"That is over {summary.runs} runs{shared}; the worst, run {summary.worst_run}, gained "
+            f"{worst}.{gained}"
         )
     if summary.method == "exact":
         sample = f"{tasks}, by an exact paired test{p_value}"

@@ -5,7 +5,7 @@ TERMS = {
     "verdict": "Whether a gain is more than noise, allowing for the other comparisons that were made.",
     "95% interval": "The range of gains that the data leave plausible.",
     "inconclusive": "The data cannot tell. It does not mean that there is no gain.",
-    "no gain": "Any gain is smaller than the least that you said matters.",
+    "gain below": "Any gain is smaller than the least that you said matters.",
     "no worse": "Any loss is smaller than the most that you allowed.",
     "learner": "A method that turns experience into a new snapshot.",
     "control": "A learner that should not help. It shows what noise, more text or more tokens do alone.",

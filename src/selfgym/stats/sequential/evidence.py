@@ -2,13 +2,25 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
+from selfgym.core.comparison import TaskCheck
 from selfgym.stats.exact import Floats
 from selfgym.stats.intervals import ALPHA, Cells, Ints, Variances, half_width, numbered, variance_choices
+
+
+@dataclass(frozen=True)
+class Checks:
+    """The results from 0 to 1, with a row for each check of each task. NaN stands for none."""
+
+    names: list[TaskCheck]
+    task: Ints  # The task's row in the pairs.
+    before: Floats
+    after: Floats
 
 
 @dataclass(frozen=True)
@@ -22,8 +34,61 @@ class Pairs:
     after: Floats
     # Two scores could differ by at least this much, even if those seen so far do not.
     least_span: float = 1.0
-    # If some tasks were played less often than others before, this is the number of columns that each fills.
-    plays_before: Ints | None = None
+    plays: Ints | None = None  # If tasks were played unequally often, the columns that each fills.
+    checks: Checks | None = None
+
+    @cached_property
+    def is_graded(self) -> NDArray[np.bool_]:
+        """A task that neither side has a score for says nothing about their difference."""
+        return np.asarray(~(np.isnan(self.before) & np.isnan(self.after)).all(axis=1))
+
+    @property
+    def lacking(self) -> int:
+        return int(np.isnan(self.before).sum() + np.isnan(self.after).sum())
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        scores = np.concatenate([self.before, self.after])
+        scores = scores[~np.isnan(scores)]
+        return (float(scores.min()), float(scores.max())) if scores.size else (0.0, 0.0)
+
+    @property
+    def span(self) -> float:
+        lowest, highest = self._range
+        return max(highest - lowest, self.least_span)
+
+    def filled(self, least_favourable_to: int) -> tuple[Floats, Floats]:
+        """Both sides' scores, with each lacking one at its worst for a gain (1) or for a loss (-1)."""
+        # It may be just the failures that have no grade, so a lacking score can be worse than any seen.
+        lowest, highest = self._range
+        worst, best = (highest - self.span, lowest + self.span)[::least_favourable_to]
+        return np.where(np.isnan(self.before), best, self.before), np.where(
+            np.isnan(self.after), worst, self.after
+        )
+
+    def gains(self, least_favourable_to: int) -> Floats:
+        """The graded tasks' gains as shares of the span, with a row for each pass."""
+        before, after = self.filled(least_favourable_to)
+        return np.asarray((after - before)[self.is_graded].T / self.span, dtype=np.float64).clip(-1, 1)
+
+    def means(self) -> tuple[float | None, float | None]:
+        """Each side's mean over the tasks that have a score on both."""
+        first, last = _row_means(self.before), _row_means(self.after)
+        has_both = ~np.isnan(last - first)
+        return (
+            (float(first[has_both].mean()), float(last[has_both].mean())) if has_both.any() else (None, None)
+        )
+
+    def run_gains(self) -> Floats:
+        gains = _row_means(self.after) - _row_means(self.before)
+        return _cells_of(self, ~np.isnan(gains), gains).run_means
+
+    def whole_passes(self) -> "Pairs":
+        """Without the repeats that only some of the graded tasks have had."""
+        if self.plays is None or not self.is_graded.any():
+            return self
+        passes = int(self.plays[self.is_graded].min())
+        return Pairs(self.run, self.cluster, self.before[:, :passes], self.after[:, :passes], self.least_span)
 
 
 @dataclass(frozen=True)
@@ -47,6 +112,15 @@ class Sample:
     @property
     def degrees_of_freedom(self) -> int:
         return min(df for choice in self.choices for _, df in choice)
+
+    def enlarged(self, factor: float) -> "Sample":
+        """A sample with the same mean and spread, and this many times the data."""
+        choices = tuple(
+            tuple((variance / factor, round(df * factor)) for variance, df in choice)
+            for choice in self.choices
+        )
+        third_moment = self.third_moment / factor**2
+        return replace(self, choices=choices, third_moment=third_moment, draws=round(self.draws * factor))
 
     def at_best(self, side: int) -> "Sample":
         """What endless repeats of the same tasks could give, if the mean moved far to this side."""
@@ -102,29 +176,17 @@ def weigh_pairs(pairs: Pairs, *, fixed_tasks: bool = False) -> LookEvidence | No
 
     With `fixed_tasks` the question is the gain on these very tasks, so only the repeats' noise counts.
     """
-    is_played = np.ones(pairs.before.shape, dtype=bool)
-    if pairs.plays_before is not None:
-        is_played = np.arange(pairs.before.shape[1]) < pairs.plays_before[:, None]
-    lacks_before, lacks_after = np.isnan(pairs.before) & is_played, np.isnan(pairs.after)
     first_scores, last_scores = _row_means(pairs.before), _row_means(pairs.after)
     complete = ~np.isnan(last_scores - first_scores)
     if complete.sum() < 2:
         return None
-    kept = ~(np.isnan(first_scores) & np.isnan(last_scores))
-    lowest = min(float(np.nanmin(pairs.before)), float(np.nanmin(pairs.after)))
-    highest = max(float(np.nanmax(pairs.before)), float(np.nanmax(pairs.after)))
-    span = max(highest - lowest, pairs.least_span)
-    # It may be just the failures that have no grade, so a lacking score can be worse than any that was seen.
-    worst, best = highest - span, lowest + span
 
-    def sample_with(lacking_before: float, lacking_after: float) -> Sample:
-        before = np.where(lacks_before, lacking_before, pairs.before)
-        after = np.where(lacks_after, lacking_after, pairs.after)
-        return _sample_of(pairs, kept, before, after, span, fixed_tasks)
+    def sample_against(side: int) -> Sample:
+        return _sample_of(pairs, pairs.is_graded, *pairs.filled(side), pairs.span, fixed_tasks)
 
-    lacking = int(lacks_before.sum() + lacks_after.sum())
-    pessimistic = sample_with(best, worst)
-    optimistic = sample_with(worst, best) if lacking else pessimistic
+    lacking = pairs.lacking
+    pessimistic = sample_against(1)
+    optimistic = sample_against(-1) if lacking else pessimistic
     first, last = (_cells_of(pairs, complete, scores).mean for scores in (first_scores, last_scores))
     return LookEvidence(first, last, pessimistic, optimistic, lacking)
 

@@ -1,10 +1,11 @@
-"""Deciding, at each look, whether a comparison has its verdict or how much more of it must be played."""
+"""Holding a mean gain against the boundaries, which serves for many tasks and for runs."""
 
 import math
-from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from selfgym.core.looks import Goal, Look, Verdict
+from selfgym.core.comparison import Goal, Look, Verdict
+from selfgym.stats.exact import bisect
 from selfgym.stats.sequential.boundaries import boundaries
 from selfgym.stats.sequential.evidence import LookEvidence, Sample
 
@@ -19,26 +20,13 @@ TASK_GROWTH = 1.1
 _FEWEST_NEW_TASKS = 8
 _CAUTION = 10
 _ROUNDING = 1e-9
+_MOST_GROWTH = 10_000
 
 # A loss of more than this many times worth will soon be proved, so the test waits to say `harmed`.
 _LIKELY_HARM = 1.5
 # A set of tasks may end long before the boundaries meet. Error that is saved for later would then be wasted,
 # so by the last task the test spends as if it had at least this share of the largest information.
 _SHARE_BY_LAST_TASK = 0.5
-
-
-class StopRule(ABC):
-    """Says when a comparison has enough evidence. Its units are runs, or episodes of each side."""
-
-    goal: Goal
-
-    @abstractmethod
-    def look(self, evidence: LookEvidence | None, units: int, earlier_units: int, cap: int) -> Look:
-        """Judges the first `units` units. The look before had `earlier_units`, or 0 if there was none."""
-
-    @abstractmethod
-    def next_units(self, units: int, cap: int) -> int:
-        """How many units the next look has in all. It equals `units` if the cap allows no more."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +39,7 @@ class GainLimits:
 
 
 @dataclass(frozen=True)
-class SequentialRule(StopRule):
+class SequentialRule:
     goal: Goal
     adds_runs: bool = False
     all_tasks: int | None = None  # The number of tasks, if the units are tasks and can run out.
@@ -73,13 +61,11 @@ class SequentialRule(StopRule):
         return max(units, cap) if cap < wanted * self.growth else wanted
 
     def look(self, evidence: LookEvidence | None, units: int, earlier_units: int, cap: int) -> Look:
+        """Its interval has the limits that decided. The look before had `earlier_units`, or else 0."""
         if evidence is None:
             return Look(self.goal, units)
-        pessimistic, optimistic = evidence.pessimistic, evidence.optimistic
-        gain = evidence.gain
-        if self.goal.kind == "margin":
-            pessimistic, optimistic, gain = _negated(optimistic), _negated(pessimistic), -gain
-
+        pessimistic, optimistic = self._samples(evidence)
+        gain = -evidence.gain if self.goal.kind == "margin" else evidence.gain
         gain_rate, no_gain_rate = self.rates(pessimistic, units)
         if units < earlier_units * self.growth - _ROUNDING:
             # A cap that was raised by little brings a look early. Half the rate would cover constant looking.
@@ -107,8 +93,7 @@ class SequentialRule(StopRule):
             gain_low=low,
             gain_high=high,
             lacking=evidence.lacking,
-            progress=1.0 if verdict else self._progress(gain, limits),
-            needs_tasks=not verdict and self._needs_tasks(pessimistic, optimistic, units),
+            dead_end="tasks" if not verdict and self._needs_tasks(pessimistic, optimistic, units) else None,
         )
 
     def rates(self, sample: Sample, units: int) -> tuple[float, float]:
@@ -138,13 +123,23 @@ class SequentialRule(StopRule):
             return "improved"
         return None
 
-    def _progress(self, gain: float, limits: GainLimits) -> float:
-        """Roughly the share of the data that the nearest verdict needs, if the gain stays as it is."""
-        closeness = [(gain, gain - limits.low), (-gain, limits.high_for_harm - gain)]
-        if gain >= -_LIKELY_HARM * self.goal.size:
-            closeness.append((self.goal.size - gain, limits.high - gain))
-        shares = [(distance / width) ** 2 for distance, width in closeness if distance > 0 and width > 0]
-        return min(0.99, max(shares, default=0.0))
+    def _samples(self, evidence: LookEvidence) -> tuple[Sample, Sample]:
+        if self.goal.kind == "margin":
+            return _negated(evidence.optimistic), _negated(evidence.pessimistic)
+        return evidence.pessimistic, evidence.optimistic
+
+    def progress(self, evidence: LookEvidence, units: int) -> float:
+        """Roughly the share of the data that a verdict needs, if the gain and its spread stay as they are."""
+
+        def has_verdict(log_factor: float) -> bool:
+            factor = math.exp(log_factor)
+            pessimistic, optimistic = (sample.enlarged(factor) for sample in self._samples(evidence))
+            rates = self.rates(pessimistic, round(units * factor))
+            return self._verdict(_limits(pessimistic, optimistic, *rates)) is not None
+
+        if not has_verdict(math.log(_MOST_GROWTH)):
+            return 0.0
+        return min(0.99, math.exp(-bisect(has_verdict, 0.0, math.log(_MOST_GROWTH), steps=12)))
 
     def _needs_tasks(self, pessimistic: Sample, optimistic: Sample, units: int) -> bool:
         """Whether no verdict would come from repeating the same tasks for ever, even with good luck."""
@@ -155,6 +150,11 @@ class SequentialRule(StopRule):
 
 
 _AS_MARGIN: dict[Verdict, Verdict] = {"improved": "harmed", "harmed": "improved", "no gain": "no worse"}
+
+
+def earlier_units(earlier: Sequence[Look], units: int) -> int:
+    """A look is taken again on the same units when its family has grown, which does not count."""
+    return max((look.units for look in earlier if look.units < units), default=0)
 
 
 def _negated(sample: Sample) -> Sample:

@@ -15,11 +15,10 @@ from selfgym.store.schema import FORMAT_VERSION
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:
-    """Converts the database for good. If this fails, the caller closes the connection, which undoes it."""
+    """Converts the database for good, once the caller commits. Closing the connection first undoes it."""
     connection.execute("BEGIN IMMEDIATE")
     _convert(Tables(connection, for_good=True), version)
     connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-    connection.execute("COMMIT")
 
 
 def present(connection: sqlite3.Connection, version: int) -> None:

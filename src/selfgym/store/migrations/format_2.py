@@ -1,9 +1,12 @@
 """From format 2: the untyped entries of `meta` become the fields of the manifest."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
+from selfgym.store.migrations.format_2_comparisons import convert_comparisons, convert_looks
 from selfgym.store.migrations.tables import Tables
+from selfgym.store.schema import VERSION_OF_UPDATE
 
 _RENAMED = {
     "agent warnings": "agent_warnings",
@@ -22,8 +25,13 @@ def convert(tables: Tables) -> None:
         conditions: dict[int, dict[str, Any]] = {}
         for condition, key, value in tables.execute(f"SELECT condition, key, value FROM {old}"):
             conditions.setdefault(condition, {})[_RENAMED.get(key, key)] = json.loads(value)
+    convert_looks(tables, conditions)
     for condition, entries in conditions.items():
+        convert_comparisons(tables, condition, entries)
         if "identity" in entries:
+            entries["earlier_release"] = "0.2.0" if "decide" in entries["identity"] else "0.1.0"
+            entries["warnings"] = [*entries.get("warnings", ()), *_mixed_versions(tables, condition)]
+            _add_later_settings(entries["identity"])
             _state_size_of_playbooks(entries)
         if entries.get("experiment", {}).get("preset") == "demo-decided":
             entries["experiment"]["preset"] = "demo"
@@ -32,6 +40,37 @@ def convert(tables: Tables) -> None:
             entries["memorised"][label] = counts
         for key, value in entries.items():
             tables.execute("INSERT INTO meta VALUES (?, ?, ?)", (condition, key, json.dumps(value)))
+
+
+def _add_later_settings(identity: dict[str, Any]) -> None:
+    """A folder from before a setting existed was run as that setting's default is now."""
+    identity.setdefault("outside agent", None)
+    if identity.setdefault("decide", None):
+        identity["decide"]["fail_rate"] = None
+    for learner in identity["learners"].values():
+        learner.setdefault("gate_rule", "mean")
+    identity["tasks"] = identity["tasks"] and {
+        "cluster": None,
+        "graders": {},
+        "endless": False,
+        **identity["tasks"],
+    }
+
+
+def _mixed_versions(tables: Tables, condition: int) -> Iterator[str]:
+    """A folder of this format could go on with a newer version of a learner."""
+    sql = f"""WITH made AS (
+            SELECT run, chain, learner, number, {VERSION_OF_UPDATE} AS version FROM updates
+            WHERE condition = ? AND proposed IS NOT NULL
+        ), firsts AS (
+            SELECT learner, version, min(number) AS first FROM made GROUP BY learner, version, run, chain
+        )
+        SELECT learner, version, min(first), max(first) FROM firsts
+        WHERE version > (SELECT min(version) FROM firsts AS f WHERE f.learner = firsts.learner)
+        GROUP BY 1, 2"""
+    for label, version, first, last in tables.execute(sql, (condition,)):
+        updates = f"update {first}" if first == last else f"updates {first} to {last}, depending on the chain"
+        yield f"Version {version} of {label} took over from {updates}, so its results mix two versions."
 
 
 def _state_size_of_playbooks(entries: dict[str, Any]) -> None:

@@ -78,15 +78,15 @@ function section(id, title, content, more) {
  * @param {Verdict[]} verdicts
  */
 function verdictTable(title, verdicts) {
-  const isAb = verdicts.every((verdict) => verdict.isAb);
+  const hasGivenSides = verdicts.every((verdict) => verdict.hasGivenSides);
   const header = [
     "learner",
     "verdict",
     "view",
-    isAb ? "score, A → B" : "score",
+    hasGivenSides ? "score, A → B" : "score",
     "gain",
     "95% interval",
-    ...(isAb ? [] : ["learning, a run"]),
+    ...(hasGivenSides ? [] : ["learning, a run"]),
   ];
   const rows = verdicts.map(
     ({ key, name, condition, suite, view, verdict, scores, gain, interval, cost }) => [
@@ -96,7 +96,7 @@ function verdictTable(title, verdicts) {
       scores,
       element("b", {}, gain),
       interval,
-      ...(isAb ? [] : [cost]),
+      ...(hasGivenSides ? [] : [cost]),
     ],
   );
   return element("div.card", {}, table(title, header, rows, 3, true));

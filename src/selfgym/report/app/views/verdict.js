@@ -27,13 +27,13 @@ export async function verdictView() {
   const key = setting("key");
   const verdict = (await overview()).verdicts.find((each) => each.key === key);
   if (!verdict) return absent("verdict");
-  const { condition, suite, learner, view, isAb } = verdict;
+  const { condition, suite, learner, view, hasGivenSides } = verdict;
   const [charts, changes, chains] = await Promise.all([
     record("charts"),
     record("tasks", key),
     record("chains"),
   ]);
-  const sides = isAb ? await record("sides", condition ?? "") : null;
+  const sides = hasGivenSides ? await record("sides", condition ?? "") : null;
   const own = (charts ?? []).filter(
     (chart) =>
       ["curves", "looks"].includes(chart.kind) &&
@@ -51,13 +51,13 @@ export async function verdictView() {
     trail(["Answer", address("")]),
     heading(inCondition(condition, `${verdict.name} on ${suite}, ${view}`), " ", pill(verdict.verdict)),
     facts(
-      [isAb ? "score, A → B" : "score", verdict.scores],
+      [hasGivenSides ? "score, A → B" : "score", verdict.scores],
       ["gain", verdict.gain],
       ["95% interval", verdict.interval],
-      ["learning, a run", !isAb && verdict.cost],
+      ["learning, a run", !hasGivenSides && verdict.cost],
     ),
     element("p", {}, verdict.explanation),
-    !isAb &&
+    !hasGivenSides &&
       links.length > 0 &&
       element(
         "p.links",
@@ -83,15 +83,15 @@ export async function verdictView() {
       ),
     changes &&
       changes.tasks.length > 0 &&
-      (changes.hasTwoEnds ? taskSection(changes, isAb) : scoreSection(changes)),
+      (changes.hasTwoEnds ? taskSection(changes, hasGivenSides) : scoreSection(changes)),
   ];
 }
 
 /**
  * @param {Records["tasks"]} changes
- * @param {boolean} isAb
+ * @param {boolean} hasGivenSides
  */
-function taskSection({ counts, tasks }, isAb) {
+function taskSection({ counts, tasks }, hasGivenSides) {
   const kinds = KINDS.filter((kind) => counts[kind]);
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
   const found = tasks.filter(({ kind, task }) => (setting("kind") || kind) === kind && isSought(task));
@@ -100,9 +100,9 @@ function taskSection({ counts, tasks }, isAb) {
   const header = [
     "task",
     "outcome",
-    ...(isAb ? ["A", "B"] : ["before", "after"]),
+    ...(hasGivenSides ? ["A", "B"] : ["before", "after"]),
     "change",
-    ...(hasRuns ? [isAb ? "plays" : "runs"] : []),
+    ...(hasRuns ? [hasGivenSides ? "plays" : "runs"] : []),
   ];
   const rows = shown.map(({ task, opens, kind, before, after, change, runs }) => [
     taskLink(task, opens),

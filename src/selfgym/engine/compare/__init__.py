@@ -1,0 +1,1 @@
+"""Setting two snapshots against each other: playing their pairs, and going on until there is a verdict."""

@@ -1,1 +1,0 @@
-"""Playing until each comparison has a verdict, for `[decide]` and `selfgym ab`."""
