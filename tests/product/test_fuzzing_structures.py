@@ -15,8 +15,8 @@ from selfgym import InputError, Rng
 from selfgym.agents.outside.proxy.calls import APIS
 from selfgym.core.answer_keys import AnswerKeys
 from selfgym.core.flat_messages import flat_messages
-from selfgym.experiment.ab.sides import Sides
 from selfgym.models.apis.failures import Failure
+from selfgym.skills.sides import Sides
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.sources import read_sources
 

@@ -14,7 +14,7 @@ from selfgym.cli.terminal import warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.ab import AbResult
-    from selfgym.experiment.ab.agent_files import AbSide
+    from selfgym.skills.agent_files import GivenSide
 
 _FAILED = 3
 _UNDECIDED = 4
@@ -91,7 +91,7 @@ def ab(
         raise typer.Exit(_UNDECIDED if result.verdict == "inconclusive" else _FAILED)
 
 
-def _listing(letter: str, side: "AbSide") -> list[str]:
+def _listing(letter: str, side: "GivenSide") -> list[str]:
     """Says what was taken from a side, and what was left."""
     lines = [f"{letter} is {side.name}" + (f": {_some(list(side.taken))}." if side.taken else ".")]
     by_reason = defaultdict(list)

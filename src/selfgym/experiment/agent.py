@@ -16,8 +16,8 @@ from selfgym.experiment.load import LoadedExperiment
 from selfgym.models.config import ModelConfig
 
 if TYPE_CHECKING:
-    from selfgym.experiment.ab.agent_files import AbSide
-    from selfgym.experiment.ab.sides import Sides
+    from selfgym.skills.agent_files import GivenSide
+    from selfgym.skills.sides import Sides
 
 
 class PlannedAgent:
@@ -74,7 +74,7 @@ class PlannedAgent:
         """Replaces the secrets that it needs by marks, for which it gets them back when it plays."""
         return snapshot
 
-    def read_sides(self, written: Sequence[str], sides: "Sides", has_terminal: bool) -> list["AbSide"]:
+    def read_sides(self, written: Sequence[str], sides: "Sides", has_terminal: bool) -> list["GivenSide"]:
         """The snapshots that the two sides of a comparison stand for."""
         found = [sides.read(side, has_terminal=has_terminal) for side in written]
         for side in found:

@@ -27,8 +27,6 @@ from selfgym.core.plugins import digest_with_imports
 from selfgym.core.seeds import digest
 from selfgym.core.settings import validate
 from selfgym.core.text import counted, printable
-from selfgym.experiment.ab.agent_files import AbSide
-from selfgym.experiment.ab.sides import Sides
 from selfgym.experiment.comparisons import held_out_in_turn, require_attainable
 from selfgym.experiment.fingerprint import identity
 from selfgym.experiment.known_secrets import without_secrets
@@ -39,6 +37,8 @@ from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.moment import Moment
 from selfgym.models.address import describe_address
 from selfgym.models.config import ModelConfig
+from selfgym.skills.agent_files import GivenSide
+from selfgym.skills.sides import Sides
 
 # More repeats than this hardly narrow an interval that is about new tasks.
 _MOST_REPEATS = 10
@@ -101,7 +101,9 @@ class GivenPlan:
                     f"{place}: {side.name} learned the rule of {suite.name} under another seed. Set seed = "
                     f"{side.seed}."
                 )
-        moments = [side.moment for side in (self.a, self.b) if side.moment is not None]
+        moments = [
+            Moment.of(side.origin.chain, side.origin.checkpoint) for side in (self.a, self.b) if side.origin
+        ]
         if len({moment.run for moment in moments}) > 1:
             raise InputError(
                 f"Each run has its own hidden rule in {suite.name}, so snapshots of two runs cannot be "
@@ -135,7 +137,7 @@ class GivenPlan:
         return [describe_address(model) for model in self._models]
 
 
-def _side(side: AbSide, checkpoint: int) -> Side:
+def _side(side: GivenSide, checkpoint: int) -> Side:
     files = {
         path: {"text": content} if isinstance(content, str) else {"hash": digest(content)}
         for path, content in side.taken.items()

@@ -15,14 +15,14 @@ from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import HOME, MOUNT_NAME, RETRIEVAL, Snapshot, blobs_of
-from selfgym.experiment.ab.agent_files import AbSide
-from selfgym.experiment.ab.outside_sides import read_outside_sides
-from selfgym.experiment.ab.sides import Sides
 from selfgym.experiment.agent import PlannedAgent
 from selfgym.experiment.answer_keys import answer_keys, answer_paths
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.models.config import ModelConfig
+from selfgym.skills.agent_files import GivenSide
+from selfgym.skills.outside_sides import read_outside_sides
+from selfgym.skills.sides import Sides
 
 
 class PlannedOutsideAgent(PlannedAgent):
@@ -80,7 +80,7 @@ class PlannedOutsideAgent(PlannedAgent):
     def with_marks(self, snapshot: Snapshot) -> Snapshot:
         return self._setup.with_marks(snapshot)
 
-    def read_sides(self, written: Sequence[str], sides: Sides, has_terminal: bool) -> list[AbSide]:
+    def read_sides(self, written: Sequence[str], sides: Sides, has_terminal: bool) -> list[GivenSide]:
         return read_outside_sides(written, sides, self._setup)
 
     async def open(self, stack: AsyncExitStack, out: Path) -> None:

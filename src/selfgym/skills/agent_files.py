@@ -11,9 +11,9 @@ from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.plugins import SCRIPT_ENDINGS
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import BANK, RETRIEVAL, SKILL_FILES, VOTES, Snapshot
-from selfgym.experiment.ab.imports import find_imports
-from selfgym.experiment.ab.listing import Listing
-from selfgym.experiment.suites.moment import Moment
+from selfgym.skills.imports import find_imports
+from selfgym.skills.listing import Listing
+from selfgym.store.chains import ChainSnapshot
 from selfgym.tasks.terminal.base import TOOLS
 
 SKILL_POINTER = "\n\nThis skill's other files are in "
@@ -27,7 +27,7 @@ _LEARNERS_NOTES = ("sources/", "state/", "examples/")
 
 
 @dataclass
-class AbSide:
+class GivenSide:
     """One side of a comparison."""
 
     name: str
@@ -36,8 +36,8 @@ class AbSide:
     taken: dict[str, str | bytes] = field(default_factory=dict)
     left: dict[str, str] = field(default_factory=dict)  # For each other file, why it was left out.
     unused: dict[str, str] = field(default_factory=dict)  # The hash of each script that the agent cannot run.
-    # For a run's snapshot, when it was made, and the seed of that experiment.
-    moment: Moment | None = None
+    # For a run's snapshot, its place in its chain, and the seed of that experiment.
+    origin: ChainSnapshot | None = None
     seed: int | None = None
 
 
@@ -60,7 +60,7 @@ def is_agents_home(paths: Collection[str]) -> bool:
     )
 
 
-def read_agent_files(listing: Listing, *, has_terminal: bool) -> AbSide:
+def read_agent_files(listing: Listing, *, has_terminal: bool) -> GivenSide:
     """With `has_terminal`, the agent has a shell, in which it can open and run the other files of a skill."""
     return _Reader(listing, has_terminal).read()
 
@@ -70,7 +70,7 @@ class _Reader:
         self._listing = listing
         self._paths = sorted(listing.files)
         self._has_terminal = has_terminal
-        self._side = AbSide(listing.name, left=listing.left)
+        self._side = GivenSide(listing.name, left=listing.left)
         self._files: dict[str, str | bytes] = {}
         self._instructions: set[Path] = set()  # Where the files lie that have gone into system.md.
         # A skill is a folder, at any depth, that holds a SKILL.md. This has that file for each such folder.
@@ -80,7 +80,7 @@ class _Reader:
             if PurePosixPath(path).name.lower() == "skill.md"
         }
 
-    def read(self) -> AbSide:
+    def read(self) -> GivenSide:
         self._listing.require_room(filter(self._is_wanted, self._paths))
         self._take_instructions()
         self._take_skills()

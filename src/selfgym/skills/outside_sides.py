@@ -10,14 +10,14 @@ from selfgym.core.blob import Blob
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.files import find_path
 from selfgym.core.snapshot import MOUNT, MOUNT_NAME, SKILL_FILES, Snapshot, adapter_of, blobs_of, code_of
-from selfgym.experiment.ab.agent_files import PROSE, SKILL_POINTER, AbSide
-from selfgym.experiment.ab.sides import ListedSide, Sides
+from selfgym.skills.agent_files import PROSE, SKILL_POINTER, GivenSide
+from selfgym.skills.sides import ListedSide, Sides
 
 _LARGEST_TEXT = 100_000
 _CODE = (".py", ".js", ".mjs", ".ts", ".sh")
 
 
-def read_outside_sides(written: Sequence[str], sides: Sides, setup: AgentSetup) -> list[AbSide]:
+def read_outside_sides(written: Sequence[str], sides: Sides, setup: AgentSetup) -> list[GivenSide]:
     """If either side is the agent's `home`, or is among its own files, then both are revisions of that."""
     listed = [sides.list(each) for each in written]
     found = [side for side in listed if side is not None]
@@ -74,21 +74,21 @@ def _is_copy(side: ListedSide, original: Path) -> bool:
     )
 
 
-def _whole(name: str, listed: ListedSide | None) -> AbSide:
+def _whole(name: str, listed: ListedSide | None) -> GivenSide:
     if listed is None:
-        return AbSide(name)
+        return GivenSide(name)
     listing = listed.listing
     listing.require_room(listing.files)
     contents = {path: listing.read(path) for path in sorted(listing.files)}
     taken: dict[str, str | bytes] = {path: data for path, data in contents.items() if data is not None}
-    return AbSide(name, taken=taken, left=listing.left)
+    return GivenSide(name, taken=taken, left=listing.left)
 
 
-def _blobs(side: AbSide) -> dict[str, Blob]:
+def _blobs(side: GivenSide) -> dict[str, Blob]:
     return {path: Blob(content) for path, content in side.taken.items() if isinstance(content, bytes)}
 
 
-def _as_mount(name: str, listed: ListedSide | None, replaced: Path, setup: AgentSetup) -> AbSide:
+def _as_mount(name: str, listed: ListedSide | None, replaced: Path, setup: AgentSetup) -> GivenSide:
     if not replaced.exists():
         raise InputError(f"{replaced} is not in the working tree. Compare the folder that held it.")
     is_file = replaced.is_file()
@@ -104,7 +104,7 @@ def _as_mount(name: str, listed: ListedSide | None, replaced: Path, setup: Agent
     return side
 
 
-def _as_home(name: str, listed: ListedSide | None, sides: Sides) -> AbSide:
+def _as_home(name: str, listed: ListedSide | None, sides: Sides) -> GivenSide:
     if listed is None and name != "none":
         return sides.read(name, has_terminal=True, may_be_empty=True)  # A run's snapshot has its own home.
     side = _whole(name, listed)
@@ -116,12 +116,12 @@ def _as_home(name: str, listed: ListedSide | None, sides: Sides) -> AbSide:
     return side
 
 
-def _as_instructions(name: str, sides: Sides, setup: AgentSetup) -> AbSide:
+def _as_instructions(name: str, sides: Sides, setup: AgentSetup) -> GivenSide:
     """An agent that loads skills by itself gets them as files. Any other gets their text."""
     is_stored = not sides.has_files(name)  # A run's first snapshot is often empty.
     side = sides.read(name, has_terminal=setup.skills is not None, may_be_empty=is_stored)
     snapshot = side.snapshot
-    if setup.skills is not None and side.moment is None:
+    if setup.skills is not None and side.origin is None:
         scripts = blobs_of(snapshot, f"tools/{SKILL_FILES}")
         skills = [path for path in blobs_of(snapshot, "skills/") if path.endswith("/SKILL.md")]
         files = {path.removeprefix(f"tools/{SKILL_FILES}"): blob for path, blob in scripts.items()}
@@ -136,5 +136,5 @@ def _as_instructions(name: str, sides: Sides, setup: AgentSetup) -> AbSide:
             f"{name} has tools, middleware or weights, which your own agent cannot take. Remove them."
         )
     # A run's snapshot has the first home already, less whatever the agent has removed from it.
-    side.snapshot = snapshot if side.moment else setup.with_first_home(snapshot)
+    side.snapshot = snapshot if side.origin else setup.with_first_home(snapshot)
     return side

@@ -9,7 +9,7 @@ from selfgym.core.credentials import is_credential_file
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import MAX_BYTES, MAX_FILES
 from selfgym.core.snapshot_folder import CREDENTIALS
-from selfgym.experiment.ab.trees import Tree, resolved
+from selfgym.skills.trees import Tree, resolved
 
 _SKIPPED = {".git", "__pycache__", "node_modules", ".venv", ".DS_Store", "Thumbs.db", "desktop.ini"}
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"

@@ -11,11 +11,10 @@ from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import BANK, HOME, HOME_DETAILS, RETRIEVAL, VOTES, Snapshot, affects_play
 from selfgym.core.snapshot_folder import withheld_from
-from selfgym.experiment.ab.agent_files import LARGEST_TEXT, AbSide, is_agents_home, read_agent_files
-from selfgym.experiment.ab.git import git, repository_of, require_git
-from selfgym.experiment.ab.listing import Listing
-from selfgym.experiment.ab.trees import Revision, WorkingTree, resolved
-from selfgym.experiment.suites.moment import Moment
+from selfgym.skills.agent_files import LARGEST_TEXT, GivenSide, is_agents_home, read_agent_files
+from selfgym.skills.git import git, repository_of, require_git
+from selfgym.skills.listing import Listing
+from selfgym.skills.trees import Revision, WorkingTree, resolved
 from selfgym.store.chains import find_snapshot
 from selfgym.store.database import is_run_folder
 from selfgym.store.reader import read_conditions
@@ -38,9 +37,9 @@ class Sides:
     keys: AnswerKeys
     experiment_folder: Path
 
-    def read(self, written: str, *, has_terminal: bool, may_be_empty: bool = False) -> AbSide:
+    def read(self, written: str, *, has_terminal: bool, may_be_empty: bool = False) -> GivenSide:
         if written == "none":
-            return AbSide(written)
+            return GivenSide(written)
         if stored := _stored_name(written):
             side = _stored_snapshot(written, *stored, self.keys)
         else:
@@ -139,7 +138,7 @@ def _declared_name(listing: Listing, path: str) -> str | None:
     return found[1] if found else None
 
 
-def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) -> AbSide:
+def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) -> GivenSide:
     with read_conditions(folder) as (reader, *others):
         if others:
             raise InputError(
@@ -155,4 +154,4 @@ def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) ->
     taken |= {path: whole[path] for path in whole if path.startswith((RETRIEVAL, BANK, VOTES))}
     taken |= {path: whole.read(path)[-_LONGEST_OF_HOME:] for path in whole if path.startswith(HOME)}
     snapshot = Snapshot({path: whole[path] for path in whole if path in taken or path == HOME_DETAILS})
-    return AbSide(written, snapshot, taken, left, moment=Moment.of(found.chain, found.checkpoint), seed=seed)
+    return GivenSide(written, snapshot, taken, left, origin=found, seed=seed)

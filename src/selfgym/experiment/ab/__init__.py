@@ -1,1 +1,0 @@
-"""What `selfgym ab` is asked to compare, read and checked before any call."""

@@ -1,0 +1,1 @@
+"""Reading skills, instructions and revisions of them into snapshots."""
