@@ -257,4 +257,4 @@ def test_the_demos_decoder_gives_way_to_a_model_behind_a_server(tmp_path):
     with Server(wanderer) as server:
         experiment = games(server, **ONE_ROUND, preset="demo")
         experiment["schedule"]["batch_size"] = 1
-        assert run(experiment | {"decide": {"worth": 0.9, "max_episodes": 30}}, tmp_path).complete
+        assert run(experiment | {"decide": None}, tmp_path).complete

@@ -94,9 +94,8 @@ def record_models(store: Store, models: Models, keys: Iterable[str]) -> None:
 
 def _for_playing(written: Mapping[str, Any]) -> dict[str, Any]:
     """Playing stored snapshots needs the files of tasks and games alone."""
-    return {key: value for key, value in written.items() if key not in ("budget", "decide")} | {
-        "learners": ["frozen"]
-    }
+    kept = {key: value for key, value in written.items() if key != "budget"}
+    return kept | {"learners": ["frozen"], "decide": None}  # A preset may have a [decide] too.
 
 
 def _with_secrets(stored: Any, file: Path | None, condition: str | None) -> Any:
