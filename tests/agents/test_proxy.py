@@ -142,6 +142,11 @@ def test_the_export_has_all_that_the_official_sdks_have_sent(provider, code, api
         item = json.loads(thought["item"])
         assert item.get("reasoning_details", item) == SIGNED[api]
         assert json.dumps(item.get("reasoning_details", item)) in json.dumps(body)
+    trajectory = json.loads(selfgym("export", "out", "atif").stdout)
+    assert trajectory["agent"]["tool_definitions"] == rows[0]["tools"]
+    turn = trajectory["steps"][2]
+    assert [tuple(call.values()) for call in turn["tool_calls"]] == CALLS
+    assert turn["observation"]["results"] == [{"source_call_id": id_, "content": "No."} for id_, *_ in CALLS]
 
 
 @pytest.mark.parametrize("keep_model", [False, True])

@@ -1,7 +1,6 @@
 """What a GPU would do, as far as a CPU can show it: 16-bit numbers, full memory, and training beside vLLM."""
 
 import asyncio
-import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -112,22 +111,20 @@ def test_an_answer_is_never_trained_inside_a_thought_that_the_template_opened(tm
     assert trained_texts[0][0] == "Which?<think>\n\n</think>\n\n"
 
 
-@pytest.mark.parametrize("begun_by_release_1", [False, True])
-def test_a_resumed_run_keeps_its_thinking_and_may_change_its_device(tmp_path, weights, begun_by_release_1):
+def test_a_resumed_run_may_change_its_device_but_not_how_the_server_replies(tmp_path, weights):
     with Server(wanderer) as server:
         experiment = games(model=beside_vllm(server, weights), learners=["frozen"], schedule=ONE_EPISODE)
         run(experiment, tmp_path)
-        if begun_by_release_1:
-            with closing(sqlite3.connect(tmp_path / "run.sqlite")) as database, database:
-                [(text,)] = database.execute("SELECT value FROM meta WHERE key = 'models'")
-                models = json.loads(text)
-                for entry in models.values():
-                    del entry["defaults"]
-                database.execute("UPDATE meta SET value = ? WHERE key = 'models'", [json.dumps(models)])
-        server.requests.clear()
         experiment["model"] |= {"device": "cpu", "dtype": "bfloat16"}
         assert run(experiment | {"runs": 2}, tmp_path).complete
-    assert {"chat_template_kwargs" in body for body in server.requests} == {not begun_by_release_1}
+        assert all("chat_template_kwargs" in body for body in server.requests)
+        server.requests.clear()
+        for path in ("$.model.defaults.sampling", "$.model.defaults"):  # Releases 2 and 1 lacked these.
+            with closing(sqlite3.connect(tmp_path / "run.sqlite")) as database, database:
+                database.execute("UPDATE meta SET value = json_remove(value, ?) WHERE key = 'models'", [path])
+            with pytest.raises(InputError, match="Go on with release 2"):
+                run(experiment | {"runs": 3}, tmp_path)
+    assert not server.requests
 
 
 def test_the_trainer_beside_vllm_is_put_on_the_named_device(tmp_path, weights):

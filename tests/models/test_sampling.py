@@ -117,13 +117,15 @@ def test_a_learner_that_needs_sampling_is_refused_on_a_model_that_has_it_off(tmp
         run(games(model=model, learners=["vote"]), tmp_path / "run")
 
 
-def test_vllm_is_sent_every_setting_and_a_resumed_run_keeps_them(tmp_path):
+def test_vllm_is_sent_every_setting_and_a_run_resumes_only_with_the_same(tmp_path):
     with_settings(weights := tmp_path / "model", do_sample=True, temperature=0.6, top_k=20, top_p=0.8)
     with Server(wanderer) as server:
         experiment = games(server, model={"weights": str(weights), "top_p": 0.9}, **ONE_ROUND)
         run(experiment, tmp_path / "run")
-        (weights / "generation_config.json").write_text("{}")
         run(experiment | {"runs": 2}, tmp_path / "run")
+        (weights / "generation_config.json").write_text("{}")
+        with pytest.raises(InputError, match="now gives"):
+            run(experiment | {"runs": 3}, tmp_path / "run")
     expected = {"temperature": 0.6, "top_k": 20, "top_p": 0.9, "min_p": 0, "repetition_penalty": 1}
     assert [{key: body.get(key) for key in expected} for body in server.requests] == [expected] * 4
 

@@ -99,3 +99,14 @@ def test_a_run_that_rests_on_an_earlier_learner_is_left_to_its_release(tmp_path)
         run(experiment_file("unfinished", server, tmp_path), out)
     assert not server.requests
     assert (out / "run.sqlite").read_bytes() == before
+
+
+def test_replies_without_their_requests_are_not_used_again(tmp_path):
+    unpacked("unfinished", out := tmp_path / "run", version=2)
+    with closing(sqlite3.connect(out / "run.sqlite")) as database, database:  # As if release 1 had made them.
+        database.execute("UPDATE calls SET prompt = NULL")
+    before = (out / "run.sqlite").read_bytes()
+    with Server(respond) as server, pytest.raises(selfgym.InputError, match="Finish it with release 2"):
+        run(experiment_file("unfinished", server, tmp_path), out)
+    assert not server.requests
+    assert (out / "run.sqlite").read_bytes() == before

@@ -16,7 +16,7 @@ from support.server import Server, messages
 from support.stored import experiment_file, respond
 
 from selfgym import InputError, Message
-from selfgym.core.messages import Request
+from selfgym.core.messages import Image, Prompt, Reasoning, Reply, Request, Text, Tool, ToolCall, ToolResult
 from selfgym.store.folder import RunFolder
 from selfgym.store.prompts import Prompts, hash_prompt
 from selfgym.store.reader import Reader
@@ -49,25 +49,35 @@ def test_the_exported_prompts_are_what_the_server_received(tmp_path, name):
 
 
 texts = st.lists(st.sampled_from(["", "\n", "\r\n", "\0", "é😀", "a" * 450, "line\n" * 90])).map("".join)
+images = st.tuples() | st.tuples(texts)
+parts = st.one_of(
+    st.builds(Text, texts.filter(bool), st.sampled_from(["", "commentary"])),
+    st.builds(Image, texts),
+    st.builds(Reasoning, texts, texts, texts),
+    st.builds(ToolCall, texts, texts, texts, texts),
+    st.builds(ToolResult, texts, texts, images, st.booleans()),
+)
+roles = st.sampled_from(["system", "developer", "user", "assistant", "tool"])
 conversations = st.lists(
-    st.builds(
-        Message, st.sampled_from(["system", "user", "assistant"]), texts, st.tuples() | st.tuples(texts)
-    ),
-    min_size=1,
-    max_size=4,
+    st.builds(Message, roles, texts | st.lists(parts, max_size=3), images), min_size=1, max_size=4
 ).map(tuple)
+offers = st.lists(st.builds(Tool, texts, texts, st.dictionaries(texts, texts, max_size=1)), max_size=2).map(
+    tuple
+)
 
 
 def test_any_messages_come_back_as_they_were(tmp_path):
     with RunFolder(tmp_path) as folder:
         prompts = Prompts(folder.database)
 
-        @given(conversations)
-        def check(conversation):
-            prompt = hash_prompt(Request(conversation), hash_prompt(Request(conversation[:1])))
-            assert prompt.hash == hash_prompt(Request(conversation)).hash
+        @given(conversations, offers, offers)
+        def check(conversation, tools, earlier_tools):
+            request = Request(conversation, tools)
+            prompt = hash_prompt(request, hash_prompt(Request(conversation[:1], earlier_tools)))
+            assert prompt.hash == hash_prompt(request).hash
             prompts.save(prompt)
-            assert prompts.load(prompt.hash).messages == conversation
+            assert prompts.load(prompt.hash) == Prompt(conversation, tools=tools)
+            assert prompts.last_of(prompt.hash)[1].messages == conversation[-1:]
 
         check()
 
@@ -99,3 +109,23 @@ def test_a_damaged_prompt_is_an_error(tmp_path):
         database.execute("UPDATE prompt_parts SET text = 'other' WHERE role = 'assistant'")
     with Reader(tmp_path) as reader, pytest.raises(InputError, match="prompt is damaged"):
         reader.prompts.load(list(reader.prompt_hashes("episode", 1).values())[-1])
+
+
+class Caller:
+    """A scripted plug-in, and no model."""
+
+    PARTS = (
+        Reasoning("Hmm.", "messages", '{"type":"thinking","thinking":"Hmm.","signature":"c2ln"}'),
+        ToolCall("call_1", "look", '{"at": ', "signed"),
+        Text("Answer: cheat, Score: 0.", "final_answer"),
+    )
+
+    def complete(self, prompt):
+        return Reply(Message("assistant", self.PARTS), input_tokens=3, output_tokens=1)
+
+
+def test_a_reply_with_calls_and_signed_reasoning_is_stored_whole(tmp_path):
+    run(games(model={"name": f"{__file__}:Caller"}, learners=["frozen"]), tmp_path)
+    with Reader(tmp_path) as reader:
+        reply = reader.replies("episode", 1)["0"]
+    assert (reply.message.parts, reply.usage.input_tokens) == (Caller.PARTS, 3)

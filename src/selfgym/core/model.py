@@ -1,7 +1,7 @@
 """A way to reach a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from selfgym.core.messages import Reply, Request
@@ -26,11 +26,8 @@ class Model(ABC):
         return None
 
     def defaults(self) -> dict[str, Any]:
-        """The choices that selfgym made for this model and that affect its replies, for the run folder."""
+        """What `check` chose for this model that affects its replies. A folder goes on only with the same."""
         return {}
-
-    def restore_defaults(self, stored: Mapping[str, Any]) -> None:
-        """Is called before `check` on a resume, so that a run keeps the choices that it began with."""
 
     def trouble(self) -> str:
         """Why the model has not answered for a while, or "" if all is well. Any thread may call this."""

@@ -17,6 +17,7 @@ from selfgym.engine.grading.earlier_commands import require_same_commands
 from selfgym.experiment.plan import Plan
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.machines.scratch import remove_leftovers
+from selfgym.store.history import has_unverifiable_replies
 from selfgym.store.reader import Reader
 
 if TYPE_CHECKING:
@@ -50,6 +51,12 @@ async def prepare(
             await suite.needs.require_working_tests()
     else:
         require_same_commands(store, plan)
+        if has_unverifiable_replies(store):
+            raise InputError(
+                f"{store.folder} has unfinished work from release 1, which stored replies without their "
+                "requests, so they cannot be used again. Finish it with release 2 (0.2.0), or choose "
+                "another --out."
+            )
     for learner in plan.learners:
         if learner.embedder:
             from selfgym.agents.retrieval.rankers import load_embedder

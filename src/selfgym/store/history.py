@@ -41,3 +41,18 @@ def has_shown_a_gain(reader: Reader) -> bool:
 
 def _exists(reader: Reader, sql: str, *values: object) -> bool:
     return bool(reader.database.one(f"SELECT EXISTS ({sql})", (reader.condition_id, *values))[0])
+
+
+def has_unverifiable_replies(reader: Reader) -> bool:
+    """Whether unfinished work has replies without their requests, which release 1 did not store.
+
+    Nor are those of Harbor's agents stored, but their episodes are never replayed.
+    """
+    sql = """SELECT 1 FROM calls WHERE prompt IS NULL AND instr(name, '!') = 0
+        AND provider NOT LIKE 'Harbor%' AND (
+            episode IN (SELECT e.id FROM episodes e JOIN rounds r ON r.id = e.round
+                WHERE condition = ?1 AND status = 'missing')
+            OR "update" IN (SELECT id FROM updates
+                WHERE condition = ?1 AND status = 'missing' AND proposed IS NULL)
+        ) LIMIT 1"""
+    return reader.database.one(sql, (reader.condition_id,)) is not None

@@ -92,6 +92,23 @@ def _require_own_address(role: ModelRole, variable: str | None) -> None:
         )
 
 
+def _require_same_defaults(role: ModelRole, stored: Mapping[str, Any] | None) -> None:
+    """A change midway would pass for learning. A model that runs on a cluster's nodes reports no defaults."""
+    defaults = role.model.defaults()
+    if not defaults or stored in ({}, defaults):
+        return
+    if stored is None or "sampling" not in stored:
+        raise InputError(
+            f"{role.place}: an earlier release began this run, and left the sampling of {role.config.name} "
+            "to its server. Go on with release 2 (0.2.0), or choose another --out."
+        )
+    raise InputError(
+        f"{role.place}: this run sampled {role.config.name} with {stored['sampling']}, and its "
+        f"generation_config.json now gives {defaults.get('sampling')}. Put that back, or "
+        "choose another --out."
+    )
+
+
 class Models:
     """The models of one condition, by the keys that `store.records` defines."""
 
@@ -168,13 +185,13 @@ class Models:
 
         A limit shapes results, so one that is `stored` stays, unless the user has lowered it since.
         """
-        for key in self.roles.keys() & stored.keys():
-            self.roles[key].model.restore_defaults(stored[key].get("defaults", {}))
         windows = {}
         for key in self._reached:
             _require_own_address(self.roles[key], stored.get(key, {}).get("address variable"))
             model = self.roles[key].model
             windows[model] = await self._opened.check(model)
+            if key in stored:
+                _require_same_defaults(self.roles[key], stored[key].get("defaults"))
         for key, role in self.roles.items():
             if key in stored:
                 role.max_input_tokens = min(stored[key]["max_input_tokens"], role.config.max_input_tokens)

@@ -93,13 +93,10 @@ class Recorder:
         self._replies, self._prompt_hashes = {}, {}
 
     def stored_reply(self, name: str, request: Request) -> Reply | None:
-        """The stored reply of this name, unless it answered another request.
-
-        Format 1 stored no requests. Its replies are trusted, or its unfinished runs would pay twice.
-        """
-        if name in self._prompt_hashes and self._prompt_hashes[name] != self._hash(request).hash:
-            return None
-        return self._replies.get(name)
+        """The stored reply of this name, if it is known to have answered this very request."""
+        if name in self._prompt_hashes and self._prompt_hashes[name] == self._hash(request).hash:
+            return self._replies[name]
+        return None
 
     @contextmanager
     def call_in_flight(self) -> Iterator[None]:

@@ -31,7 +31,7 @@ class LocalModel(Model):
         self._config = config
         self._folder = folder
         self._options = validate(LocalOptions, config.options, f"the options of {config.name}")
-        self._sampling: Sampling | None = None  # This is known once the model is loaded or a run resumes.
+        self._sampling: Sampling | None = None  # This is known once the model is loaded.
         self._worker = Worker(self._load)
 
     def lacks(self) -> str:
@@ -44,12 +44,6 @@ class LocalModel(Model):
 
     def defaults(self) -> dict[str, Any]:
         return {"sampling": self._sampling.model_dump()} if self._sampling else {}
-
-    def restore_defaults(self, stored: Mapping[str, Any]) -> None:
-        from selfgym.models.local.sampling import Sampling
-
-        if "sampling" in stored:
-            self._sampling = Sampling(**stored["sampling"])
 
     async def has_thinking_switch(self) -> bool:
         """Whether `enable_thinking` makes any difference to this model's prompts."""
@@ -86,7 +80,7 @@ class LocalModel(Model):
         from selfgym.models.local.runtime import Runtime
 
         try:
-            runtime = Runtime(self._config, self._options, self._folder, self._sampling)
+            runtime = Runtime(self._config, self._options, self._folder)
         except Exception as error:
             if is_out_of_memory(error):
                 raise too_large_to_load(self._config.name, error) from None

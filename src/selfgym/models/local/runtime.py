@@ -23,7 +23,7 @@ from selfgym.models.local.loading import load, window_of
 from selfgym.models.local.options import LocalOptions
 from selfgym.models.local.pause import Pause
 from selfgym.models.local.readers import Prediction, Query, reader_for
-from selfgym.models.local.sampling import Sampling, sampling_of
+from selfgym.models.local.sampling import sampling_of
 from selfgym.models.local.threads import Threads
 
 # To estimate how much of the cache several prompts need together, they are compared in chunks of this size.
@@ -64,10 +64,7 @@ class Generation:
 
 
 class Runtime:
-    def __init__(
-        self, config: ModelConfig, options: LocalOptions, folder: Path, sampling: Sampling | None = None
-    ) -> None:
-        """`sampling` replaces the settings of `config` and the model's own."""
+    def __init__(self, config: ModelConfig, options: LocalOptions, folder: Path) -> None:
         self._config = config
         self.network, tokenizer = load(config.name, folder, config.device or options.device, config.dtype)
         speed_up(self.network)
@@ -75,7 +72,7 @@ class Runtime:
         self.chat = Chat(config.name, self.network, tokenizer, options.chat_template_kwargs)
         self.reader = reader_for(self.network, options.cache_megabytes)
         self.adapters = Adapters(self.network, config.name.removeprefix("local/"))
-        self.sampling = sampling or sampling_of(config, self.network.generation_config.to_diff_dict())
+        self.sampling = sampling_of(config, self.network.generation_config.to_diff_dict())
         vocabulary_size = self.network.config.get_text_config().vocab_size
         self._decoder = Decoder(config, self.sampling, self.chat, vocabulary_size)
         self._threads = Threads()

@@ -45,7 +45,6 @@ class TrainableModel(RemoteModel):
         self._variables = _template_variables(config, place)
         self._trainer = LocalModel(_trainer_config(config, self._variables), folder)
         self._turns_thinking_off = "enable_thinking" not in self._variables
-        self._sends_sampling = True
         self._shared_folder: Path | None = None
         if config.adapter_folder:
             self._shared_folder = (folder / Path(config.adapter_folder).expanduser()).absolute()
@@ -73,23 +72,13 @@ class TrainableModel(RemoteModel):
                 f'{self.place}: the "adapter_folder" {self._shared_folder} does not exist. Create it.'
             )
         await self._trainer.check()
-        if self._sends_sampling:  # The server may have been started with other defaults than the trainer's.
-            self.api.settings |= self._trainer.defaults()["sampling"]
+        # The server may have been started with other defaults than the trainer's.
+        self.api.settings |= self._trainer.defaults()["sampling"]
         await self._agree_on_thinking()
         return window
 
     def defaults(self) -> dict[str, Any]:
-        return {"thinking_off": self._turns_thinking_off} | (
-            self._trainer.defaults() if self._sends_sampling else {}
-        )
-
-    def restore_defaults(self, stored: Mapping[str, Any]) -> None:
-        # Release 1 stored none and let the server think. Changing that midway would pass for learning.
-        if not stored.get("thinking_off"):
-            self._turns_thinking_off = False
-        # Releases 1 and 2 left the sampling to the server.
-        self._sends_sampling = "sampling" in stored
-        self._trainer.restore_defaults(stored)
+        return {"thinking_off": self._turns_thinking_off} | self._trainer.defaults()
 
     async def _agree_on_thinking(self) -> None:
         """Server and trainer must use one template, so thinking is off in both, unless the user chose."""
