@@ -26,7 +26,7 @@ from selfgym.experiment.settings import file_schema
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Any other page must have an example that runs, so that a page cannot lose its examples unnoticed.
-WITHOUT_EXAMPLES = {"CHANGELOG.md", "architecture.md", "benchmarks.md", "limits.md"}
+WITHOUT_EXAMPLES = {"CHANGELOG.md", "benchmarks.md", "limits.md"}
 RUN_LANGUAGES = {"sh", "python", "toml"}
 # A `console` block holds commands that need a real model or cluster, or that take too long for a test.
 SHOWN_LANGUAGES = {"console", "json", "text", "yaml", ""}

@@ -42,7 +42,7 @@ def messages(body):
 
 
 def _text(content):
-    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content or ())
 
 
 def sse(*events):

@@ -194,7 +194,8 @@ class Results:
         return any(test.looks > 1 for test in self.sequential.values())
 
     @property
-    def games(self) -> set[str]:
+    def scaled_suites(self) -> set[str]:
+        """Those whose points are put on a scale by scripted players."""
         return set(self.levels["suite"])
 
     @property

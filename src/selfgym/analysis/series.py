@@ -26,7 +26,7 @@ class Series:
     episodes: pl.DataFrame  # The columns are run, checkpoint, task, version, score, steps, tokens and usd.
     planned: pl.DataFrame  # The columns are run, checkpoint and episodes.
     clusters: Mapping[str, str] = field(default_factory=dict)
-    is_game: bool = False
+    is_scaled: bool = False
     is_task_set: bool = False  # A score table's suite is neither.
 
     @property
@@ -50,7 +50,7 @@ class Series:
         scores = self.episodes["score"].drop_nulls()
         if self.is_task_set:
             return bool(scores.is_between(0, 1).all())
-        return not self.is_game and bool(scores.is_in([0.0, 1.0]).all())
+        return not self.is_scaled and bool(scores.is_in([0.0, 1.0]).all())
 
     def first_runs(self, runs: int) -> "Series":
         is_kept = pl.col("run") < runs
@@ -105,7 +105,7 @@ def all_series(results: Results, view: str | None = None) -> list[Series]:
     no_episodes = episodes.clear().drop(SERIES)
     no_plan = planned.clear().drop(SERIES)
 
-    games, task_sets = results.games, set(results.tasks["suite"].unique())
+    scaled, task_sets = results.scaled_suites, set(results.tasks["suite"].unique())
     everything = []
     for key in dict.fromkeys([*planned_by_key, *episodes_by_key]):
         suite, learner, view_name = key
@@ -117,7 +117,7 @@ def all_series(results: Results, view: str | None = None) -> list[Series]:
                 episodes_by_key.get(key, no_episodes),
                 planned_by_key.get(key, no_plan),
                 results.clusters,
-                suite in games,
+                suite in scaled,
                 suite in task_sets,
             )
         )

@@ -102,7 +102,7 @@ def curves(results: Results) -> pl.DataFrame:
 
     The column `scaled` is the score on the scale where `random` is 0 and `reference` is 1.
     """
-    limits = bands(curve_episodes(results), POINT, results.games)
+    limits = bands(curve_episodes(results), POINT, results.scaled_suites)
     scaled = (pl.col("score") - pl.col("random")) / (pl.col("reference") - pl.col("random"))
     return (
         curve_points(results)
@@ -112,7 +112,7 @@ def curves(results: Results) -> pl.DataFrame:
     )
 
 
-def bands(episodes: pl.LazyFrame, keys: list[str], games: Collection[str] = ()) -> pl.DataFrame:
+def bands(episodes: pl.LazyFrame, keys: list[str], scaled: Collection[str] = ()) -> pl.DataFrame:
     """Groups episodes by the keys, and gives each group the interval (`low`, `high`) of its mean score.
 
     One of the keys must be the suite.
@@ -134,7 +134,7 @@ def bands(episodes: pl.LazyFrame, keys: list[str], games: Collection[str] = ()) 
     start = 0
     for suite, size in groups.select("suite", "len").iter_rows():
         rows = slice(start, start + size)
-        limits.append(score_band(Cells.of(run[rows], task[rows], score[rows]), game=suite in games))
+        limits.append(score_band(Cells.of(run[rows], task[rows], score[rows]), game=suite in scaled))
         start += size
     limit_columns = pl.DataFrame(limits, schema={"low": pl.Float64, "high": pl.Float64}, orient="row")
     return groups.drop("len").hstack(limit_columns)

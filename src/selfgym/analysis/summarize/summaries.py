@@ -192,7 +192,7 @@ def _with_first_score(summary: Summary, series: Series, results: Results) -> Sum
     runs = scored.group_by("run").agg(pl.mean("score"), tasks=pl.len())
     first, tasks = runs.select(pl.mean("score"), pl.max("tasks")).row(0)
     named = scored.lazy().with_columns(suite=pl.lit(series.suite))
-    low, high = bands(named, ["suite"], results.games).select("low", "high").row(0)
+    low, high = bands(named, ["suite"], results.scaled_suites).select("low", "high").row(0)
     return replace(summary, first=first, first_low=low, first_high=high, runs=runs.height, tasks=tasks)
 
 
