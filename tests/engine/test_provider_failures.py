@@ -185,7 +185,7 @@ def test_after_an_overflow_a_lower_limit_goes_on_in_the_same_folder(tmp_path, qu
             run(with_limit(100_000), tmp_path / "run")
         server.requests.clear()
         assert run(with_limit(900), tmp_path / "run").complete
-        assert len(server.requests) == 4
+        assert len(server.requests) == 2 * 4  # The first snapshot plays again, beside the last.
         run(with_limit(900), tmp_path / "calm")
     assert results(tmp_path / "run") == results(tmp_path / "calm")
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import polars as pl
 
-from selfgym.analysis.load.run_folder import agent_warnings, results_of
+from selfgym.analysis.load.run_folder import results_of
 from selfgym.analysis.results import IS_SCHEDULED, Results
 from selfgym.analysis.sequential import SequentialTest
 from selfgym.core.comparison import Claim, Comparison
@@ -121,7 +121,7 @@ def result_of(reader: Reader) -> AbResult:
         candidates=_count_candidates(reader),
         model=results.model,
         condition=reader.condition,
-        warnings=[*agent_warnings(reader), *_crashes(results)],
+        warnings=[*reader.manifest.agent_warnings, *_crashes(results)],
     )
 
 

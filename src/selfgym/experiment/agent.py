@@ -39,6 +39,11 @@ class PlannedAgent:
         return ()
 
     @property
+    def warnings(self) -> Sequence[str]:
+        """What could let it know more than its snapshot holds."""
+        return ()
+
+    @property
     def secrets(self) -> Collection[str]:
         return ()
 

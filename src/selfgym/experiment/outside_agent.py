@@ -14,6 +14,7 @@ from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.files import find_path
+from selfgym.core.leaks import leak_warnings
 from selfgym.core.snapshot import HOME, MOUNT_NAME, RETRIEVAL, Snapshot, blobs_of
 from selfgym.experiment.agent import PlannedAgent
 from selfgym.experiment.answer_keys import answer_keys, answer_paths
@@ -43,6 +44,11 @@ class PlannedOutsideAgent(PlannedAgent):
     @property
     def notes(self) -> Sequence[str]:
         return self._setup.notes
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        config = self._loaded.experiment.agent
+        return leak_warnings(config.isolation, config.network)
 
     @property
     def secrets(self) -> Collection[str]:

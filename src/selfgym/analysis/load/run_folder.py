@@ -87,7 +87,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         complete=reader.manifest.complete,
         warnings=(
             *reader.manifest.warnings,
-            *agent_warnings(reader),
+            *reader.manifest.agent_warnings,
             *reader.manifest.regradings,
             *_joint_verdicts(reader, tests),
             *_memorised(reader),
@@ -136,16 +136,6 @@ def _joint_verdicts(reader: Reader, tests: Mapping[tuple[str, str, str], Sequent
                 f"with a gain of {look.gain:+.3f} ({look.gain_low:+.3f} to {look.gain_high:+.3f}) on their "
                 "common scale. The rows below take each game alone."
             )
-
-
-def agent_warnings(reader: Reader) -> Iterator[str]:
-    """What could have let an outside agent know more than its snapshot holds."""
-    settings = reader.manifest.identity.get("outside agent") or {}
-    if settings.get("isolation") == "none":
-        yield "The agent ran on the host, with no sandbox, so state and answers could leak between episodes."
-    if settings.get("network"):
-        yield "The agent had the network, so state and answers could leak between episodes."
-    yield from reader.manifest.agent_warnings
 
 
 def _memorised(reader: Reader) -> Iterator[str]:

@@ -54,6 +54,7 @@ def record_plan(store: Store, plan: Plan) -> None:
         manifest.tasks = [(task, each.domain, each.threshold or 0.0) for task, each in described]
         manifest.clusters = {task: name for suite in suites for task, name in suite.supply.clusters.items()}
         manifest.notes = plan.notes
+        manifest.agent_warnings = list(dict.fromkeys([*plan.agent.warnings, *manifest.agent_warnings]))
         manifest.complete = False
         counts = [(*key, count) for key, count in plan.one_run.items() if key.view != "train"]
         store.set_planned((run, *row) for run in range(experiment.runs) for row in counts)

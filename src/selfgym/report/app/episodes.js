@@ -12,7 +12,9 @@ const parsed = new WeakMap();
 export async function allEpisodes() {
   const [index, { verdicts }] = await Promise.all([record("index"), overview()]);
   if (!index) return new Map();
-  const withSides = new Set(verdicts.filter((verdict) => verdict.hasGivenSides).map((verdict) => verdict.condition));
+  const withSides = new Set(
+    verdicts.filter((verdict) => verdict.hasGivenSides).map((verdict) => verdict.condition),
+  );
   const episodes =
     parsed.get(index) ??
     new Map(

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from selfgym.core.leaks import leak_warnings
 from selfgym.store.migrations.format_2_comparisons import convert_comparisons, convert_looks
 from selfgym.store.migrations.tables import Tables
 from selfgym.store.schema import VERSION_OF_UPDATE
@@ -32,6 +33,9 @@ def convert(tables: Tables) -> None:
             entries["earlier_release"] = "0.2.0" if "decide" in entries["identity"] else "0.1.0"
             entries["warnings"] = [*entries.get("warnings", ()), *_mixed_versions(tables, condition)]
             _add_later_settings(entries["identity"])
+            agent = entries["identity"]["outside agent"] or {}
+            leaks = leak_warnings(agent.get("isolation"), agent.get("network", False))
+            entries["agent_warnings"] = [*leaks, *entries.get("agent_warnings", ())]
             _state_size_of_playbooks(entries)
         if entries.get("experiment", {}).get("preset") == "demo-decided":
             entries["experiment"]["preset"] = "demo"
