@@ -151,7 +151,9 @@ def test_an_episode_that_has_failed_is_not_said_to_be_under_way(page, tmp_path):
 
     provider, out = Provider(allowed=0), tmp_path / "run"
     with Server(respond) as server:
-        file = written(games(server, model={"concurrency": 1}), tmp_path / "x.toml")
+        file = written(
+            games(server, model={"concurrency": 1}, schedule={"batch_size": 2}), tmp_path / "x.toml"
+        )
         with piped("run", file, "--out", out) as running:
             try:
                 until(lambda: len(server.requests) > 1, running, 20)
@@ -168,5 +170,6 @@ def test_the_viewers_own_threads_do_not_make_a_dead_run_look_alive(tmp_path):
     unpacked("games", tmp_path)
     with closing(Database(tmp_path, write=True)) as database:
         database.set_meta(WHOLE_FOLDER, "being written", True)  # This is what a kill leaves.
+        database.keep_migration()
     with ThreadPoolExecutor(3) as threads:
         assert {status["phase"] for status in threads.map(status_of, [tmp_path] * 200)} == {"dead"}
