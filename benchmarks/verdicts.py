@@ -315,7 +315,7 @@ def print_intervals(count):
 
 def print_cost(count):
     """Larger suites are tested by the boundaries themselves, so betting is set against those."""
-    gains = (0.0, 0.05, 0.1, 0.2, 0.4)
+    gains = (0.0, 0.1, 0.2, 0.4)
     row("episodes of betting against boundaries, with `--worth 0.1`, at a gain of", *gains)
     for cases in (5, 20):
         betting, cells = ab(cases, worth=0.1), []

@@ -6,11 +6,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from selfgym.core.comparison import Claim, Look, Rule
-from selfgym.stats.intervals import ALPHA
 from selfgym.stats.sequential.betting import Betting
 from selfgym.stats.sequential.evidence import Pairs, weigh_pairs
 from selfgym.stats.sequential.rule import SequentialRule, earlier_units
 from selfgym.stats.sequential.stopping import StopRule, with_interval
+
+# This is below 2.5%, which leaves room for the ends that a wrong verdict sets.
+_RATE_AN_END = 0.018
 
 
 class ManyTasksRule(StopRule):
@@ -44,7 +46,7 @@ class ManyTasksRule(StopRule):
                 cluster = pairs.cluster[pairs.is_graded]
                 sizes = np.bincount(cluster)
                 gains = (np.bincount(cluster, gains.mean(axis=0))[sizes > 0] / sizes[sizes > 0])[:, None]
-            limits.append(side * pairs.span * betting.lower_limit(gains, ALPHA / 2))
+            limits.append(side * pairs.span * betting.lower_limit(gains, _RATE_AN_END))
         return limits[0], limits[1]
 
 
