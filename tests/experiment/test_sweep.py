@@ -6,8 +6,9 @@ import json
 import polars as pl
 import pytest
 from support.cli import selfgym
+from support.learning import Student, lesson, skill, writer
 from support.players import wanderer
-from support.runs import RESULT, games, run, started, until, written
+from support.runs import RESULT, games, run, started, stat, until, written
 from support.server import Server
 
 import selfgym as library
@@ -103,6 +104,79 @@ def test_a_plain_run_grows_into_a_sweep_but_a_changed_condition_is_refused(tmp_p
         assert len(server.requests) == found.calls.filter(condition="schedule.batch_size=2").height
         with pytest.raises(InputError, match="seed was 0, and is now 1"):
             run(plain | {"sweep": {"schedule.batch_size": [1, 2]}, "seed": 1}, tmp_path)
+
+
+def lesson_sweep(folder, server, texts, **changes):
+    learners = ["frozen", writer("swept", "Go."), writer("other", skill(0.9))]
+    experiment = lesson(folder, server, learners, test=12, **changes)
+    return experiment | {"sweep": {"learners.swept.text": texts}}
+
+
+def learners_by_condition(found):
+    rows = found.calls.filter(pl.col("learner") != "(shared)").group_by("condition")
+    return dict(rows.agg(pl.col("learner").unique().sort()).rows())
+
+
+@pytest.mark.parametrize("changes", [{}, {"decide": {"worth": 0.5}}])
+def test_a_learner_that_is_not_swept_plays_and_counts_once(tmp_path, changes):
+    first, second = "learners.swept.text=One.", "learners.swept.text=Two."
+    with Server(Student(noisy=True)) as server:
+        file = written(lesson_sweep(tmp_path, server, ["One.", "Two."], **changes), tmp_path / "x.toml")
+        found = run(file, out := tmp_path / "run")
+    assert learners_by_condition(found) == {first: ["frozen", "other", "swept"], second: ["swept"]}
+    assert json.loads(selfgym("plan", file, "--json").stdout)["calls"] == len(server.requests)
+    assert found.stats.select("learner", "family").rows() == [
+        ("frozen", 1),
+        *((label, 3) for label in ("swept", "other", "swept")),
+    ]
+    alone = found.condition(second).stats
+    assert stat(found.condition(second), learner="other") == stat(found, learner="other")
+    assert stat(found.condition(second), learner="swept")["online_gain"] is not None
+    assert alone.height == 3
+
+    def compared(*arguments):
+        rows = json.loads(selfgym("compare", out, *arguments, "--json").stdout)
+        return [(row["learner_a"], row["learner_b"], row["condition_b"]) for row in rows]
+
+    assert compared("--condition", second) == [("swept", "other", second)]
+    assert compared("--condition", first, "--condition", second) == [("swept", "swept", second)]
+    assert len(compared("--learner", "frozen", "--learner", "swept")) == 2
+    assert len(compared("--learner", "frozen", "--learner", "other")) == 1
+    refusal = selfgym("snapshot", "show", out, "other", "--condition", second, status=2).stderr
+    assert f'Choose "{first}"' in " ".join(refusal.split())
+
+
+def test_a_learner_stays_where_it_has_played_when_the_sweep_changes(tmp_path):
+    def calls_for(texts, **changes):
+        server.requests.clear()
+        found = run(lesson_sweep(tmp_path, server, texts, **changes), tmp_path / "run")
+        assert found.complete
+        return len(server.requests) / (4 + 2 * 12)
+
+    with Server(Student()) as server:
+        assert calls_for(["One."]) == 3
+        assert calls_for(["Zero.", "One."]) == 1
+        assert calls_for(["Zero."]) == 0
+        assert calls_for(["Zero.", "One."], runs=2) == 4
+        # The condition that lends lacks the third run, so this one plays all for itself.
+        assert calls_for(["Zero."], runs=3) == 1 + 2 * 3
+
+
+def test_a_condition_may_have_no_learner_of_its_own(tmp_path):
+    with Server(Student()) as server:
+        experiment = lesson_sweep(tmp_path, server, ["One.", "Two."])
+        experiment["sweep"] |= {"learners.other.text": ["Three.", "Four."]}
+        file, out = written(experiment, tmp_path / "x.toml"), tmp_path / "run"
+        assert "is counted there" in " ".join(selfgym("plan", file).stdout.split())
+        assert "has played in another condition" in selfgym("run", file, "--out", out).stdout
+    assert len(server.requests) == 5 * (4 + 2 * 12)
+    found = library.regrade(run(file, out).folder, report=False)  # Neither needs the server.
+    assert found.condition("learners.swept.text=Two., learners.other.text=Four.").stats.height == 3
+    assert (
+        len(json.loads(selfgym("compare", out, "--learner", "swept", "--learner", "other", "--json").stdout))
+        == 4
+    )
+    selfgym("stats", out, "--tables", "text")
 
 
 def test_each_model_has_its_own_price_and_the_budget_covers_them_all(tmp_path):

@@ -45,7 +45,15 @@ def findings_of(
 def summary_rows(
     conditions: Sequence[Results], shown: Sequence[str] = (), wanted_gain: float | None = None
 ) -> list[dict[str, Any]]:
-    """The rows of `stats --json`. They are the summaries that `findings_of` gives."""
+    """The rows of `stats --json`: the summaries of `findings_of`, and those that the conditions borrow."""
     positions = positions_of(conditions, shown)
     summaries = summaries_by_condition(conditions, wanted_gain)
-    return [json_safe(asdict(summary)) for position in positions for summary in summaries[position]]
+    chosen = [summary for position in positions for summary in summaries[position]]
+    borrowed = {
+        (lender.condition, label)
+        for position in positions
+        for label, lender in conditions[position].lenders.items()
+    }
+    others = (each for position, own in enumerate(summaries) if position not in positions for each in own)
+    chosen += [each for each in others if (each.condition, each.learner) in borrowed]
+    return [json_safe(asdict(summary)) for summary in chosen]

@@ -159,6 +159,9 @@ class Results:
     # The comparisons that a sequential test decides, by their suite, learner and view.
     sequential: Mapping[tuple[str, str, str], SequentialTest] = field(default_factory=dict)
     comparisons: Mapping[ComparisonKey, Comparison] = field(default_factory=dict)
+    # For each learner that plays in another condition of the sweep, that condition.
+    lenders: Mapping[str, "Results"] = field(default_factory=dict)
+    order: tuple[str, ...] = ()  # The labels of its own learners and those, as the experiment lists them.
     path: Path | None = None  # The folder or file that the results were read from.
     condition: str | None = None  # It is None unless other conditions were read too.
     model: str = ""  # The model's name.
@@ -174,7 +177,17 @@ class Results:
 
     @property
     def controls(self) -> list[str]:
-        return self.learners.filter("control")["learner"].to_list()
+        return self.all_learners.filter("control")["learner"].to_list()
+
+    @property
+    def all_learners(self) -> pl.DataFrame:
+        """Its own, and those that it borrows."""
+        borrowed = (lender.learners.filter(learner=label) for label, lender in self.lenders.items())
+        return pl.concat([self.learners, *borrowed])
+
+    def holding(self, learner: str) -> "Results":
+        """The condition in which this learner has played."""
+        return self.lenders.get(learner, self)
 
     def given_sides(self, suite: str, learner: str, view: str) -> Comparison | None:
         """The comparison of these episodes, if the user has given its two snapshots."""
@@ -186,7 +199,7 @@ class Results:
         return next(found, None)
 
     def labels_of(self, method: str) -> list[str]:
-        return self.learners.filter(method=method)["learner"].to_list()
+        return self.all_learners.filter(method=method)["learner"].to_list()
 
     @property
     def stopped_sequentially(self) -> bool:

@@ -73,12 +73,15 @@ def _overview(plan: Plan) -> str:
     for suite in plan.suites.values():
         if overview := suite.traits.overview:
             lines.append(overview)
-    stages = list(next(plan.chains()).stages())
+    stages = list(next(iter(plan.curriculum.chains(0, plan.learners[0]))).stages())
     batch_size = max(stage.batch_size for stage in stages)
     if batch_size:
         lines.append(f"Each learns from {counted(stages[-1].updates, 'batch', 'batches')} of {batch_size}.")
     else:
         lines.append("Nothing is learned.")
+    lines += [
+        f'{label} is the same as in "{name}", and is counted there.' for label, name in plan.lenders.items()
+    ]
     lines.append(f"{counted(plan.episodes, 'episode')} are scheduled. The table adds gates and other extras.")
     if plan.deciding:
         lines.append("It counts a shared checkpoint 0 once.")

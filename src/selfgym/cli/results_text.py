@@ -88,6 +88,10 @@ def _condition_blocks(found: Findings, alone: bool) -> Iterator[str]:
     results, summaries = found.results, found.summaries
     if results.condition is not None:
         yield _heading(results.condition)
+    if results.lenders and not results.learners.height:
+        yield wrapped("Each of its learners has played in another condition.")
+        yield _bullets(all_caveats([found]) if alone else [])
+        return
     if not summaries:
         yield "Nothing has been evaluated yet."
 

@@ -17,6 +17,7 @@ from selfgym.engine.resume.admission import (
     match_conditions,
     name_conditions,
 )
+from selfgym.engine.resume.borrowing import plans_without_repeats, record_lenders
 from selfgym.engine.resume.manifest import record_models, record_plan, record_settings
 from selfgym.engine.resume.new_limits import check_lower_prompt_limit, reopen_cut_off_judgments
 from selfgym.engine.resume.plugin_changes import record_code, warn_of_new_code
@@ -37,8 +38,9 @@ async def run_experiment(
     """
     async with Session(out, progress) as session:
         stored = session.stores()
-        models = [session.models(plan) for plan in plans]
         matched = match_conditions(stored, plans)
+        plans = plans_without_repeats(stored, plans, matched)
+        models = [session.models(plan) for plan in plans]
 
         # A condition that is finished needs neither its model nor its sandbox any more.
         family = count_comparisons(stored, plans, matched)
@@ -49,6 +51,7 @@ async def run_experiment(
 
         folder = session.open_to_write()
         stores = name_conditions(folder, plans, matched)
+        record_lenders(stored, plans, stores)
         for index, store in enumerate(stores):
             if index not in prepared:
                 _refresh_finished(store, plans[index], models[index])

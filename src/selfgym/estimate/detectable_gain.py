@@ -57,4 +57,4 @@ def detectable_gains(
 def count_comparisons(plan: Plan) -> int:
     """The number of the plan's verdicts that are corrected together, with those of other conditions."""
     views = {(key.suite, key.view) for key in plan.one_run if key.view in HEADLINE_VIEWS}
-    return len(views) * sum(not learner.traits.control for learner in plan.learners)
+    return len(views) * sum(not learner.traits.control for learner in plan.own_learners)

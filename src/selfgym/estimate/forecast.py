@@ -12,6 +12,7 @@ from selfgym.estimate.cost import Amount, CostEstimate, Estimator
 from selfgym.estimate.deciding import DecidingForecast, forecast_deciding
 from selfgym.estimate.detectable_gain import DetectableGain, count_comparisons, detectable_gains
 from selfgym.estimate.episode_tokens import REPLY_TOKENS
+from selfgym.experiment.borrowing import without_repeats
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.sweep import Condition
 from selfgym.store.reader import Reader, read_conditions
@@ -43,6 +44,7 @@ class Forecast:
 
 
 def forecast(plans: Sequence[Plan], assumptions: Assumptions) -> Forecast:
+    plans = without_repeats(plans)
     conditions = []
     notes: list[str] = []
     total = Amount()

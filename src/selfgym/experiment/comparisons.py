@@ -1,7 +1,8 @@
 """The comparisons of a plan, and how far `[decide]` lets each go."""
 
+import copy
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -83,7 +84,6 @@ class Deciding:
             for key, comparison in gain_comparisons(one_run).items()
             if key.learner in tested and key.view in ("test", "ood")
         }
-        self.comparisons = list(self._first_sizes)
 
         require_attainable(settings.worth, suites.values(), f"{loaded.place}: decide.worth")
         if not tested:
@@ -107,6 +107,16 @@ class Deciding:
                 f"{loaded.place}: decide.max_episodes is {settings.max_episodes}, which is less than the "
                 f"{max(self._first_sizes.values())} episodes that are played to begin with. Raise it."
             )
+
+    @property
+    def comparisons(self) -> list[ComparisonKey]:
+        return list(self._first_sizes)
+
+    def without(self, learners: Container[str]) -> "Deciding | None":
+        """It is None if only controls are left."""
+        rest = copy.copy(self)
+        rest._first_sizes = {key: n for key, n in self._first_sizes.items() if key.learner not in learners}
+        return rest if rest.comparisons else None
 
     def _allow_runs_for(self, fail_rate: float, has_own_cap: bool, place: str) -> None:
         from selfgym.stats.failing_runs import fewest_runs

@@ -1,7 +1,8 @@
 """From an experiment to all that will be played. Whatever can be checked without a model is checked here."""
 
+import copy
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +18,7 @@ from selfgym.experiment.agent import PlannedAgent
 from selfgym.experiment.answer_keys import answer_keys
 from selfgym.experiment.comparisons import Deciding, early_episodes, gain_comparisons
 from selfgym.experiment.known_secrets import without_secrets
-from selfgym.experiment.learners import plan_learner
+from selfgym.experiment.learners import PlannedLearner, plan_learner
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.experiment.schedule import Chain, Curriculum
 from selfgym.experiment.schedule.games import GameCurriculum
@@ -46,6 +47,9 @@ class Plan:
         self.loaded = loaded
         self.experiment = loaded.experiment
         self.learners = [plan_learner(loaded, config) for config in self.experiment.learners]
+        self.lenders: Mapping[
+            str, str
+        ] = {}  # For a learner that plays in another condition, that one's name.
         self.curriculum = _curriculum_of(loaded)
         self.suites = {suite.name: suite for suite in self.curriculum.suites}
         # A learner such as the placebo may also ask to play games on which nothing is evaluated.
@@ -65,6 +69,21 @@ class Plan:
         self.deciding = None
         if self.experiment.decide:
             self.deciding = Deciding(self.experiment.decide, loaded, self.learners, self.suites, self.one_run)
+
+    def borrowing(self, lenders: Mapping[str, str]) -> "Plan":
+        """The same plan without the work of the learners that other conditions play."""
+        if not lenders:
+            return self
+        plan = copy.copy(self)
+        plan.lenders = lenders
+        plan.one_run = Counter({key: n for key, n in self.one_run.items() if key.learner not in lenders})
+        plan.deciding = self.deciding and self.deciding.without(lenders)
+        vars(plan).pop("early_episodes", None)
+        return plan
+
+    @property
+    def own_learners(self) -> list[PlannedLearner]:
+        return [learner for learner in self.learners if learner.label not in self.lenders]
 
     @cached_property
     def answer_keys(self) -> AnswerKeys:
@@ -178,7 +197,7 @@ class Plan:
 
     def chains(self, runs: int | None = None) -> Iterator[Chain]:
         for run in range(runs or self.experiment.runs):
-            for learner in self.learners:
+            for learner in self.own_learners:
                 yield from self.curriculum.chains(run, learner)
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from selfgym.analysis.findings import Findings, findings_of
-from selfgym.analysis.load.run_folder import results_of
+from selfgym.analysis.load.run_folder import results_of, with_lenders
 from selfgym.report.addresses import chain_name, verdict_key
 from selfgym.report.charts import all_charts
 from selfgym.report.records import Record
@@ -36,7 +36,7 @@ class Analysis:
     def _sources(self, readers: list[Reader]) -> list[tuple[Findings, Reader]]:
         state = status_record(readers)["state"]
         if state != self._state or len(readers) != len(self._findings):
-            self._findings = findings_of([results_of(reader) for reader in readers])
+            self._findings = findings_of(with_lenders(list(map(results_of, readers)), readers))
             self._state = state
         return list(zip(self._findings, readers, strict=True))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from selfgym.core.errors import InputError, suggestion
 from selfgym.store.comparisons import given_comparison
-from selfgym.store.reader import Reader
+from selfgym.store.reader import Reader, condition_ids
 from selfgym.store.records import ChainKey
 
 _CHECKPOINT = re.compile(r"@(first|last|best|\d{1,18})$")
@@ -70,6 +70,10 @@ def find_chains(reader: Reader, name: str) -> list[list[ChainSnapshot]]:
     parts = name.split("/") if name else []
     if len(parts) > 3:
         raise InputError(f'"{name}" is not the name of a snapshot. Write {_FORM}.')
+    for label, lender in reader.manifest.lenders.items():
+        if parts[:1] == [label] or not (parts or reader.manifest.learners):
+            names = {number: name for name, number in condition_ids(reader.database).items()}
+            raise InputError(f'{label} plays once for several conditions. Choose "{names[lender]}" for it.')
     fields = (("learner", "learner"), ("suites", "suite"), ("run", "run"))
     for part, (field, noun) in zip(parts, fields, strict=False):
         known = {str(getattr(chain, field)) for chain in matching}

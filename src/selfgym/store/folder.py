@@ -131,7 +131,13 @@ class RunFolder:
     def remove_blank_conditions(self) -> None:
         """Forgets the conditions that have no reply or result, as after a mistyped model name."""
         with self.database.transaction():
-            for store in self.stores().values():
-                if store.is_blank():
+            stores = self.stores().values()
+            blank = {store.condition_id for store in stores if store.is_blank()}
+            for store in stores:
+                lenders = {label: each for label, each in store.manifest.lenders.items() if each not in blank}
+                only_borrows = lenders and not store.manifest.learners
+                if store.condition_id in blank and not only_borrows:
                     for sql in _REMOVE_CONDITION:
                         self.database.execute(sql, (store.condition_id,))
+                elif lenders != store.manifest.lenders:
+                    store.manifest.lenders = lenders

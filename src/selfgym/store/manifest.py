@@ -82,7 +82,8 @@ class Manifest:
         str, ""
     )  # If it comes from an earlier format, the release that can go on with it.
     models = Field(dict[str, dict[str, Any]], {})  # By the model's key.
-    learners = Field(list[StoredLearner], [])
+    learners = Field(list[StoredLearner], [])  # Those that play in this condition.
+    lenders = Field(dict[str, int], {})  # For each of the others, the id of the condition that plays it.
     suites = Field(list[str], [])
     tasks = Field(list[tuple[str, Any, float]], [])  # The id, domain and threshold of each.
     clusters = Field(dict[str, str], {})  # The cluster of each task that is in one.

@@ -17,6 +17,7 @@ from selfgym.analysis.compare.pairing import (
 from selfgym.analysis.formats import checkpoint_name, json_safe
 from selfgym.analysis.frames import interval_values
 from selfgym.analysis.results import Results
+from selfgym.core.errors import InputError
 from selfgym.core.text import counted
 from selfgym.stats.intervals import Cells, Estimate
 from selfgym.stats.paired import contrast_of
@@ -65,11 +66,23 @@ def compare(
     score minus a's if both were only evaluated. All rows on `test` and `ood` are corrected as one family.
     To compare two learners of one condition, pair it with itself.
     """
-    comparisons, looks = [], []
+    comparisons, looks, seen = [], [], set()
     for a, b in pairs:
         for side_a, side_b in pair_sides(a, b, learners):
-            comparisons.append(_compare_sides(side_a, side_b, by))
-            looks.append(_count_joint_looks(a, b))
+            # A learner that conditions share is not set against itself, nor twice against another.
+            played = tuple((side.played_in, side.series.key) for side in (side_a, side_b))
+            is_borrowed = any(side.played_in != side.condition for side in (side_a, side_b))
+            if not (is_borrowed and (played[0] == played[1] or played in seen)):
+                seen.add(played)
+                comparisons.append(_compare_sides(side_a, side_b, by))
+                looks.append(
+                    _count_joint_looks(a.holding(side_a.series.learner), b.holding(side_b.series.learner))
+                )
+    if not comparisons:
+        raise InputError(
+            "The sweep does not change that learner, so it has played once for these conditions. "
+            "Name another with --learner."
+        )
     decisions = decide_views(
         [comparison.evidence for comparison in comparisons],
         [comparison.a.series.view in HEADLINE_VIEWS for comparison in comparisons],

@@ -21,6 +21,7 @@ class NoCommonCheckpoint(Exception):
 class Side:
     series: Series
     condition: str | None
+    played_in: str | None  # It is another condition if the learner is borrowed.
     costs: pl.DataFrame  # Its rows of `learning_costs`.
 
     def tokens(self, checkpoint: float) -> float | None:
@@ -83,11 +84,16 @@ def pair_sides(a: Results, b: Results, learners: tuple[str, ...] = ()) -> list[t
 
 
 def _sides(results: Results) -> dict[SeriesKey, Side]:
-    costs = learning_costs(results)
-    return {
-        series.key: Side(series, results.condition, costs.filter(suite=series.suite, learner=series.learner))
-        for series in all_series(results)
-    }
+    sides = {}
+    for holder in {each.condition: each for each in (results, *results.lenders.values())}.values():
+        costs = learning_costs(holder)
+        for series in all_series(holder):
+            if results.holding(series.learner).condition == holder.condition:
+                own_costs = costs.filter(suite=series.suite, learner=series.learner)
+                sides[series.key] = Side(series, results.condition, holder.condition, own_costs)
+    if results.lenders:
+        sides = dict(sorted(sides.items(), key=lambda entry: results.order.index(entry[1].series.learner)))
+    return sides
 
 
 def _learners_of(sides: dict[SeriesKey, Side]) -> list[str]:

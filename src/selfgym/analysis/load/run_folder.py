@@ -1,7 +1,8 @@
 """Reads one condition of a run folder into tables."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -51,6 +52,15 @@ def read_run(path: Path, steps: bool = True, condition: str | None = None) -> Re
         return results_of(reader, steps)
 
 
+def with_lenders(conditions: Sequence[Results], readers: Sequence[Reader]) -> list[Results]:
+    """Links the conditions of one folder to those whose learners they borrow."""
+    by_id = {reader.condition_id: results for reader, results in zip(readers, conditions, strict=True)}
+    return [
+        replace(results, lenders={label: by_id[each] for label, each in reader.manifest.lenders.items()})
+        for reader, results in zip(readers, conditions, strict=True)
+    ]
+
+
 def results_of(reader: Reader, steps: bool = True) -> Results:
     episodes = _episodes(reader)
     model = reader.manifest.models.get(AGENT, {}).get("name", "")
@@ -79,6 +89,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         clusters=reader.manifest.clusters,
         sequential=tests,
         comparisons=comparisons,
+        order=tuple(reader.manifest.identity.get("learners", ())),
         path=reader.folder,
         condition=reader.condition,
         model=model,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from selfgym.analysis.load.run_folder import results_of
+from selfgym.analysis.load.run_folder import results_of, with_lenders
 from selfgym.analysis.load.score_table import read_scores
 from selfgym.analysis.load.seagym import read_seagym, records_of
 from selfgym.analysis.results import Results
@@ -66,6 +66,7 @@ def _open_path(path: Path, name: str | None, steps: bool) -> Iterator[list[OpenC
         yield [OpenCondition(named(read_seagym(seagym_records)), None)]
     elif path.is_dir():
         with read_conditions(path) as readers:
-            yield [OpenCondition(named(results_of(reader, steps)), reader) for reader in readers]
+            conditions = with_lenders([named(results_of(reader, steps)) for reader in readers], readers)
+            yield list(map(OpenCondition, conditions, readers))
     else:
         yield [OpenCondition(named(results), None) for results in read_scores(path)]

@@ -101,8 +101,11 @@ def _noise_height() -> pl.Expr:
 
 def naba_differences(results: Results, learner: str, other: str) -> pl.DataFrame:
     """For each suite and run, `delta` is one learner's NABA on `test` minus the other's."""
-    runs = run_metrics(results).filter(view="test").drop_nulls("naba")
-    pairs = runs.filter(learner=learner).join(runs.filter(learner=other), on=["suite", "run"])
+    first, second = (
+        run_metrics(results.holding(label)).filter(view="test", learner=label).drop_nulls("naba")
+        for label in (learner, other)
+    )
+    pairs = first.join(second, on=["suite", "run"])
     return pairs.select("suite", "run", delta=pl.col("naba") - pl.col("naba_right"))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from selfgym.analysis.results import Results
-from selfgym.analysis.series import Series
+from selfgym.analysis.series import Series, all_series
 from selfgym.stats.intervals import Cells, Estimate, estimate_gain
 
 _NEGLIGIBLE = 1e-9
@@ -16,9 +16,19 @@ Figures = dict[str, Any]  # Fields of a `Summary`, by name.
 
 
 class LostGains:
-    def __init__(self, results: Results, all_series: Iterable[Series]) -> None:
+    def __init__(self, results: Results, own: Iterable[Series]) -> None:
         self._twins = results.verifier_twins
-        self._pairs = {series.key: _pairs(results, series) for series in all_series if series.view == "test"}
+        borrowed = (
+            series
+            for twin in results.lenders.keys() & self._twins.values()
+            for series in all_series(results.lenders[twin])
+            if series.learner == twin
+        )
+        self._pairs = {
+            series.key: _pairs(results.holding(series.learner), series)
+            for series in (*own, *borrowed)
+            if series.view == "test"
+        }
 
     def figures(self, series: Series, gain: Estimate) -> Figures:
         """There are none unless an ideal learner has played every task that the gain rests on."""

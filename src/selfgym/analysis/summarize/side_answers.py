@@ -84,8 +84,8 @@ def _online_gain(subject: Subject) -> Evidence | None:
     if not frozen or series.learner in frozen or series.view != "test":
         return None
     own, baseline = (
-        results.episodes.filter(IS_SCHEDULED, view="train", suite=series.suite, learner=learner)
-        for learner in (series.learner, frozen[0])
+        results.holding(label).episodes.filter(IS_SCHEDULED, view="train", suite=series.suite, learner=label)
+        for label in (series.learner, frozen[0])
     )
     both = ["run", "task"]
     contrast = contrast_of(

@@ -130,7 +130,7 @@ def _require_same_experiment(store: Store, plan: Plan) -> None:
 
 def _require_same_prompts(context: Context, episodes: list[GradedEpisode]) -> None:
     store = context.store
-    if not episodes:
+    if not episodes and not store.manifest.lenders:
         raise InputError(
             f"{store.folder} has no held-out reply to a question, so there is nothing to regrade."
         )

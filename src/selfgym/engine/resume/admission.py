@@ -106,6 +106,8 @@ def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
         return False
     if _limits(stored_comparisons(store).values()) != _limits(plan.comparisons(family)):
         return False
+    if {each.learner for each in store.manifest.learners} != {each.label for each in plan.own_learners}:
+        return False
     old, new = store.manifest.identity, identity(plan)
     adds_nothing = old["runs"] == new["runs"] and all(
         old[key].keys() == new[key].keys() for key in ("games", "learners")

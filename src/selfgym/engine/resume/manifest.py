@@ -40,7 +40,7 @@ def record_plan(store: Store, plan: Plan) -> None:
             uses_verifier=not learner.traits.ignores_experience
             and (learner.feedback in TRUE_SCORES or learner.config.gate > 0),
         )
-        for learner in plan.learners
+        for learner in plan.own_learners
     ]
     manifest, suites = store.manifest, plan.suites.values()
     described = ((task, suite.describe(task)) for suite in suites for task in suite.supply.listed)

@@ -98,20 +98,21 @@ def _diagnostic_sheets(found: Findings) -> Iterator[Sheet]:
 
 def _contests(results: Results) -> list[tuple[str, str]]:
     """Pairs each summary learner with each history learner that has the same feedback."""
-    learners = results.learners.with_columns(pl.col("method").str.to_lowercase())
+    learners = results.all_learners.with_columns(pl.col("method").str.to_lowercase())
     summaries, histories = learners.filter(method="summary"), learners.filter(method="history")
     pairs = summaries.join(histories, on="feedback", nulls_equal=True, maintain_order="left_right")
     return list(pairs.select("learner", "learner_right").iter_rows())
 
 
 def _pooled_contests(conditions: Sequence[Results]) -> Iterator[Sheet]:
-    differences: dict[tuple[str, str], list[pl.DataFrame]] = {}
+    differences: dict[tuple[str, str], dict[object, pl.DataFrame]] = {}
     for results in conditions:
         for pair in _contests(results):
-            differences.setdefault(pair, []).append(naba_differences(results, *pair))
+            places = tuple(results.holding(label).condition for label in pair)  # Each pair counts once.
+            differences.setdefault(pair, {})[places] = naba_differences(results, *pair)
     for (summary_learner, history_learner), frames in differences.items():
         title = f"ΔNABA: {summary_learner} minus {history_learner}, all conditions pooled"
-        yield sheet_of(title, count_wins(pl.concat(frames)), *_CONTEST_COLUMNS)
+        yield sheet_of(title, count_wins(pl.concat(frames.values())), *_CONTEST_COLUMNS)
 
 
 def _judgment_sheets(results: Results, title_end: str = "") -> Iterator[Sheet]:

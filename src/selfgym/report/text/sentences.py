@@ -102,7 +102,10 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
 
     Set `one_run` to False if each verdict is explained, since the explanations already say that.
     """
-    notes = []
+    notes = [
+        f'{label} is the same as in "{lender.condition}", so it has played once and is shown there.'
+        for label, lender in results.lenders.items()
+    ]
     if one_run and any(summary.runs == 1 and summary.gain is not None for summary in summaries):
         notes.append(ONE_RUN)
     sequential = [summary for summary in summaries if summary.method == "sequential"]
