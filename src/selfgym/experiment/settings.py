@@ -213,13 +213,12 @@ class Experiment(Settings):
     def _refuse_keys_without_effect(self) -> Self:
         given = [f"schedule.{key}" for key in self.schedule.model_fields_set]
         given += [f"agent.{key}" for key in self.agent.model_fields_set]
-        if self.judge:
-            given.append("judge")
+        given += self.role_models
         for learner in self.learners:
             # Any other key is an option of the learner, whatever it is called.
             given += learner.model_fields_set & LearnerConfig.model_fields.keys()
         if self.games:
-            unused = [*(f"schedule.{key}" for key in TASK_KEYS), "judge", "train_from"]
+            unused = [*(f"schedule.{key}" for key in TASK_KEYS), *ROLE_TABLES, "train_from"]
         else:
             unused = [*(f"schedule.{key}" for key in GAME_KEYS), "agent.past_turns", "train_on"]
         for key in unused:

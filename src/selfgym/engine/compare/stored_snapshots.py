@@ -170,7 +170,7 @@ class SnapshotEvaluator:
         return [
             *games,
             *(grader.name for grader in self.plan.graders),
-            *(model.name for model in (self.model or experiment.model, experiment.judge) if model),
+            *(model.name for model in (self.model or experiment.model, *experiment.role_models.values())),
         ]
 
     def _playable(self, reader: Reader, entry: ChainSnapshot) -> Snapshot:

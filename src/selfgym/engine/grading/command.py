@@ -9,7 +9,7 @@ from selfgym.core.errors import InputError
 from selfgym.engine.calls.progress import Progress
 from selfgym.engine.context import Context, Prepared
 from selfgym.engine.executors.local import Executor
-from selfgym.engine.grading.regrader import Regrader
+from selfgym.engine.grading.regrader import Regrader, regradable
 from selfgym.engine.resume.manifest import record_settings, stored_plan
 from selfgym.engine.session import Session
 from selfgym.experiment.fingerprint import differences, identity
@@ -86,7 +86,7 @@ async def regrade_folder(
         ]
         contexts = session.contexts(prepared, stores)
         regraders = [Regrader(context, counts_progress=True) for context in contexts]
-        episodes = [regrader.own_episodes() for regrader in regraders]
+        episodes = [regradable(context.store, context.plan) for context in contexts]
         for context, own in zip(contexts, episodes, strict=True):
             _require_same_prompts(context, own)
         work = [partial(regrader.grade, own) for regrader, own in zip(regraders, episodes, strict=True)]

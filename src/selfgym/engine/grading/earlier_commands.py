@@ -3,34 +3,26 @@
 Up to release 2 every shell block of a reply ran. Beside new episodes, those could pass for a change.
 """
 
-from collections.abc import Iterable
 from contextlib import suppress
 
 from selfgym.core.errors import InputError
 from selfgym.experiment.plan import Plan
 from selfgym.replies import format_of
-from selfgym.store.grades import GradedEpisode, held_out_episodes
+from selfgym.store.grades import held_out_episodes
 from selfgym.store.reader import Reader
 
 
-def ran_several_blocks(reader: Reader, plan: Plan, episodes: Iterable[GradedEpisode]) -> GradedEpisode | None:
-    """The first of the episodes in which a block ran that was not its reply's last."""
-    for each in episodes:
-        with suppress(KeyError):  # A task that is gone is reported by what needs it.
-            if plan.suites[each.suite].describe(each.task).has_machine and _ran_several_blocks(
-                reader, each.id
-            ):
-                return each
-    return None
-
-
 def require_same_commands(reader: Reader, plan: Plan) -> None:
-    if plan.needs_machines and (found := ran_several_blocks(reader, plan, held_out_episodes(reader))):
-        raise InputError(
-            f"{reader.folder} was played by an earlier release, which ran every shell block of a "
-            f'reply, as in the task "{found.task}". Only the last runs now, so new episodes could not be '
-            "compared with those. Go on with that release, or choose another --out."
-        )
+    for each in held_out_episodes(reader) if plan.needs_machines else ():
+        with suppress(KeyError):  # A task that is gone is reported by what needs it.
+            if not plan.suites[each.suite].describe(each.task).has_machine:
+                continue
+        if _ran_several_blocks(reader, each.id):
+            raise InputError(
+                f"{reader.folder} was played by an earlier release, which ran every shell block of a "
+                f'reply, as in the task "{each.task}". Only the last runs now, so new episodes could not be '
+                "compared with those. Go on with that release, or choose another --out."
+            )
 
 
 def _ran_several_blocks(reader: Reader, number: int) -> bool:

@@ -36,6 +36,7 @@ class _Change(NamedTuple):
     stored: GradedEpisode
     old: Episode
     new: Episode
+    version: str
 
 
 def grading_of(plan: Plan) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def has_new_grader(reader: Reader, plan: Plan) -> bool:
     """Whether stored replies were graded by another release, or by other code of the user's."""
     if not plan.graders or reader.manifest.grading == grading_of(plan):
         return False
-    return bool(_regradable(reader, plan, grades.held_out_episodes(reader)))
+    return bool(regradable(reader, plan))
 
 
 def may_have_new_grader(reader: Reader, plan: Plan) -> bool:
@@ -80,16 +81,16 @@ async def regrade_if_outdated(context: Context) -> bool:
     grading = grading_of(context.plan)
     if context.store.manifest.grading == grading and not grading["code"]:
         return True
-    regrader = Regrader(context)
-    if not await regrader.grade_if_needed(regrader.own_episodes(), context.store.manifest.grading == grading):
+    regrader, episodes = Regrader(context), regradable(context.store, context.plan)
+    if not await regrader.grade_if_needed(episodes, context.store.manifest.grading == grading):
         return False
     if sentence := regrader.commit():
         context.failures.warn_once(context.in_condition(sentence))
     return True
 
 
-def _regradable(reader: Reader, plan: Plan, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
-    suites = plan.suites
+def regradable(reader: Reader, plan: Plan) -> list[GradedEpisode]:
+    suites, stored = plan.suites, grades.held_out_episodes(reader)
     try:
         return [
             each
@@ -121,12 +122,6 @@ class Regrader:
     def changed_scores(self) -> int:
         return sum(change.old.score != change.new.score for change in self._changes)
 
-    def own_episodes(self) -> list[GradedEpisode]:
-        return self.regradable(grades.held_out_episodes(self._store))
-
-    def regradable(self, stored: Iterable[GradedEpisode]) -> list[GradedEpisode]:
-        return _regradable(self._store, self._context.plan, stored)
-
     async def grade_if_needed(self, episodes: list[GradedEpisode], has_same_code: bool) -> bool:
         """A user's function may read a file, so one episode of each task and score is graded again."""
         if not has_same_code:
@@ -151,13 +146,13 @@ class Regrader:
             return
         suite = context.plan.suites[stored.suite]
         environment = suite.environment(stored.task, "test", Moment())
-        step = old.steps[0]
+        step, version = old.steps[0], suite.describe(stored.task).version
         reply = step.reply(self._store.replies("episode", stored.id))
         try:
             move = environment.read(reply, is_printed=not step.call)
             step = replace(step, action=move.action, self_score=move.self_score, outcome=move.outcome)
             step = replace(step, reward=None, feedback=step.feedback if move.action is None else "")
-            ask = self._asking(stored, step, suite.describe(stored.task).version == stored.version)
+            ask = self._asking(stored, step, version == stored.version)
             opening = await environment.reset(Snapshot(), ask)
             grade = await environment.grade(Transcript((*opening.messages, reply.message), move.action), ask)
         except Unanswerable as error:
@@ -182,12 +177,8 @@ class Regrader:
         if self._counts_progress:
             context.progress.finished += 1
         is_same_grade = new.score == old.score and new.verifier_output == old.verifier_output
-        if (
-            not is_same_grade
-            or new.steps != old.steps
-            or suite.describe(stored.task).version != stored.version
-        ):
-            self._changes.append(_Change(stored, old, new))
+        if not is_same_grade or new.steps != old.steps or version != stored.version:
+            self._changes.append(_Change(stored, old, new, version))
 
     def _asking(self, stored: GradedEpisode, step: Step, is_same_task: bool) -> AskRole:
         """A judge's stored reply is used again if the same judge was asked the same."""
@@ -215,13 +206,11 @@ class Regrader:
         copies = grades.copies_by_original(store)
         sentence = ""
         with store.database.transaction():
-            for stored, old, new in self._changes:
+            for stored, old, new, version in self._changes:
                 for number in (stored.id, *copies.get(stored.id, ())):
                     if old.score != new.score:
                         grades.keep_old_grade(store, number, old, len(earlier) + 1, self._old_grader)
-                    grades.replace_grade(
-                        store, number, new, plan.suites[stored.suite].describe(stored.task).version
-                    )
+                    grades.replace_grade(store, number, new, version)
             if self.changed_scores:
                 sentence = (
                     f"The held-out replies were graded again, and {self.changed_scores:,} of "

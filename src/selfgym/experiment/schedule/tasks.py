@@ -51,10 +51,9 @@ class TaskCurriculum(Curriculum):
                 "Remove tasks.harbor.agent."
             )
         check_start(harbor, start, self._place)
-        if self._experiment.judge and not self._suite.needs.roles.get("judge"):
-            raise InputError(
-                f"{self._place}: [judge] grades questions, and there are none for it. Remove it."
-            )
+        for role in self._experiment.role_models:
+            if not self._suite.needs.roles.get(role):
+                raise InputError(f"{self._place}: [{role}] has no effect, since no task asks it. Remove it.")
         for grader in self._suite.needs.graders:
             if grader.needs_judge and not self._experiment.judge:
                 raise InputError(
