@@ -7,7 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from selfgym.core.actions import END
-from selfgym.core.episode import Episode, Step
+from selfgym.core.episode import Episode
 from selfgym.core.flat_messages import flat_messages, flat_tool
 from selfgym.core.messages import Prompt, Reply
 from selfgym.models.apis.base import arguments_to_send
@@ -43,36 +43,7 @@ def _trajectory(
     prompts: Mapping[str, Prompt],
     extra: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """The system step leaves out the snapshot's text. Each turn has its whole request in `extra.messages`."""
-    briefing = episode.briefing
-    reply_format = format_of(briefing)
-    steps: list[dict[str, Any]] = [
-        {"source": "system", "message": f"{briefing.rules}\n\n{reply_format.instructions}"}
-    ]
-    played = [step.call for step in episode.steps if step.call]
-    # An outside agent's steps may be only what it printed. Its use of tools then comes before them.
-    unplayed = [] if played else [name for name in replies if name in prompts and "!" not in name]
-    turns = _turns_with_tools(played or unplayed, replies, prompts)
-    follows_results = False
-    for index, step in enumerate(episode.steps):
-        prompt = prompts.get(step.call)
-        said = _said_after_results(prompt) if follows_results and prompt else step.observation
-        if index == 0 or (not reply_format.runs_commands and (said or not follows_results)):
-            steps.append({"source": "user", "message": said})
-        if index == 0:
-            steps += [turns[name] for name in unplayed if name in turns]
-        following = episode.steps[index + 1].observation if index + 1 < len(episode.steps) else ""
-        result = following if reply_format.runs_commands and following else step.feedback
-        turn = turns.get(step.call) or _turn(step.reply(replies), prompt)
-        follows_results = "observation" in turn
-        if step.call not in turns and reply_format.runs_commands and step.action not in (None, END):
-            _add_command(turn, step, result)
-        elif result and not follows_results:
-            turn["observation"] = {"results": [{"source_call_id": None, "content": result}]}
-        turn["extra"] = {"action": step.action, "self_score": step.self_score, "reward": step.reward} | turn[
-            "extra"
-        ]
-        steps.append(turn)
+    steps = list(_steps(episode, replies, prompts))
     own = list(replies.values())
     tools = max((prompts[name].tools for name in replies if name in prompts), key=len, default=())
     totals = {f"total_{theirs}": _total(own, ours) for theirs, ours in _COUNTS.items()}
@@ -91,6 +62,39 @@ def _trajectory(
     }
 
 
+def _steps(
+    episode: Episode, replies: Mapping[str, Reply], prompts: Mapping[str, Prompt]
+) -> Iterator[dict[str, Any]]:
+    """The system step leaves out the snapshot's text. Each turn has its whole request in `extra.messages`."""
+    reply_format = format_of(episode.briefing)
+    in_shell = reply_format.runs_commands
+    yield {"source": "system", "message": f"{episode.briefing.rules}\n\n{reply_format.instructions}"}
+    played = [step.call for step in episode.steps if step.call]
+    relayed = [name for name in replies if name in prompts and "!" not in name]
+    with_tools = _turns_with_tools(played or relayed, replies, prompts)
+    has_results = False
+    for index, step in enumerate(episode.steps):
+        prompt = prompts.get(step.call)
+        if has_results and prompt and not in_shell:  # The results have been shown, so only the rest is new.
+            latest = list(takewhile(lambda message: message.role == "user", reversed(prompt.messages)))
+            yield from ({"source": "user", "message": message.content} for message in reversed(latest))
+        elif index == 0 or not in_shell:
+            yield {"source": "user", "message": step.observation}
+        if index == 0 and not played:  # These steps are what a program printed, after it had used its tools.
+            yield from with_tools.values()
+        turn = with_tools.get(step.call) or _turn(step.reply(replies), prompt)
+        turn["extra"] |= {"action": step.action, "self_score": step.self_score, "reward": step.reward}
+        has_results = "observation" in turn
+        call = None
+        if in_shell and step.call not in with_tools and step.action not in (None, END):
+            call = f"call-{step.call}"  # A command that was written as text is shown as a call too.
+            turn["tool_calls"] = [_tool_call(call, "bash", {"command": step.action})]
+        following = episode.steps[index + 1].observation if index + 1 < len(episode.steps) else ""
+        if not has_results and (result := following if in_shell and following else step.feedback):
+            turn["observation"] = {"results": [{"source_call_id": call, "content": result}]}
+        yield turn
+
+
 def _turn(reply: Reply, prompt: Prompt | None) -> dict[str, Any]:
     return {
         "source": "agent",
@@ -101,14 +105,8 @@ def _turn(reply: Reply, prompt: Prompt | None) -> dict[str, Any]:
     }
 
 
-def _add_command(turn: dict[str, Any], step: Step, output: str) -> None:
-    """A command that was written as text is shown as a call of a tool."""
-    call = f"call-{step.call}"
-    turn["tool_calls"] = [
-        {"tool_call_id": call, "function_name": "bash", "arguments": {"command": step.action}}
-    ]
-    if output:
-        turn["observation"] = {"results": [{"source_call_id": call, "content": output}]}
+def _tool_call(call_id: str, name: str, arguments: object) -> dict[str, Any]:
+    return {"tool_call_id": call_id, "function_name": name, "arguments": arguments}
 
 
 def _turns_with_tools(
@@ -123,12 +121,7 @@ def _turns_with_tools(
         if not (calls := replies[name].message.tool_calls):
             continue
         turn["tool_calls"] = [
-            {
-                "tool_call_id": call.id,
-                "function_name": call.name,
-                "arguments": json.loads(arguments_to_send(call)),
-            }
-            for call in calls
+            _tool_call(call.id, call.name, json.loads(arguments_to_send(call))) for call in calls
         ]
         for later in (prompts[each] for each in names[index + 1 :] if each in prompts):
             texts = {result.call_id: result.text for each in later.messages for result in each.tool_results}
@@ -138,11 +131,6 @@ def _turns_with_tools(
                 turn["observation"] = {"results": found}
                 break
     return turns
-
-
-def _said_after_results(prompt: Prompt) -> str:
-    latest = takewhile(lambda message: message.role == "user", reversed(prompt.messages))
-    return "\n\n".join(reversed([message.content for message in latest]))
 
 
 def _total(replies: list[Reply], name: str) -> int | None:
