@@ -24,6 +24,15 @@ def no_keys_and_no_telemetry():
         yield
 
 
+@pytest.fixture(autouse=True, scope="session")
+def no_docker_engine(tmp_path_factory):
+    """Docker has no way to block registries, so its client finds only an engine that a test has started."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.delenv("DOCKER_CONTEXT", raising=False)
+        patch.setenv("DOCKER_HOST", f"unix://{tmp_path_factory.getbasetemp()}/no-engine")
+        yield
+
+
 @pytest.fixture
 def tmp_path(tmp_path_factory):
     """A folder that is not named after its test, unlike pytest's own.

@@ -55,7 +55,9 @@ def typing(commands):
 
 
 def evaluation(source, model, count=1, **tasks):
-    sizes = {"sources": [str(source)], "train": 0, "val": 0, "test": count, **tasks}
+    """No image is pulled. Harbor's machines take no such setting."""
+    pull = {} if "harbor" in tasks else {"pull": False}
+    sizes = {"sources": [str(source)], "train": 0, "val": 0, "test": count, **pull, **tasks}
     return {"learners": ["frozen"], "model": model, "tasks": sizes, "schedule": {"epochs": 0}}
 
 
