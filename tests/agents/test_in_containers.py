@@ -86,3 +86,23 @@ def test_a_preset_plays_through_the_proxy(tmp_path):
         experiment = evaluation(make_task(tmp_path / "tasks", base=BASE), model, **TASKS)
         found = run(experiment | {"agent": {"preset": "codex", "timeout": 120}}, tmp_path / "out")
     assert found.episodes["status", "score", "calls"].rows() == [("ok", 1, 2)]
+
+
+@pytest.mark.parametrize("user", ["root", "nobody"])
+def test_the_tests_see_the_agents_home_in_an_image_without_tools_or_the_note_says_why_not(tmp_path, user):
+    dockerfile = (
+        "RUN cd /root && touch kept gone && echo old > replaced && cd /usr/bin && rm find tar ln readlink"
+    )
+    checks = '[ -e ~/kept -a ! -e ~/gone -a -x ~/bin/tool ] && [ "$(cat ~/replaced ~/bin/tool)" = "newtool" ]'
+    test = f"{checks}; echo $((! $?)) > /logs/verifier/reward.txt"
+    make_task(tmp_path / "tasks", test, base=BASE, dockerfile=dockerfile, config=f'[agent]\nuser = "{user}"')
+    work = (
+        "cd; rm -f gone replaced; printf new > replaced; mkdir bin; echo tool > bin/tool; chmod +x bin/tool"
+    )
+    experiment = evaluation(tmp_path / "tasks", {"name": "scripted/random"}, **TASKS)
+    found = run(experiment | {"agent": {"command": ["bash", "-c", work]}}, tmp_path / "out")
+    [(score, note)] = found.episodes["score", "note"].rows()
+    if user == "root":
+        assert (score, note) == (1, "")
+    else:  # This user has no home, and may not make one.
+        assert (score, "under ~: /nonexistent/bin: Permission denied" in note) == (0, True)

@@ -99,8 +99,9 @@ class OutsideAgent(Agent):
         cannot_start = ended.status in _CANNOT_START or _CANNOT_LOAD.search(ended.errors)
         if place.is_in_container and cannot_start and not launch.calls.answered:
             raise Fault("sandbox", f"The agent's program cannot run in the task's image. {ended.describe()}")
+        not_copied = ""
         if place.task_home:  # Its processes stay, since a terminal task's tests may need a server of its own.
-            await place.task_home.copy_back()
+            not_copied = await place.task_home.copy_back()
         else:
             await place.machine.kill_all()
         _check_setup(launch, ended, calls)
@@ -109,6 +110,7 @@ class OutsideAgent(Agent):
         steps = await job.finish(self._reply(job, answered, ended), answered)
         notes = [
             ended.describe(),
+            not_copied,
             launch.calls.declined and f"A request was turned away. {launch.calls.declined}",
         ]
         status: Status | None = "timeout" if ended.limit else "crashed" if ended.has_crashed else None
