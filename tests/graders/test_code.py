@@ -1,6 +1,10 @@
 """The grader of code, on replies that are made up. The servers are scripted, and are no models."""
 
+import os
 import re
+import subprocess
+import sys
+from contextlib import ExitStack
 
 import pytest
 from support.players import last_of
@@ -203,3 +207,24 @@ def test_a_program_is_given_each_input_and_must_print_its_output():
 def test_tests_that_cannot_be_read_are_refused(row, message):
     with pytest.raises(InputError, match=message):
         graded([(RIGHT, row)])
+
+
+PRINTS_TWO = {"tests": [{"input": "", "output": "2"}]}
+
+
+def test_code_that_sleeps_or_blocks_is_stopped():
+    waits = ("import time; time.sleep(99)", "import os; os.read(os.pipe()[0], 1)")
+    cases = [(f"{wait}\n{RIGHT}\nprint(2)", tests) for wait in waits for tests in (PLAIN, PRINTS_TWO)]
+    for score, note in graded(cases, grader_timeout=0.1)["score", "note"].rows():
+        assert (score, "stopped at its limit" in note) == (0, True)
+
+
+def test_time_spent_waiting_for_a_processor_does_not_count():
+    """The code shares one core with six busy processes, so its 0.3 s of work take over 2 s."""
+    pin = f"import os, time\nos.sched_setaffinity(0, [{max(os.sched_getaffinity(0))}])"
+    work = f"{pin}\nend = time.process_time() + 0.3\nwhile time.process_time() < end: pass\n{RIGHT}\nprint(2)"
+    spin = [sys.executable, "-S", "-c", f"{pin}\nwhile True: pass"]
+    with ExitStack() as load:
+        for _ in range(6):
+            load.callback(load.enter_context(subprocess.Popen(spin, start_new_session=True)).kill)
+        assert_scores([(work, PLAIN, 1), (work, PRINTS_TWO, 1)], grader_timeout=0.3)

@@ -28,6 +28,9 @@ _KEPT_OUTPUT = 2_000
 _STOPPED = (128 + 24, 128 + 9)  # These are the statuses of the signals for processor time and for a kill.
 _START = "import sys; sys.path.insert(0, '/harness'); from sandboxed.{} import main; main()"
 _PASSED = Grade(1.0, "All the tests passed.")
+# The runners stop slow code themselves. One that takes this many times the limit has hardly had a processor.
+_OVERLOAD_FACTOR = 100
+_OVERLOADED = Grade(None, note="The machine was too busy to run the tests to their end.")
 
 
 class CodeGrader(Grader):
@@ -53,7 +56,7 @@ class CodeGrader(Grader):
             return Grade(0.0, "The reply has no code.")
         code = completed(code, row["start"], row["entry_point"])
         grades = []
-        # With more at once than there are cores, sound code could run out of time.
+        # With more at once than there are cores, each would only take longer.
         async with self._slots.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(os.cpu_count() or 1)):
             for tests in scripts:
                 grades.append(
@@ -86,7 +89,9 @@ class CodeGrader(Grader):
         _, has_ended, cause = done.stdout.decode(errors="replace").partition(secret)
         if has_ended:
             return Grade(None, note=clip(cause, 500)) if cause else _PASSED
-        if done.timed_out or done.status in _STOPPED:
+        if done.timed_out:
+            return _OVERLOADED
+        if done.status in _STOPPED:
             return self._stopped()
         problem = done.stderr.decode(errors="replace")[-_KEPT_OUTPUT:].strip()
         return _failed(problem or "The code ended before the tests did.")
@@ -94,8 +99,7 @@ class CodeGrader(Grader):
     async def _run_program(self, code: str, cases: Sequence[Sequence[str]]) -> Grade:
         """The right outputs never enter the sandbox."""
         longest = [2 * len(output.encode(errors="replace")) + 10_000 for _, output in cases]
-        inputs, waiting = [given for given, _ in cases], self.seconds * WAITING_FACTOR
-        job = {"code": code, "inputs": inputs, "longest": longest, "waiting": waiting}
+        job = {"code": code, "inputs": [given for given, _ in cases], "longest": longest}
         done = await self._run("run_program", job, self.seconds * (len(cases) + 1), 7 * sum(longest), False)
         results = re.findall(rb"^\[.*\]$", done.stdout, re.M)
         for (given, right), line in zip(cases, results, strict=False):
@@ -111,16 +115,14 @@ class CodeGrader(Grader):
         else:
             if len(results) == len(cases):
                 return _PASSED
-        return _failed("The code ended before the tests did.")
+        return _OVERLOADED if done.timed_out else _failed("The code ended before the tests did.")
 
     async def _run(
         self, runner: str, job: Mapping[str, Any], seconds: float, max_output: int, with_libraries: bool
     ) -> Completed:
-        arguments, stdin = (
-            ["-c", _START.format(runner)],
-            json.dumps({**job, "seconds": self.seconds}).encode(),
-        )
-        waiting = seconds * WAITING_FACTOR
+        limits = {"seconds": self.seconds, "waiting": self.seconds * WAITING_FACTOR}
+        arguments, stdin = ["-c", _START.format(runner)], json.dumps({**job, **limits}).encode()
+        waiting = max(seconds, 1) * _OVERLOAD_FACTOR
         if with_libraries:
             done = await run_own_python(_runners(), arguments, stdin, waiting, max_output)
         else:

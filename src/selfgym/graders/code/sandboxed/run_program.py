@@ -14,6 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from .patience import ends_within
+
 _KEPT_ERROR = 1_000
 
 
@@ -26,17 +28,18 @@ def run(given: str, longest: int, seconds: int, waiting: float) -> tuple[str, st
     ):
         stdin.write(given.encode(errors="replace"))
         stdin.seek(0)
-        try:
-            status = subprocess.call(
-                [sys.executable, "-I", "solution.py"],
-                stdin=stdin,
-                stdout=out,
-                stderr=errors,
-                timeout=waiting,
-                preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1)),
-            )
-        except subprocess.TimeoutExpired:
-            return "", "", True
+        with subprocess.Popen(
+            [sys.executable, "-I", "solution.py"],
+            stdin=stdin,
+            stdout=out,
+            stderr=errors,
+            start_new_session=True,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1)),
+        ) as program:
+            if not ends_within(waiting, lambda: program.poll() is not None):
+                program.kill()
+                return "", "", True
+        status = program.returncode
         out.seek(0)
         errors.seek(max(0, errors.seek(0, 2) - _KEPT_ERROR))
         output, error = out.read(longest + 1), errors.read(_KEPT_ERROR).decode(errors="replace").strip()

@@ -15,12 +15,14 @@ import math
 import os
 import re
 import resource
+import signal
 import site
 import sys
 import types
 
 from .guards import Guards
 from .outcomes import SOLUTION, TESTS, CannotCheck, described, is_from_tests, why_unchecked
+from .patience import ends_within
 from .rewriting import FUNCTIONS, GUARDS, Rewriter, bound_names, is_check, own_name
 
 TYPE_CHECKING = False
@@ -158,6 +160,19 @@ def run_all(job: dict[str, Any], guards: Guards) -> None:
         raise CannotCheck("The tests pass without using anything that the reply defines.")
 
 
+def go_on_in_fork(waiting: float) -> None:
+    """Returns only in the fork. This process ends as that does, or as if killed once it has waited enough."""
+    child = os.fork()
+    if not child:
+        os.setsid()
+        return
+    ended = os.WEXITED | os.WNOHANG | os.WNOWAIT
+    if not ends_within(waiting, lambda: os.waitid(os.P_PID, child, ended) is not None):
+        os.kill(child, signal.SIGKILL)
+    _, status = os.waitpid(child, 0)
+    os._exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+
+
 def main() -> None:
     job = json.load(sys.stdin)
     site.setquit()
@@ -166,6 +181,7 @@ def main() -> None:
     report = os.dup(1)
     os.write(report, b"started")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    go_on_in_fork(job["waiting"])
     guards = Guards()
     failure, cause = None, ""
     try:
