@@ -175,6 +175,51 @@ def test_the_user_says_whether_a_passage_is_shown():
         assert run(held_out(source), f"out{number}").episodes["score"].to_list() == [1]
 
 
+SAYS_FOUR = {"expectations": [{"type": "contains", "value": "four"}]}
+
+
+def with_judge(experiment):
+    """A rubric needs one, even where patterns do all its checking."""
+    return experiment | {"judge": experiment["model"]}
+
+
+@pytest.mark.sandbox
+@pytest.mark.parametrize(
+    ("checks", "added"), [(SAYS_FOUR, ""), ({"test_list": ["assert f(2) == 4"]}, "f(2)")]
+)
+def test_the_user_says_whether_the_passage_of_an_open_task_is_shown(checks, added):
+    row = {"context": "Ada has two plums, and doubles them.", "text": "Work it out.", **checks}
+    with pytest.raises(InputError, match=r'would not see the column "context".*hide it.*prompt = "{text}"'):
+        run(held_out([row]), "out")
+    with Server(lambda _: "```python\nf = lambda n: 2 * n  # four\n```") as server:
+        found = run(with_judge(held_out({"rows": [row], "prompt": "{context} {text}"}, server)), "out")
+    assert found.episodes["score"].to_list() == [1]
+    assert all(text in found.steps["observation"][0] for text in (row["context"], added))
+
+
+@pytest.mark.parametrize(
+    ("checks", "choices"),
+    [
+        (SAYS_FOUR | {"answer": 4}, '"match" for "answer" or "rubric" for "expectations"'),
+        ({"answer": 4, "tests": ["assert f(2) == 4"]}, '"match" for "answer" or "code" for "tests"'),
+        (SAYS_FOUR | {"test_list": ["assert f(2) == 4"]}, '"code" for "test_list" or "rubric" for'),
+    ],
+)
+def test_a_file_with_several_kinds_of_check_must_name_its_grader(checks, choices):
+    with pytest.raises(InputError, match=f"Set grader to {choices}"):
+        run(held_out([{"question": "Twice two?", **checks}]), "out")
+
+
+def test_a_named_grader_reads_its_own_kind_of_check_and_a_label_is_none():
+    row = {"question": "Twice two?", "answer": 4}
+    cases = [(SAYS_FOUR, {"grader": "match"}), (SAYS_FOUR, {"grader": "rubric"}), ({"criteria": "sums"}, {})]
+    with Server(lambda _: "Answer: 4") as server:
+        experiments = [held_out([row | more], server, **settings) for more, settings in cases]
+        experiments[1] = with_judge(experiments[1])
+        scores = [run(each, f"out{n}").episodes["score"][0] for n, each in enumerate(experiments)]
+    assert scores == [1, 0, 1]
+
+
 @pytest.mark.sandbox
 def test_a_solution_with_tests_is_not_matched_word_for_word():
     row = {"question": "Write f(x).", "answer": "def f(x):\n    return x + x", "tests": ["assert f(2) == 4"]}

@@ -15,7 +15,8 @@ from selfgym.graders import load_grader
 from selfgym.tasks.config import BUILTIN, GENERATED, UNWRITTEN, Source, TasksConfig
 from selfgym.tasks.given_rows import table_of
 from selfgym.tasks.questions.cells import cell_text
-from selfgym.tasks.questions.open_tasks import OPEN_TASK_NAMES, implied_grader
+from selfgym.tasks.questions.kinds_of_check import implied_grader
+from selfgym.tasks.questions.open_tasks import OPEN_TASK_NAMES
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.reading import HASHED_ID, QuestionSource, read_questions
 from selfgym.tasks.questions.shapes import open_table

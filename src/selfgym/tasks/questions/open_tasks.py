@@ -14,52 +14,28 @@ from selfgym.core.files import read_bytes
 from selfgym.core.text import column_key
 from selfgym.graders import Grader
 from selfgym.graders.code.reading_tests import SHOWN_TEST
-from selfgym.graders.code.syntax import defined_names
-from selfgym.tables import Table
 from selfgym.tasks.config import Source
 from selfgym.tasks.questions.answers import Draft, Row
 from selfgym.tasks.questions.cells import MAX_QUESTION_CHARACTERS, BadCell, cell_text
 from selfgym.tasks.questions.choices import read_choices
 from selfgym.tasks.questions.code_tests import function_start, read_tests
+from selfgym.tasks.questions.doubtful_files import CONTEXT_NAMES
 from selfgym.tasks.questions.expectations import read_expectations
+from selfgym.tasks.questions.kinds_of_check import EXPECTATION_NAMES, TEST_NAMES, answer_column
 from selfgym.tasks.questions.question import Question
 from selfgym.tasks.questions.row_paths import listed_keys, value_at
 from selfgym.tasks.questions.shapes import PROMPT, Reshaper
 
 _QUESTION_NAMES = ("question", "prompt", "text", "instruction", "problem", "input", "query", "task")
-_TEST_NAMES = ("test_list", "tests", "test")
 _SETUP_NAMES = ("test_imports", "test_setup_code")
 _FURTHER_TESTS = re.compile(
     r"(?:|public|private|hidden|visible|generated|challenge|extra|additional|example|sample|unit|plus|base)"
     r"test(?:s|list|cases|code|s?\d+)?|inputoutput"
 )
 _SOLUTION_NAMES = ("canonical_solution", "code", "solution", "answer")
-_EXPECTATION_NAMES = ("expectations", "assertions", "rubric", "rubrics", "criteria", "expected_output")
+_EXPECTATION_NAMES = (*EXPECTATION_NAMES, "expected_output")
 # These names help to find the header of a file that has no question and answer.
-OPEN_TASK_NAMES = [*_QUESTION_NAMES, *_TEST_NAMES, *_EXPECTATION_NAMES]
-
-
-def implied_grader(table: Table, source: Source) -> str | None:
-    """A file with tests or expectations can be graded in only one way, unless it has answers to match."""
-    if answer := source.columns.answer or table.column("answer"):
-        return "code" if _has_tested_solutions(table, answer) else None
-    if (
-        source.columns.tests
-        or table.column("test_list")
-        or (table.column("test") and table.column("entry_point"))
-    ):
-        return "code"
-    names = ("expectations", "assertions", "expected_output") if table.column("prompt") else ("expectations",)
-    return "rubric" if source.columns.expectations or any(map(table.column, names)) else None
-
-
-def _has_tested_solutions(table: Table, answer: str) -> bool:
-    """No reply would match a solution word for word."""
-    if not any(map(table.column, _TEST_NAMES)):
-        return False
-    row = next(iter(table.rows()), {})
-    has_asserts = any("assert" in str(value_at(row, name)) for name in _TEST_NAMES)
-    return has_asserts and bool(defined_names(str(value_at(row, answer))))
+OPEN_TASK_NAMES = [*_QUESTION_NAMES, *TEST_NAMES, *_EXPECTATION_NAMES]
 
 
 def open_task_reader(
@@ -92,6 +68,7 @@ class OpenTaskReader:
             shaped.map(question=column)
         self._rows = shaped.each_row(self.graded_row)
         shaped.reshape(needs_answer=False)
+        self.asked = shaped.column("question")  # This is the file's own column, before anything is added.
         self._references = shaped.each_row(self.reference)
         self.add_to_prompts()
         shaped.add("(no answer)", "answer", lambda _: None)
@@ -146,10 +123,10 @@ class _CodeTasks(OpenTaskReader):
             name
             for name, cell in row.items()
             if _FURTHER_TESTS.fullmatch(column_key(name))
-            and column_key(name) not in map(column_key, _TEST_NAMES)
+            and column_key(name) not in map(column_key, TEST_NAMES)
             if isinstance(cell, list | Mapping) or re.search(r"[\s(\[{]|.{40}", cell_text(cell))
         ]
-        return self._cells(row, "tests", [*_TEST_NAMES, *sorted(further)])
+        return self._cells(row, "tests", [*TEST_NAMES, *sorted(further)])
 
     def reference(self, row: Mapping[str, Any]) -> str:
         names = (self._source.columns.answer,) if self._source.columns.answer else _SOLUTION_NAMES
@@ -159,7 +136,9 @@ class _CodeTasks(OpenTaskReader):
         return f"````python\n{code.rstrip()}\n````".replace("\r\n", "\n")
 
     def add_to_prompts(self) -> None:
-        if not self._source.prompt and self._shaped.column("question"):
+        # A file with a passage must have a prompt, and its tasks still need to name their function.
+        has_passage = any(map(self._shaped.table.column, CONTEXT_NAMES))
+        if (has_passage or not self._source.prompt) and self._shaped.column("question"):
             self._shaped.add(PROMPT, "question", self._prompt)
 
     def _prompt(self, row: Mapping[str, Any]) -> str:
@@ -182,6 +161,14 @@ class _CodeTasks(OpenTaskReader):
 
 
 class _RubricTasks(OpenTaskReader):
+    def __init__(self, shaped: Reshaper, source: Source, folder: Path) -> None:
+        answer = answer_column(shaped.table, source)
+        super().__init__(shaped, source, folder)
+        if answer:
+            self.notes.append(
+                f'only the expectations are graded. To check "{answer}" too, make it one of them.'
+            )
+
     def graded_row(self, row: Mapping[str, Any]) -> Mapping[str, Any]:
         cells = self._cells(row, "expectations", _EXPECTATION_NAMES)
         if len(cells) > 1:  # It only sums up what the others check.

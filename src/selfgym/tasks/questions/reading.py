@@ -28,7 +28,6 @@ from selfgym.tasks.task import Attributes, checked_id
 MAX_QUESTIONS = 1_000_000
 HASHED_ID = "q-"  # An id that was made from a question's text starts with this.
 _SHORT_ID_CHARACTERS = 99
-_SAMPLE_ROWS = 100
 _SHORTEST_PASSAGE = 25  # A shorter text is a label, such as the name of a table.
 _NUMBER = re.compile(r"-?(?:\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?:\.\d{1,6})?")
 
@@ -105,8 +104,8 @@ class _QuestionReader:
             raise InputError(
                 f'{self.table.name}: every question has an image. Set images = "send" in [tasks].'
             )
+        self.require_passages_shown()
         if self.open_tasks is None:
-            self.require_passages_shown()
             self.spread_right_options(questions)
         all_numeric = all(
             question.choices or _NUMBER.fullmatch(question.reference) for question in questions.values()
@@ -131,7 +130,8 @@ class _QuestionReader:
         """A question may need its passage, or the agent may be meant to find it. Only the user knows."""
         if self.source.settings.prompt:
             return
-        rows = self.table.frame.head(_SAMPLE_ROWS)
+        rows = self.table.frame
+        asked = (self.open_tasks and self.open_tasks.asked) or self.layout.question
         for column in self.unused:
             if column_key(column) not in CONTEXT_NAMES or column_key(column) == column_key(
                 self.source.cluster or ""
@@ -141,8 +141,8 @@ class _QuestionReader:
             if any(len(text) >= _SHORTEST_PASSAGE and text not in stem for text, stem in cells):
                 raise InputError(
                     f'{self.table.name}: the agent would not see the column "{column}". To show it, give '
-                    f'this source prompt = "{{{column}}}\\n\\n{{question}}". To hide it, give it '
-                    'prompt = "{question}".'
+                    f'this source prompt = "{{{column}}}\\n\\n{{{asked}}}". To hide it, give it '
+                    f'prompt = "{{{asked}}}".'
                 )
 
     def spread_right_options(self, questions: dict[str, Question]) -> None:
