@@ -318,6 +318,8 @@ def test_a_full_disk_leaves_the_episode_missing(tmp_path, monkeypatch):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], check=True)
     config = f'[environment]\ndocker_image = "{BASE}"\nworkdir = "/app"'
     try:
+        # Even at the last start, a disk with so little room is not the agent's fault.
+        monkeypatch.setattr("selfgym.engine.rounds.MOST_FAILED_STARTS", 1)
         with pytest.raises(RunStopped, match="disk that holds podman's containers is full"):
             in_container(tmp_path, ["cat /dev/zero > big; rm big"], config=config)
         assert load(tmp_path / "run").episodes.select("score", "status").rows() == [(None, "missing")]
@@ -373,3 +375,58 @@ def test_dockers_client_builds_and_plays(tmp_path, monkeypatch):
     assert (episode["score"], seen[0].splitlines()[:2]) == (1, ["docker worker", "eth0 lo"])
     assert "more than 64 MB" in episode["note"]
     assert containers_of(os.getpid()) == []
+
+
+def test_an_episode_that_breaks_its_own_machine_is_given_up_but_not_in_an_outage(tmp_path, monkeypatch):
+    """The file "outage" stands in for a network that is down, and "no-dns" for one that the agent broke."""
+    monkeypatch.setattr("selfgym.engine.rounds._ATTEMPTS", 2)
+    curl = "curl() { echo 'curl: (6) Could not resolve host: tools.invalid' >&2; }"
+    test = f"{curl}\n[ ! -e no-dns -a ! -e outage ] || curl https://tools.invalid/uv | sh\n{PASS_IF_DONE}"
+    config = f'[environment]\ndocker_image = "{BASE}"\nworkdir = "/app"'
+    for name, files in {"sound": {}, "down": {"environment/outage": ""}}.items():
+        task = make_task(tmp_path / name / "task", test, config=config, files=files)
+        (task / "environment/Dockerfile").unlink()
+
+    with Server(typing(["touch no-dns"])) as server:
+
+        def start(name):
+            with suppress(RunStopped):
+                run(experiment_on(tmp_path / name / "task", server), tmp_path / name / "run")
+            return load(tmp_path / name / "run").episodes.row(0, named=True)
+
+        *earlier, last = (start("sound") for _ in range(3))
+        assert [episode["status"] for episode in earlier] == ["missing"] * 2
+        assert (last["status"], last["score"], len(server.requests)) == ("ungraded", None, 2)
+        assert "in 3 starts" in last["note"]
+        assert "Could not resolve host" in last["note"]
+        monkeypatch.setattr("selfgym.engine.rounds.MOST_FAILED_STARTS", 1)
+        assert start("down")["status"] == "missing"
+
+
+@pytest.mark.parametrize(
+    ("asked", "tasks", "at_once"),
+    [
+        ("cpus = 0.5\nmemory_mb = 64", {}, 2),
+        ("cpus = 4096", {}, 1),
+        ("cpus = 0.5\nmemory_mb = 900_000_000", {}, 1),
+        ("cpus = 4096", {"concurrency": 2}, 2),
+    ],
+)
+def test_containers_together_ask_for_no_more_than_the_host_has(tmp_path, asked, tasks, at_once):
+    for name in "ab":
+        make_task(tmp_path / "tasks" / name, base=BASE, config=f"[environment]\n{asked}")
+    counts = []
+
+    def respond(body):
+        until(lambda: counts or len(containers_of(os.getpid())) >= at_once, seconds=30)
+        counts.append(len(containers_of(os.getpid())))
+        return typing([])(body)
+
+    with Server(respond) as server:
+        run(experiment_on(tmp_path / "tasks", server, 2, **tasks), tmp_path / "run")
+    assert max(counts) == at_once
+
+
+def test_the_tests_own_defaults_pull_no_image(tmp_path):
+    with pytest.raises(InputError, match=r"podman does not have the image.*tasks\.pull is false"):
+        attempt(tmp_path, [], base="127.0.0.1:9/absent")

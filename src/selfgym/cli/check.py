@@ -159,6 +159,8 @@ def _prove(task_set: _TaskSet) -> int:
     from textwrap import indent
 
     from selfgym.cli.check_questions import can_check, check_question
+    from selfgym.engine.slots import Slots
+    from selfgym.machines.resources import host_resources
     from selfgym.tasks.check import check_tasks, check_terminal_task
     from selfgym.tasks.folders import FolderTask
     from selfgym.tasks.questions.question import Question
@@ -184,9 +186,19 @@ def _prove(task_set: _TaskSet) -> int:
 
     at_once = task_set.config.concurrency or 2 * (os.cpu_count() or 1)
     asyncio.run(check_tasks(questions, check_question, at_once, tell))
-    if not task_set.config.concurrency and any(task.images() for task in terminal):
-        at_once = os.cpu_count() or 1  # Real builds and solutions keep a core busy, and have time limits.
-    asyncio.run(check_tasks(terminal, check_terminal_task, at_once, tell))
+    slots = Slots(at_once)
+
+    async def check_in_slots(task: FolderTask) -> "CheckResult":
+        """Containers share the host as they do in a run."""
+        asked = None if task_set.config.concurrency else await asyncio.to_thread(lambda: task.resources)
+        amount = slots.amount_for(asked.share_of(host_resources())) if asked else 1
+        await slots.acquire((0, 0), amount)
+        try:
+            return await check_terminal_task(task)
+        finally:
+            slots.release(amount)
+
+    asyncio.run(check_tasks(terminal, check_in_slots, at_once, tell))
     if judged := len(all_questions) - len(questions):
         say(f"Not checked: {judged:,} that a judge grades, since that costs money.")
     if unsure := sum(not question.reference for question in questions):

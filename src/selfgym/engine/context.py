@@ -13,9 +13,11 @@ from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.executors.local import Executor
 from selfgym.engine.failures import FailureLog
 from selfgym.engine.retriever import Retriever
-from selfgym.engine.slots import Slots
+from selfgym.engine.slots import Amount, Slots
 from selfgym.experiment.known_secrets import known_secrets
 from selfgym.experiment.plan import Plan
+from selfgym.experiment.suites.base import TaskFacts
+from selfgym.machines.resources import host_resources
 from selfgym.models.address import secrets_of
 from selfgym.store.reader import Owner
 from selfgym.store.writer import Store
@@ -41,7 +43,7 @@ class Context:
     progress: Progress
     failures: FailureLog
     model_slots: Slots  # A game or a question holds one of these while it plays.
-    sandbox_slots: Slots  # A terminal task holds one of these instead.
+    sandbox_slots: Slots  # A terminal task holds these instead.
     has_missing: bool = False
     # Each entry has the models that answer the sides of a comparison, where those differ time after time.
     usual_answerers: set[frozenset[frozenset[str]]] = field(default_factory=set)
@@ -58,6 +60,16 @@ class Context:
     @cached_property
     def retriever(self) -> Retriever:
         return Retriever(self.store, self.plan.loaded.folder)
+
+    def slots_for(self, task: TaskFacts) -> tuple[Slots, Amount]:
+        """Tasks have time limits, so by default containers together ask for no more than the host has."""
+        if not task.has_machine and not self.plan.agent.needs_machine:
+            return self.model_slots, 1
+        tasks = self.plan.experiment.tasks
+        if task.resources is None or (tasks and tasks.concurrency):
+            return self.sandbox_slots, 1
+        share = task.resources.share_of(self.executor.resources or host_resources())
+        return self.sandbox_slots, self.sandbox_slots.amount_for(share)
 
     def recorder(self, owner: Owner, number: int, *, is_new: bool = False) -> Recorder:
         return Recorder(self.store, self.models, self.progress, owner, number, is_new=is_new)
@@ -100,5 +112,6 @@ def _most_sandboxes(condition: Prepared) -> int:
     tasks = condition.plan.experiment.tasks
     if tasks and tasks.concurrency:
         return tasks.concurrency
-    cores = condition.executor.cores or os.cpu_count() or 1
+    lent = condition.executor.resources
+    cores = int(lent.cores) if lent else os.cpu_count() or 1
     return min(condition.models.player.config.concurrency, _SANDBOXES_A_CORE * cores)

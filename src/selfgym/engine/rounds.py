@@ -2,20 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
+from functools import partial
 
 from selfgym.agents.registry import with_votes
+from selfgym.core.environment import Environment
 from selfgym.core.episode import Episode
 from selfgym.core.errors import Fault, Unanswerable
 from selfgym.core.seeds import derive_seed
 from selfgym.core.snapshot import RETRIEVAL, Snapshot
 from selfgym.engine.calls.recorder import Recorder
+from selfgym.engine.calls.rejections import MOST_FAILED_STARTS
 from selfgym.engine.context import Context
 from selfgym.engine.executors.job import Job
+from selfgym.engine.machine_failures import works_for_others
 from selfgym.engine.scheduling import cancel
-from selfgym.engine.slots import Slots
 from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.moment import Moment
+from selfgym.store.history import has_finished_an_episode
 from selfgym.store.homes import add_left
 from selfgym.store.kept_answers import kept_answer
 from selfgym.store.pairs import copy_episode, set_aside, stage_of
@@ -99,13 +103,13 @@ class RoundPlayer:
         if stored is not None and stored.status != "missing":
             self._results[task] = stored
             return None
-        has_machine = context.plan.agent.needs_machine or self._suite.describe(task).has_machine
-        slots = context.sandbox_slots if has_machine else context.model_slots
-        await slots.acquire(priority or (0 if self._round.view in _URGENT_VIEWS else 1, self._round_id))
+        slots, amount = context.slots_for(self._suite.describe(task))
+        priority = priority or (0 if self._round.view in _URGENT_VIEWS else 1, self._round_id)
+        await slots.acquire(priority, amount)
         if context.progress.stopped:
-            slots.release()
+            slots.release(amount)
             return None
-        return asyncio.create_task(self._play_in_slot(task, stored, slots))
+        return asyncio.create_task(self._play_in_slot(task, stored, partial(slots.release, amount)))
 
     def find(self, task: str) -> EpisodeResult | None:
         return self._results.get(task) or self._context.store.find_episode(self._round_id, task)
@@ -148,14 +152,16 @@ class RoundPlayer:
         if self._round.kind not in _UNPLANNED_KINDS:
             self._context.progress.finished += episodes
 
-    async def _play_in_slot(self, task: str, stored: EpisodeResult | None, slots: Slots) -> None:
+    async def _play_in_slot(
+        self, task: str, stored: EpisodeResult | None, release: Callable[[], None]
+    ) -> None:
         try:
             await self._play_and_store(task, stored)
         except Exception as error:
             # The episode's own failures are handled below, so here the store itself has failed.
             self._context.failures.stop_run(error, self._round.episode_key(task))
         finally:
-            slots.release()
+            release()
 
     async def _play_and_store(self, task: str, stored: EpisodeResult | None) -> None:
         context, store = self._context, self._context.store
@@ -189,17 +195,45 @@ class RoundPlayer:
         context.progress.wasted_steps += sum(not step.is_legal for step in episode.steps)
 
     async def _play_with_retries(self, task: str, recorder: Recorder) -> Episode:
-        for _ in range(_ATTEMPTS - 1):
+        is_at_fault = False
+        for attempts_left in reversed(range(_ATTEMPTS)):
             try:
                 return await self._play_once(task, recorder)
             except Fault as fault:
-                if fault.party not in ("sandbox", "verifier"):
+                if fault.party not in ("sandbox", "verifier") or not (attempts_left or is_at_fault):
                     raise
-        return await self._play_once(task, recorder)
+                cause = fault.message
+                if attempts_left == 1:  # An attempt follows, in case the machine has only just recovered.
+                    is_at_fault = await self._is_at_fault(task, fault, recorder)
+        starts = recorder.count_failed_start()
+        note = f"The machine failed this episode in {starts} starts, but worked without the agent. {cause}"
+        return self._given_up(task, self._environment(task), note)
+
+    async def _is_at_fault(self, task: str, fault: Fault, recorder: Recorder) -> bool:
+        """Whether the episode has had its last start, and is itself what makes its machine fail."""
+        context = self._context
+        if not self._suite.describe(task).has_machine or recorder.count_failed_start() < MOST_FAILED_STARTS:
+            return False
+        # An agent that has never got as far as a reply, on any task, is set up wrongly.
+        if stage_of(context.store, self.find(task)) == "untouched" and not has_finished_an_episode(
+            context.store
+        ):
+            return False
+        new_environment = partial(self._environment, task)
+        return await works_for_others(context, new_environment, fault, self._round.model, recorder)
+
+    def _environment(self, task: str) -> Environment:
+        return self._suite.environment(task, self._round.view, Moment.of_round(self._round))
+
+    def _given_up(self, task: str, environment: Environment, cause: str) -> Episode:
+        context = self._context
+        note = context.failures.censor(cause)
+        context.failures.warn_once(context.in_condition(f'The task "{task}" is left ungraded. {note}'))
+        return Episode(environment.briefing, (), None, "ungraded", note=note)
 
     async def _play_once(self, task: str, recorder: Recorder) -> Episode:
         context, round = self._context, self._round
-        environment = self._suite.environment(task, round.view, Moment.of_round(round))
+        environment = self._environment(task)
         seed = derive_seed(context.plan.experiment.seed, self._seeded_as.episode_key(task))
         agent = with_votes(context.models.agent(round.model, environment), self.snapshot, round.view)
         snapshot = self.snapshot
@@ -212,6 +246,4 @@ class RoundPlayer:
         try:
             return await context.executor.play(job, recorder)
         except Unanswerable as error:
-            note = context.failures.censor(str(error))
-            context.failures.warn_once(context.in_condition(f'The task "{task}" is left ungraded. {note}'))
-            return Episode(environment.briefing, (), None, "ungraded", note=note)
+            return self._given_up(task, environment, str(error))

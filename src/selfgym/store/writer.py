@@ -157,7 +157,7 @@ class Store(Reader):
         self.database.execute("DELETE FROM lost_calls WHERE id = ?", (lost_call,))
 
     def add_failed_start(self, owner: Owner, number: int) -> int:
-        """Notes that a provider has failed this episode or update, and returns in how many starts it has."""
+        """Notes that a provider or a machine has failed this work, and returns in how many starts."""
         self.database.execute(
             "INSERT INTO failed_starts VALUES (?, ?, 1) "
             "ON CONFLICT (owner, number) DO UPDATE SET starts = starts + 1",

@@ -155,7 +155,7 @@ class TasksConfig(Settings):
     reward: str = "reward"
     """Which entry of a task folder's reward.json is the score. A task index names its own."""
     concurrency: int | None = Field(None, ge=1)
-    """The most terminal tasks that run at once."""
+    """The most terminal tasks at once. By default 4 sandboxes a core, or the containers that fit."""
     machine: Literal["auto", "sandbox", "docker", "podman"] = "auto"
     """Where terminal tasks run. "auto" takes the built-in sandbox where that will do, and else an engine."""
     pull: bool = True

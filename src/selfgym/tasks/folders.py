@@ -8,6 +8,7 @@ from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
 from selfgym.core.seeds import digest
 from selfgym.core.text import count_tokens
+from selfgym.machines.resources import Resources
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.harbor.environment import HarborEnvironment
 from selfgym.tasks.harbor.trial_environment import TrialEnvironment
@@ -18,7 +19,7 @@ from selfgym.tasks.terminal.images import NeededImage, images_of
 from selfgym.tasks.terminal.placement import Unplayable, place, refusal_by_sandbox
 from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask
-from selfgym.tasks.terminal.workspace import Placement
+from selfgym.tasks.terminal.workspace import Placement, resources_of
 
 UNKNOWN_TOKENS = 400  # The size assumed for a task whose folder is not on this machine.
 
@@ -81,6 +82,13 @@ class FolderTask(Task):
     @property
     def is_in_sandbox(self) -> bool:
         return self.config.harbor is None and self.placement == Placement()
+
+    @property
+    def resources(self) -> Resources | None:
+        placement, harbor = self.placement, self.config.harbor
+        has_engine = isinstance(placement, Placement) and placement.engine
+        is_harbors_own = placement is None and harbor and harbor.environment == "docker"
+        return resources_of(self.contents().blueprints) if has_engine or is_harbors_own else None
 
     def images(self) -> list[NeededImage]:
         """The images that an engine must have for this task."""

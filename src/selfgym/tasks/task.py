@@ -9,6 +9,7 @@ from msgspec import Struct
 from selfgym.core.environment import Briefing, Environment
 from selfgym.core.errors import InputError
 from selfgym.core.text import count_tokens
+from selfgym.machines.resources import Resources
 
 MAX_ID_CHARACTERS = 200
 Attributes = Mapping[str, tuple[str, ...]]  # Most attributes have one value, but tags have several.
@@ -57,6 +58,11 @@ class Task:
     def shown_reference(self) -> str:
         """The right answer as a reader needs it, if the task has one."""
         return ""
+
+    @property
+    def resources(self) -> Resources | None:
+        """What its containers ask of the host, if it has any there."""
+        return None
 
     def digest(self) -> str:
         """A hash of everything that affects the episode or its grade."""

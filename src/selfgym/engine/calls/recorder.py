@@ -71,11 +71,15 @@ class Recorder:
         self, model: str, role: str, name: str, request: Request, error: Fault, complete: Ask | None = None
     ) -> Reply:
         """Counts this start as one in which the provider has failed, and then does as `resend_or_give_up`."""
-        if not self._failed_starts:
-            self._failed_starts = self.store.add_failed_start(self._owner, self.number)
         send = partial(self.send, model, role, name, complete or self.model(model).complete)
         send_test = partial(self.send_test, model, role)
-        return await resend_or_give_up(error, request, self._failed_starts, send, send_test)
+        return await resend_or_give_up(error, request, self.count_failed_start(), send, send_test)
+
+    def count_failed_start(self) -> int:
+        """Counts this start as a failed one, once, and returns how many have failed."""
+        if not self._failed_starts:
+            self._failed_starts = self.store.add_failed_start(self._owner, self.number)
+        return self._failed_starts
 
     async def send_test(self, model: str, role: str, test: Request) -> Reply:
         return await self.send(model, role, unused_call_name("test"), self.model(model).complete, test)

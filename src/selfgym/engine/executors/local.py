@@ -7,11 +7,12 @@ from selfgym.core.episode import Episode
 from selfgym.core.messages import Reply, Request
 from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.executors.job import Job, play_job
+from selfgym.machines.resources import Resources
 from selfgym.store.records import model_of
 
 
 class Executor:
-    cores = 0  # How many cores other machines lend, if any do.
+    resources: Resources | None = None  # What other machines lend, if any do.
 
     async def play(self, job: Job, recorder: Recorder) -> Episode:
         with ExitStack() as until_episode_ends:

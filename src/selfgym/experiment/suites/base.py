@@ -12,6 +12,7 @@ from selfgym.core.text import count_tokens
 from selfgym.experiment.suites.ideal_player import IdealPlayer
 from selfgym.experiment.suites.moment import Moment
 from selfgym.experiment.suites.supply import Supply
+from selfgym.machines.resources import Resources
 from selfgym.models.config import ModelConfig
 from selfgym.replies import format_of
 
@@ -44,6 +45,7 @@ class TaskFacts(NamedTuple):
     domain: str = ""
     has_machine: bool = False  # Whether an episode holds a sandbox or a container while it plays.
     can_regrade: bool = False  # Whether the grade rests on one stored reply alone.
+    resources: Resources | None = None  # What its containers ask for, if it has any.
 
 
 @dataclass(frozen=True)

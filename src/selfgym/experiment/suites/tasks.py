@@ -80,6 +80,7 @@ class TaskSetSuite(Suite):
             info.domain,
             found.has_machine,
             found.is_one_reply,
+            found.resources,
         )
 
     @cached_property

@@ -4,6 +4,7 @@ import asyncio
 import csv
 import io
 import os
+import re
 import secrets
 import socket
 import subprocess
@@ -29,6 +30,7 @@ _START_SECONDS = 300
 _END_SECONDS = 120
 _LEAST_FREE_MB = 32
 _LITTLE_FREE_MB = 2_000
+_DISK_FULL = re.compile(rb"No space left on device|'s containers is full")  # The second is our own message.
 # These are Docker's defaults, and two more that inside.py explains. The agent has neither of those.
 _CAPABILITIES = (
     *("AUDIT_WRITE", "CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "MKNOD", "NET_BIND_SERVICE"),
@@ -96,7 +98,7 @@ class Container(Machine):
 
     async def require_room(self, output: bytes) -> None:
         # A program that has met a full disk often frees what it had written before it ends.
-        least = _LITTLE_FREE_MB if b"No space left on device" in output else _LEAST_FREE_MB
+        least = _LITTLE_FREE_MB if _DISK_FULL.search(output) else _LEAST_FREE_MB
         if await self.runner.request("free_megabytes") < least:
             name = self._engine.name
             raise Fault(

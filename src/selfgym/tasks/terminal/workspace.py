@@ -12,6 +12,7 @@ from selfgym.machines.extras import Extras
 from selfgym.machines.files import File
 from selfgym.machines.machine import Machine
 from selfgym.machines.pipes import Completed
+from selfgym.machines.resources import Resources
 from selfgym.machines.runner import MAX_OUTPUT, Limits, Runner
 from selfgym.machines.sandbox import Sandbox
 from selfgym.machines.system import PLAIN_VARIABLES
@@ -143,6 +144,13 @@ async def _with_container(
     container = Container(engine, image, limits, network and placement.allows_network, extras)
     variables = {**PLAIN_VARIABLES, **image.variables, **with_defaults(table.env)}
     return Workspace(container, table.workdir or image.folder, variables, image.user, image.entrypoint)
+
+
+def resources_of(blueprints: Sequence[Blueprint]) -> Resources:
+    """The first is the agent's machine. It is paused, and keeps its memory, while another runs."""
+    agent, *verifiers = (_limits_of(blueprint.table).memory for blueprint in blueprints)
+    cores = max(blueprint.table.cpus or 1 for blueprint in blueprints)
+    return Resources(cores, agent + max(verifiers, default=0))
 
 
 def _limits_of(table: MachineTable) -> Limits:

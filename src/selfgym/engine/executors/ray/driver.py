@@ -30,6 +30,7 @@ from selfgym.engine.executors.job import Job
 from selfgym.engine.executors.local import Executor
 from selfgym.engine.executors.ray.worker import BeginsDirectCalls, Ended, Event, NodeWorker
 from selfgym.experiment.plan import Plan
+from selfgym.machines.resources import Resources
 from selfgym.models.address import effective_base_url
 from selfgym.store.records import AGENT, model_of
 from selfgym.tasks.terminal.images import NeededImage
@@ -198,7 +199,10 @@ class Cluster(Executor):
         self._nodes_checked_at = time.monotonic()
         try:
             nodes = await _living_nodes()
-            self.cores = int(sum(node["Resources"].get("CPU", 0) for node in nodes))
+            cores, memory = (
+                int(sum(node["Resources"].get(key, 0) for node in nodes)) for key in ("CPU", "memory")
+            )
+            self.resources = Resources(cores, memory) if cores and memory else None
             taken = {worker.place for worker in self._workers}
             wanted = [where for where in self._places(nodes) if where[0] not in taken]
             problems = await asyncio.gather(*(self._start(*where) for where in wanted))
