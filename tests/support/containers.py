@@ -55,7 +55,8 @@ def docker_api(monkeypatch):
     """Podman's Docker API, on a socket that Docker's client is pointed at."""
     with tempfile.TemporaryDirectory() as folder:
         address = f"unix://{folder}/socket"
-        with subprocess.Popen(["podman", "system", "service", "--time=0", address]) as service:
+        # Podman leaves a file "oom" in its folder when a container runs out of memory.
+        with subprocess.Popen(["podman", "system", "service", "--time=0", address], cwd=folder) as service:
             try:
                 until(Path(folder, "socket").exists, service)
                 monkeypatch.setenv("DOCKER_HOST", address)

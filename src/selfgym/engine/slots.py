@@ -17,7 +17,7 @@ class Slots:
 
     def amount_for(self, share: Fraction) -> Amount:
         """The slots that make up this share of all, and at least one."""
-        return max(1, share * self._size)
+        return max(Fraction(1), share * self._size)
 
     async def acquire(self, priority: tuple[int, int], amount: Amount = 1) -> None:
         """Waits for free slots. The waiter with the smallest `priority` is next, however many it needs."""
