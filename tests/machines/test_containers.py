@@ -321,7 +321,7 @@ def test_a_full_disk_leaves_the_episode_missing(tmp_path, monkeypatch):
         # Even at the last start, a disk with so little room is not the agent's fault.
         monkeypatch.setattr("selfgym.engine.rounds.MOST_FAILED_STARTS", 1)
         with pytest.raises(RunStopped, match="disk that holds podman's containers is full"):
-            in_container(tmp_path, ["cat /dev/zero > big; rm big"], config=config)
+            in_container(tmp_path, ["head -c 200M /dev/zero > big; rm big"], config=config)
         assert load(tmp_path / "run").episodes.select("score", "status").rows() == [(None, "missing")]
         (disk / "other").write_bytes(bytes(50 << 20))
         with pytest.raises(InputError, match="is full"):
