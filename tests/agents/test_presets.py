@@ -77,7 +77,7 @@ def test_it_answers_a_question_does_a_task_and_reads_what_it_has_learned(preset,
     assert any("shelves" in json.dumps(body) for body in server.requests) == bool(PRESETS[preset].skills)
 
     with Reader(tmp_path / "out") as reader:
-        assert list(reader.get("reached").popitem()[1].items()) == [
+        assert list(reader.manifest.reached.popitem()[1].items()) == [
             (f"home/{PRESETS[preset].instructions or 'notes.md'}", pytest.approx(0.75, abs=0.25))
         ]
-        assert not reader.get("agent warnings")
+        assert not reader.manifest.agent_warnings

@@ -105,7 +105,7 @@ def test_a_stop_and_a_raised_cap_change_nothing(tmp_path):
     def respond(body):
         if is_down and item_of(body) == 1:
             return Raw(500, "down")
-        return " ".join(word for word in WORDS if random.Random(f"{body['seed']} {word}").random() < 0.7)
+        return " ".join(word for word in WORDS if random.Random(f"{item_of(body)} {word}").random() < 0.7)
 
     (calm := tmp_path / "calm").mkdir()
     with Server(respond) as server:

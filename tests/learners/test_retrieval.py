@@ -198,9 +198,9 @@ def test_vote_takes_the_majority_and_its_replies_are_costed(tmp_path):
     asked = Counter()
 
     def respond(body):
-        """The first reply of each three is wrong, and the other two agree in different notations."""
+        """The first reply to a question is wrong, and the later ones agree in different notations."""
         asked[last_of(body)] += 1
-        return f"Answer: {('1/2', '7', '0.50')[asked[last_of(body)] % 3]}"
+        return f"Answer: {('.5', '7', '0.50', '1/2')[asked[last_of(body)] % 4]}"
 
     with Server(respond) as server:
         file = questions(tmp_path / "q.jsonl", 40, answer=lambda _: "0.5")
@@ -208,7 +208,8 @@ def test_vote_takes_the_majority_and_its_replies_are_costed(tmp_path):
         found = run(
             tasks(file, server, learners=[learner], tasks={"val": 0}, schedule={"replay_tasks": 0}), "out"
         )
-    assert [stat(found)[key] for key in ("first", "last", "control")] == [0, 1, True]
+    # The two snapshots take turns at going first, so each gets half of the wrong replies.
+    assert [stat(found)[key] for key in ("first", "last", "control")] == [0.5, 1, True]
     assert dict(found.episodes.filter(view="test")["checkpoint", "calls"].rows()) == {0: 1, 8: 3}
     assert set(found.episodes.filter(view="train")["calls"]) == {1}
 

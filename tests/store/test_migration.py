@@ -94,4 +94,4 @@ def test_a_migration_that_is_killed_at_any_statement_leaves_a_folder_that_opens(
             formats.append(format_of(folder))
             assert contents_once_migrated(folder) == calm
     assert formats.count(version) > 30
-    assert formats[-1] == 3
+    assert format_of(folder) == 3
