@@ -148,7 +148,7 @@ def test_an_exported_table_keeps_the_verdicts_of_a_sequential_run(tmp_path):
 
 def test_a_verdict_over_runs_counts_those_that_gained_and_can_wait_for_a_low_rate_of_failure(tmp_path):
     with Server(Student(0)) as server:
-        experiment = lesson(tmp_path, server, [writer("good", skill(1))], test=12, runs=3)
+        experiment = lesson(tmp_path, server, [writer("good", skill(1))], test=24, runs=3)
         fixed = stat(run(experiment, tmp_path / "fixed"))
         quick = stat(run(experiment | {"decide": {"worth": 0.3}}, tmp_path / "quick"))
         patient = stat(run(experiment | {"decide": {"worth": 0.3, "fail_rate": 0.4}}, tmp_path / "patient"))

@@ -15,7 +15,18 @@ import pytest
 from support.browser import report_text
 from support.cli import command, selfgym
 from support.players import wanderer
-from support.runs import conclusions, games, piped, results, run, started, stat, until, written
+from support.runs import (
+    conclusions,
+    counted_episodes,
+    games,
+    piped,
+    results,
+    run,
+    started,
+    stat,
+    until,
+    written,
+)
 from support.server import Raw, Server
 
 import selfgym as library
@@ -53,8 +64,9 @@ def test_the_whole_s3gym_preset_gives_the_same_results_when_killed_three_times(t
                 until(lambda share=share: counter.calls > share * needed, process)
                 process.kill()
         selfgym(*flags, "--out", tmp_path / "killed", "--no-report")
-    assert needed <= counter.calls <= needed + 3 * 8
-    assert library.load(tmp_path / "killed").episodes.height == 7 * 2 * (30 + 11 * 3)
+    found = library.load(tmp_path / "killed")
+    assert found.calls.height <= counter.calls <= min(needed, found.calls.height) + 3 * 8
+    assert counted_episodes(found).height == 7 * 2 * (30 + 11 * 3)
     assert conclusions(tmp_path / "calm") == conclusions(tmp_path / "killed")
 
 

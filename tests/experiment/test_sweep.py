@@ -8,7 +8,7 @@ import pytest
 from support.cli import selfgym
 from support.learning import Student, lesson, skill, writer
 from support.players import wanderer
-from support.runs import RESULT, games, run, started, stat, until, written
+from support.runs import RESULT, counted_episodes, games, run, started, stat, until, written
 from support.server import Server
 
 import selfgym as library
@@ -33,7 +33,8 @@ def sweep(server, *names, **changes):
 
 def played(found):
     """A sweep's episode keys start with the condition, so the parts of the key stand in for it here."""
-    return found.episodes.select("run", "suite", "learner", "view", "checkpoint", "task", *RESULT[1:]).rows()
+    keys = ("run", "suite", "learner", "view", "checkpoint", "task")
+    return counted_episodes(found).select(*keys, *RESULT[1:]).rows()
 
 
 def test_a_sweep_resumes_after_a_kill_and_takes_a_third_model_later(tmp_path):

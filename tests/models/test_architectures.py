@@ -80,8 +80,9 @@ def test_sft_on_questions_learns_the_answers_that_were_right(tmp_path):
     assert found.updates["status"].to_list() == ["changed"] * 2
     assert re.search(r" [1-9]\d* rehearsed", found.updates["note"][1])
     examples = found.snapshot("sft").read("examples/0000001.jsonl")
-    assert "Answer: A, Score: 1." in examples
-    assert "Answer: B" not in examples
+    chosen = re.findall(r"([AB])\. x.*Answer: ([AB]), Score: 1\.", examples)  # The options are shuffled.
+    assert chosen
+    assert all(right == answer for right, answer in chosen)
 
 
 @pytest.mark.parametrize(

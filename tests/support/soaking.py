@@ -17,7 +17,7 @@ from support.agents import NOTE_KEEPER, with_agent
 from support.cli import selfgym
 from support.learning import Student, lesson, questions, skill, writer
 from support.players import clerk, code_questions, order_from_anyone, wanderer
-from support.runs import games, started, tasks, written
+from support.runs import counted_episodes, games, started, tasks, written
 from support.server import Raw, Server
 from support.stored import respond as play_and_learn
 
@@ -104,12 +104,14 @@ def outcome(folder, with_costs=True):
     left_out = pl.selectors.contains("seconds")
     if not with_costs:
         left_out |= pl.selectors.contains("tokens", "calls", "usd", "payback")
-    tables = {name: getattr(found, name).drop(left_out) for name in ("episodes", "steps", "updates", "stats")}
+    episodes = counted_episodes(found)
+    steps = found.steps.join(episodes, "episode", "semi", maintain_order="left")
+    tables = {"episodes": episodes, "steps": steps, "updates": found.updates, "stats": found.stats}
     with closing(sqlite3.connect(Path(folder, "run.sqlite"))) as database:
         looks = database.execute(
             "SELECT condition, suite, learner, view, look, next_units FROM looks ORDER BY 1, 2, 3, 4, id"
         ).fetchall()
-    return {name: table.rows(named=True) for name, table in tables.items()} | {"looks": looks}
+    return {name: table.drop(left_out).rows(named=True) for name, table in tables.items()} | {"looks": looks}
 
 
 def soak(name, seed, kills):

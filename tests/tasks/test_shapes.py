@@ -192,7 +192,8 @@ def test_the_user_says_whether_the_passage_of_an_open_task_is_shown(checks, adde
     with pytest.raises(InputError, match=r'would not see the column "context".*hide it.*prompt = "{text}"'):
         run(held_out([row]), "out")
     with Server(lambda _: "```python\nf = lambda n: 2 * n  # four\n```") as server:
-        found = run(with_judge(held_out({"rows": [row], "prompt": "{context} {text}"}, server)), "out")
+        experiment = held_out({"rows": [row], "prompt": "{context} {text}"}, server)
+        found = run(with_judge(experiment) if checks is SAYS_FOUR else experiment, "out")
     assert found.episodes["score"].to_list() == [1]
     assert all(text in found.steps["observation"][0] for text in (row["context"], added))
 
