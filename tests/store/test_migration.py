@@ -63,7 +63,8 @@ sqlite3.connect = connect
 for fatal in map(int, sys.stdin):
     if not os.fork():
         with RunFolder(Path(sys.argv[1], str(fatal))):
-            os._exit(0)
+            pass
+        os._exit(0)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
