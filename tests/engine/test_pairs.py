@@ -158,4 +158,6 @@ def test_a_verdict_over_runs_counts_those_that_gained_and_can_wait_for_a_low_rat
     assert (quick["verdict"], patient["verdict"]) == ("improved", "improved")
     assert quick["fail_rate_high"] > 0.4 >= patient["fail_rate_high"]
     assert patient["runs_gained"] == patient["runs"] > quick["runs"]
-    assert "cannot rule out that 63% of all runs gain nothing" in " ".join(selfgym("stats", tmp_path / "fixed").stdout.split())
+    assert "cannot rule out that 63% of all runs gain nothing" in " ".join(
+        selfgym("stats", tmp_path / "fixed").stdout.split()
+    )
