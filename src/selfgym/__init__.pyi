@@ -25,6 +25,7 @@ from .core.shapes import OneOf as OneOf
 from .core.shapes import Pattern as Pattern
 from .core.snapshot import Snapshot as Snapshot
 from .core.text import count_tokens as count_tokens
+from .core.tools import ToolError as ToolError
 from .core.update_cost import UpdateCost as UpdateCost
 from .core.update_cost import UpdateSizes as UpdateSizes
 from .games.base import Game as Game
@@ -32,3 +33,6 @@ from .games.check import check_game as check_game
 from .games.ideal import IdealLearner as IdealLearner
 from .learners.check import check_learner as check_learner
 from .learners.transcript import transcript as transcript
+from .tasks.conversations.base import Environment as Environment
+from .tasks.conversations.base import tool as tool
+from .tasks.conversations.check import check_environment as check_environment

@@ -14,6 +14,7 @@ from support.containers import BASE, IN_PODMAN
 from support.players import clerk, code_questions, wanderer
 from support.runs import games, results, run, started, until, written
 from support.server import Server
+from support.shops import shop, shop_people
 from support.soaking import outcome
 from support.terminal import evaluation, make_task
 
@@ -93,7 +94,7 @@ def compare(folder, address, remove_node):
 
 
 def compare_features(folder, address):
-    """A sweep over a world that plays until it has verdicts, graders, and an outside agent."""
+    """A sweep over a world that plays until it has verdicts, graders, a conversation and an outside agent."""
     os.chdir(folder)
     world = {"name": "suppliers", "options": {"size": "tiny"}}
     sweep = games(games=[world], learners=["ideal"], decide={"worth": 0.5})
@@ -110,6 +111,14 @@ def compare_features(folder, address):
         graded = evaluation("q.jsonl", {"name": "openai/mock", "base_url": server.url}, 5, sources=sources)
         found = played_both_ways(graded, "graders", address)
     assert sorted(row["score"] for row in found["episodes"]) == [0, 0, 1, 1, 1]
+
+    with Server(shop_people) as server:
+        found = played_both_ways(shop(server, ["retrieval"], train=2), "shop", address)
+        assert any(
+            "Step 1" in body["messages"][0]["content"]
+            for body in server.requests[: len(server.requests) // 2]
+        )
+    assert {row["tool_calls"] for row in found["episodes"]} == {2}
 
     with Server(clerk) as server:
         found = played_both_ways(with_agent(folder, NOTE_KEEPER, server), "agent", address)

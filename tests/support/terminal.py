@@ -79,3 +79,18 @@ def attempt(folder, commands, tasks=None, **task):
         model = {"name": "openai/mock", "base_url": server.url}
         found = run(evaluation(make_task(folder / "task", **task), model, **tasks or {}), folder / "run")
     return found.episodes.row(0, named=True), found.steps["observation"].to_list()[1:]
+
+
+def task_with_server(folder, transport):
+    """Only a call of its MCP server's tool `touch` is meant to solve it."""
+    files = {"environment/server.py": Path(__file__).with_name("small_mcp.py").read_text()}
+    dockerfile = "WORKDIR /app\nCOPY server.py /srv/server.py"
+    config = f'[[environment.mcp_servers]]\nname = "small"\ntransport = "{transport}"\n'
+    if transport == "stdio":
+        config += 'command = "python3"\nargs = ["/srv/server.py"]'
+    else:
+        dockerfile += '\nENTRYPOINT ["sh", "-c", "python3 /srv/server.py 8123"]'
+        config += 'url = "http://127.0.0.1:8123/mcp"\n'
+        config += "[environment.healthcheck]\ninterval_sec = 0.1\nretries = 200\n"
+        config += 'command = "exec 3<>/dev/tcp/127.0.0.1/8123"'
+    return make_task(folder, config=config, dockerfile=dockerfile, files=files)

@@ -13,7 +13,7 @@ def tiny_model(folder, architecture="qwen3", template=None, **more):
     import torch
     from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-    tokenizer = _byte_tokenizer(template) if template else AutoTokenizer.from_pretrained(HUB_ID)
+    tokenizer = byte_tokenizer(template) if template else AutoTokenizer.from_pretrained(HUB_ID)
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 8}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
     tokens = {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id, "pad_token_id": 0}
@@ -25,7 +25,7 @@ def tiny_model(folder, architecture="qwen3", template=None, **more):
     return {"name": f"local/{folder}"}
 
 
-def _byte_tokenizer(template):
+def byte_tokenizer(template):
     """One token for each byte. It loads much faster than a real vocabulary."""
     from tokenizers import Tokenizer, decoders, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast

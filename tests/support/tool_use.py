@@ -2,6 +2,7 @@
 
 import json
 
+from selfgym.agents.outside.proxy.calls import APIS
 from support.server import Raw, named_events, sse
 
 _SHELL_TOOLS = {"bash": "command", "Bash": "command", "exec_command": "cmd", "shell_command": "command"}
@@ -27,32 +28,53 @@ def tool_results(body):
 
 def reply(body, text, command=None):
     """The text, and a call of the request's shell tool if there is a command. It has 7 output tokens."""
-    call = None
-    if command:
-        name, argument = shell_tool(body)
-        arguments = {argument: command} | ({"description": "Work"} if argument == "command" else {})
-        call = (f"call_{tool_results(body)}", name, arguments)
+    if not command:
+        return calling(body, text)
+    name, argument = shell_tool(body)
+    return calling(
+        body, text, (name, {argument: command} | ({"description": "Work"} if argument == "command" else {}))
+    )
+
+
+def calling(body, text, *calls):
+    """Each call is a name and its arguments. Arguments that are text are sent as they are."""
+    numbered = [(f"call_{tool_results(body) + number}", *call) for number, call in enumerate(calls)]
     write = {"completions": _completion, "responses": _response, "messages": _message}[
         body.path.rpartition("/")[2]
     ]
-    return Raw(200, write(body, text, call), _STREAM if body.get("stream") else {})
+    return Raw(200, write(body, text, numbered), _STREAM if body.get("stream") else {})
 
 
-def _completion(body, text, call):
+def prompt_of(body):
+    """The request's messages and tools, whichever the API."""
+    return APIS[body.path.removeprefix("/v1")].read_request(body)
+
+
+def results_in(body):
+    return [result.text for message in prompt_of(body).messages for result in message.tool_results]
+
+
+def _written(arguments):
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _completion(body, text, calls):
     head = {"id": "chatcmpl-1", "created": 1, "model": body["model"]}
     read = input_tokens(body)
     usage = {"prompt_tokens": read, "completion_tokens": 7, "total_tokens": read + 7}
     message = {"role": "assistant", "content": text}
-    ending = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}
+    ending = {"index": 0, "finish_reason": "tool_calls" if calls else "stop"}
     deltas = [dict(message)]
-    if call:
-        arguments = json.dumps(call[2])
-        opening = {"index": 0, "id": call[0], "type": "function"}
-        message["tool_calls"] = [{**opening, "function": {"name": call[1], "arguments": arguments}}]
+    for index, call in enumerate(calls):
+        arguments = _written(call[2])
+        opening = {"index": index, "id": call[0], "type": "function"}
+        message.setdefault("tool_calls", []).append(
+            {**opening, "function": {"name": call[1], "arguments": arguments}}
+        )
         deltas.append(
             {"tool_calls": [{**opening, "function": {"name": call[1], "arguments": arguments[:5]}}]}
         )
-        deltas.append({"tool_calls": [{"index": 0, "function": {"arguments": arguments[5:]}}]})
+        deltas.append({"tool_calls": [{"index": index, "function": {"arguments": arguments[5:]}}]})
     if not body.get("stream"):
         return {
             **head,
@@ -67,19 +89,20 @@ def _completion(body, text, call):
     return sse(*({**head, "object": "chat.completion.chunk", **chunk} for chunk in chunks), "[DONE]")
 
 
-def _response(body, text, call):
+def _response(body, text, calls):
     content = [{"type": "output_text", "text": text, "annotations": []}]
     output = [
         {"id": "msg_1", "type": "message", "role": "assistant", "status": "completed", "content": content}
     ]
-    if call:
+    for call in calls:
         output.append(
             {
-                "id": "fc_1",
+                "id": f"fc_{call[0]}",
                 "type": "function_call",
                 "call_id": call[0],
                 "name": call[1],
-                "arguments": json.dumps(call[2]),
+                "arguments": _written(call[2]),
+                **({"namespace": call[3]} if call[3:] else {}),
             }
         )
     read = input_tokens(body)
@@ -98,17 +121,17 @@ def _response(body, text, call):
     )
 
 
-def _message(body, text, call):
+def _message(body, text, calls):
     head = {"id": f"msg_{tool_results(body)}", "type": "message", "role": "assistant", "model": body["model"]}
     content = [{"type": "text", "text": text}]
     streamed = [({"type": "text", "text": ""}, {"type": "text_delta", "text": text})]
-    if call:
+    for call in calls:
         use = {"type": "tool_use", "id": call[0], "name": call[1]}
         content.append({**use, "input": call[2]})
         streamed.append(
             ({**use, "input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(call[2])})
         )
-    reason = "tool_use" if call else "end_turn"
+    reason = "tool_use" if calls else "end_turn"
     usage = {"input_tokens": input_tokens(body), "output_tokens": 7}
     if not body.get("stream"):
         return {**head, "content": content, "stop_reason": reason, "usage": usage}

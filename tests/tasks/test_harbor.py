@@ -9,7 +9,8 @@ from support.cli import selfgym
 from support.leaks import files_holding
 from support.runs import games, run
 from support.server import Server
-from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, typing
+from support.shops import in_turn
+from support.terminal import PASS_IF_DONE, attempt, evaluation, make_task, task_with_server, typing
 
 from selfgym import InputError, RunStopped, load
 from selfgym.agents.harbor_config import agent_config
@@ -294,3 +295,12 @@ def test_check_through_harbor_and_a_misspelt_environment(tmp_path):
     assert "1 of 1" in selfgym("check", make_task(tmp_path / "sound"), "--harbor", "sandbox").stdout
     with pytest.raises(InputError, match='Did you mean "daytona"'):
         attempt(tmp_path, [], {"harbor": {"environment": "dytona"}})
+
+
+def test_our_agent_reaches_a_tasks_mcp_server_from_within_harbors_machine(tmp_path):
+    task = task_with_server(tmp_path / "task", "streamable-http")
+    with Server(in_turn([("touch", {"path": "/app/done"})], "Answer: END")) as server:
+        found = run(
+            evaluation(task, {"name": "openai/x", "base_url": server.url}, harbor=HARBOR), tmp_path / "run"
+        )
+    assert found.episodes["score"].to_list() == [1]

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import Protocol
 
-from selfgym.core.environment import Environment, Opening
+from selfgym.core.environment import Environment, Move, Opening, Outcome
 from selfgym.core.episode import Status, Step
 from selfgym.core.grade import Transcript
 from selfgym.core.messages import Message, Reply, Request
@@ -44,6 +45,16 @@ class Calls(ABC):
     @abstractmethod
     def store_direct_reply(self, key: str, reply: Reply) -> None:
         """Store and bill a reply that the agent got by calling the model itself."""
+
+
+class Counterpart(Protocol):
+    """What the built-in agent hands its replies to: an environment, or something that stands before one."""
+
+    async def take(self, reply: Reply) -> Outcome: ...
+
+    def read(self, reply: Reply) -> Move: ...
+
+    def guide(self, request: Request, shaped: bool) -> Request: ...
 
 
 @dataclass(frozen=True)

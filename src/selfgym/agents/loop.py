@@ -1,20 +1,24 @@
 """The built-in agent: a loop that asks the model, and hands its message to the environment."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec.structs import replace
 
-from selfgym.agents.base import Agent, Attempt, Calls
+from selfgym.agents.base import Agent, Attempt, Calls, Counterpart
+from selfgym.agents.lent_tools import LentTools
+from selfgym.agents.native_shell import NativeShell
 from selfgym.agents.prompt import Conversation, Turn, tokens_of
 from selfgym.agents.snapshot_tools import MAX_TOOL_CALLS_PER_STEP, SnapshotTools
 from selfgym.agents.voting import majority
-from selfgym.core.environment import Environment, Opening, require_usable_reward
+from selfgym.core.environment import Environment, Opening, observed, require_usable_reward
 from selfgym.core.episode import Step
 from selfgym.core.errors import Fault, HarnessCrash
 from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.seeds import derive_seed
 from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot, adapter_of
+from selfgym.core.text_calls import as_text, read_tagged_calls, with_message, with_tools_described
 from selfgym.core.thinking import without_thinking
 
 
@@ -26,11 +30,20 @@ class LoopAgent(Agent):
     past_turns: bool = True  # Whether a prompt holds the episode's earlier turns.
     shaped: bool = False  # Whether the model can be restricted to the legal actions.
     votes: int = 1  # This many replies are asked for at each step, and the majority's action is played.
+    tool_calls: Literal["native", "text"] | None = None  # As in [agent].
+    max_lent_replies: int = 30  # The most replies that call nothing but lent tools.
 
     async def play(
         self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
     ) -> Attempt:
-        loop = _EpisodeLoop(environment, opening, snapshot, self, calls)
+        counterpart: Counterpart = environment
+        if opening.has_shell and self.tool_calls == "native":
+            counterpart = shell = NativeShell(environment)
+            opening = shell.offered(opening)
+        if opening.lent:
+            counterpart = lender = LentTools(counterpart, opening, self.max_lent_replies)
+            opening = replace(opening, tools=lender.tools)
+        loop = _EpisodeLoop(counterpart, opening, snapshot, self, calls)
         try:
             await loop.run()
         except HarnessCrash as crash:
@@ -42,7 +55,7 @@ class _EpisodeLoop:
     """The state of one episode while it is played."""
 
     def __init__(
-        self, environment: Environment, opening: Opening, snapshot: Snapshot, agent: LoopAgent, calls: Calls
+        self, environment: Counterpart, opening: Opening, snapshot: Snapshot, agent: LoopAgent, calls: Calls
     ) -> None:
         self.environment = environment
         self.opening = opening
@@ -60,13 +73,13 @@ class _EpisodeLoop:
     async def run(self) -> None:
         answers = self.opening.messages
         while True:
-            observation = _text_of(answers)
+            observation = observed(answers)
             call_key, reply = await self.choose_reply(observation)
             outcome = await self.environment.take(reply)
             require_usable_reward(outcome.reward, f"The reward of step {len(self.steps) + 1}")
             move = outcome.move or self.environment.read(reply)
             # No step follows the last, so what the environment has said after it is kept as its feedback.
-            feedback = move.feedback or (_text_of(outcome.messages) if outcome.done else "")
+            feedback = move.feedback or (observed(outcome.messages) if outcome.done else "")
             self.steps.append(
                 Step(
                     observation,
@@ -88,16 +101,14 @@ class _EpisodeLoop:
 
     async def through_middleware(self, message: Message) -> Message:
         """The snapshot may rewrite what tools and commands have put out."""
+        if results := message.tool_results:
+            rewritten = [replace(each, text=await self.tools.after_tool(each.text)) for each in results]
+            message = Message("tool", rewritten)
+        elif self.opening.has_shell:
+            message = Message(message.role, await self.tools.after_tool(message.content))
         if self.opening.has_shell:
-            output = await self.tools.after_tool(message.content)
-            self.calls.add_to_call_key(output)
-            return Message(message.role, output)
-        if message.role != "tool":
-            return message
-        results = message.tool_results
-        return Message(
-            "tool", [replace(each, text=await self.tools.after_tool(each.text)) for each in results]
-        )
+            self.calls.add_to_call_key(message.content)
+        return message
 
     async def choose_reply(self, observation: str) -> tuple[str, Reply]:
         """Runs the snapshot's tools for as long as the model calls them, and returns its last call."""
@@ -117,17 +128,22 @@ class _EpisodeLoop:
 
     async def ask(self, position: str, may_call_tool: bool) -> tuple[str, Reply]:
         replies = []
-        for vote in range(
-            max(1, self.agent.votes)
-        ):  # One after another, so that a provider's cache serves them.
+        # They are asked one after another, so that a provider's cache serves them.
+        for vote in range(max(1, self.agent.votes)):
             name = f"{position}v{vote}" if vote else position
             call_key = self.calls.key(name)
-            replies.append(
-                (call_key, await self.calls.ask(call_key, await self.request(name, may_call_tool)))
-            )
+            replies.append((call_key, await self.send(call_key, await self.request(name, may_call_tool))))
         if len(replies) == 1:
             return replies[0]
         return replies[majority([self.environment.read(reply).action for _, reply in replies])]
+
+    async def send(self, call_key: str, request: Request) -> Reply:
+        """What is stored is what the server was sent and has answered, so calls in text are read here."""
+        if not request.tools or self.agent.tool_calls != "text":
+            return await self.calls.ask(call_key, request)
+        messages = with_tools_described([*map(as_text, request.messages)], request.tools)
+        reply = await self.calls.ask(call_key, replace(request, messages=messages, tools=()))
+        return with_message(reply, read_tagged_calls(reply.message, request.seed))
 
     async def request(self, position: str, may_call_tool: bool) -> Request:
         original = self.conversation.messages()
@@ -136,7 +152,7 @@ class _EpisodeLoop:
             raise HarnessCrash(f"The middleware made a prompt of {size:,} tokens, which does not fit.")
         seed = derive_seed(self.calls.seed, position)
         request = Request(messages, self.opening.tools, seed, adapter=self.adapter)
-        request = self.environment.guide(request, self.agent.shaped)
+        request = self.environment.guide(request, self.agent.shaped and not request.tools)
         if not may_call_tool or (required_ending := request.ending) is None:
             return request
 
@@ -145,10 +161,6 @@ class _EpisodeLoop:
             return () if calls_tool else required_ending(text, cut_off)
 
         return replace(request, ending=ending)
-
-
-def _text_of(messages: Turn) -> str:
-    return "\n\n".join([message.content for message in messages if message.role != "system"])
 
 
 def _require_answered(message: Message, answers: Turn) -> None:

@@ -7,7 +7,6 @@ step to step, so that a provider can cache the rest.
 from functools import lru_cache
 from itertools import chain, pairwise
 
-import msgspec
 from msgspec.structs import replace
 
 from selfgym.core.environment import Opening
@@ -15,13 +14,15 @@ from selfgym.core.errors import Fault
 from selfgym.core.learning import Trajectory
 from selfgym.core.messages import Image, Message, ToolCall
 from selfgym.core.snapshot import Snapshot, titled
-from selfgym.core.text import count_tokens
+from selfgym.core.text import clip, count_tokens
+from selfgym.core.tools import tool_tokens
 from selfgym.replies import format_of
 
 # Whatever changes in how a model is asked gets a number above all of these. A folder that rests on it then
 # takes no more episodes. The other keys are forms of reply.
 PROMPT_VERSIONS = {"layout": 1, "local model": 2, "answer": 2}
 MESSAGE_TOKENS = 4  # A chat template adds about this many tokens to each message.
+_SHORTEST_RESULT = 300  # In characters.
 _TURNS_LEFT_OUT = "[Some earlier turns are left out.]\n\n"
 
 Turn = tuple[Message, ...]  # One message of the agent's, or all those with which the environment answers it.
@@ -44,9 +45,7 @@ class Conversation:
         rules = opening.messages[0].content if has_rules else ""
         self._system = _system_turn(rules, tools, snapshot.text)
         fixed = sum(count_tokens(message.content) for message in _system_turn(rules, tools, ""))
-        if opening.tools:
-            fixed += count_tokens(msgspec.json.encode(opening.tools).decode())
-        self._room_for_turns = limit - fixed - snapshot.tokens
+        self._room_for_turns = limit - fixed - tool_tokens(opening.tools) - snapshot.tokens
         self._limit = limit
         self._needs_history = opening.needs_history or bool(opening.tools)
         self._keeps_past_turns = past_turns or self._needs_history
@@ -89,6 +88,9 @@ class Conversation:
         elif len(turns) > 2 and not turns[2][0].content.startswith(_TURNS_LEFT_OUT):
             turns[2] = _prefixed(_TURNS_LEFT_OUT, turns[2])
         excess = self._turn_tokens() - room
+        while excess > 0 and (shorter := _with_shorter_results(turns[-1])) != turns[-1]:
+            turns[-1] = shorter
+            excess = self._turn_tokens() - room
         if excess > 0:
             raise Fault(
                 "provider",
@@ -103,6 +105,16 @@ def tokens_of(message: Message) -> int:
         count_tokens(part.name + part.arguments if isinstance(part, ToolCall) else part.text)
         for part in written
     )
+
+
+def _with_shorter_results(turn: Turn) -> Turn:
+    """The longest results lose their middle third."""
+    first, *rest = turn
+    longest = max((len(result.text) for result in first.tool_results), default=0)
+    if longest <= _SHORTEST_RESULT:
+        return turn
+    results = (replace(result, text=clip(result.text, longest * 2 // 3)) for result in first.tool_results)
+    return Message("tool", results), *rest
 
 
 def _prefixed(text: str, turn: Turn) -> Turn:

@@ -9,12 +9,10 @@ from selfgym.core.snapshot import VOTES, Snapshot
 from selfgym.models.config import ModelConfig
 
 
-def choose_agent(
-    environment: Environment, model: ModelConfig, *, max_input_tokens: int, past_turns: bool, shaped: bool
-) -> Agent:
+def choose_agent(environment: Environment, model: ModelConfig, built_in: LoopAgent) -> Agent:
     """A task has an agent of its own if `tasks.harbor.agent` is set."""
     if not environment.has_own_agent:
-        return LoopAgent(max_input_tokens, past_turns, shaped)
+        return built_in
     from selfgym.agents.harbor import HarborAgent  # Most runs need none of the code for terminal tasks.
 
     return HarborAgent(model)

@@ -95,6 +95,12 @@ class Summary:
     learning_usd: float | None = None
     gain_per_usd: float | None = None
     payback_tasks: int | None = None
+    # `metrics/pass_k.py` gives these for the last snapshot, where tasks were repeated.
+    pass_1: float | None = None
+    pass_2: float | None = None
+    pass_3: float | None = None
+    pass_4: float | None = None
+    pass_8: float | None = None
     # `summarize/lost_gain.py` sets these, on worlds that have an ideal learner.
     learnable: float | None = None
     exposed: float | None = None

@@ -25,6 +25,8 @@ _EXTRAS = {
     "embeddings": ("retrieval with an embedder", ("sentence_transformers",)),
     "math": ("the grader math", ("math_verify",)),
     "reasoning-gym": ("reasoning-gym/… tasks", ("reasoning_gym",)),
+    "mcp": ("MCP servers", ("mcp",)),
+    "verifiers": ("verifiers/… tasks", ("verifiers",)),
     "gym": ("Gymnasium environments", ("gymnasium",)),
     "textarena": ("textarena/… games", ("textarena",)),
 }
@@ -162,6 +164,7 @@ def _prove(task_set: _TaskSet) -> int:
     from selfgym.engine.slots import Slots
     from selfgym.machines.resources import host_resources
     from selfgym.tasks.check import check_tasks, check_terminal_task
+    from selfgym.tasks.conversations.check import check_conversation
     from selfgym.tasks.folders import FolderTask
     from selfgym.tasks.questions.question import Question
 
@@ -186,6 +189,8 @@ def _prove(task_set: _TaskSet) -> int:
 
     at_once = task_set.config.concurrency or 2 * (os.cpu_count() or 1)
     asyncio.run(check_tasks(questions, check_question, at_once, tell))
+    conversations = [task for task in task_set.tasks if task.is_conversation]
+    asyncio.run(check_tasks(conversations, check_conversation, at_once, tell))
     slots = Slots(at_once)
 
     async def check_in_slots(task: FolderTask) -> "CheckResult":
@@ -203,7 +208,7 @@ def _prove(task_set: _TaskSet) -> int:
         say(f"Not checked: {judged:,} that a judge grades, since that costs money.")
     if unsure := sum(not question.reference for question in questions):
         say(f"Only a wrong answer was tried on {unsure:,} that have no reference.")
-    checked, failures = len(terminal) + len(questions), sum(map(len, failed.values()))
+    checked, failures = len(terminal) + len(questions) + len(conversations), sum(map(len, failed.values()))
     if checked:
         say(f"{checked - failures:,} of {checked:,} tasks passed.")
     else:

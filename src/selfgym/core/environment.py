@@ -1,6 +1,7 @@
 """What the engine plays. Games, questions, terminal tasks and conversations with tools are all this."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from selfgym.core.messages import Message, Reply, Request, Tool
 from selfgym.core.model import AskRole
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.thinking import without_thinking
+from selfgym.core.tools import Toolbox
 
 # The largest magnitude of a reward or a score. Statistics square and sum them, which must not overflow.
 MAX_REWARD = 1e100
@@ -55,6 +57,8 @@ class Opening(Struct, frozen=True):
     needs_history: bool = True
     # If true, the snapshot's tools are installed as commands, and later messages are the output of commands.
     has_shell: bool = False
+    has_user: bool = False  # Whether a reply that calls no tool may get an answer.
+    lent: tuple[Toolbox, ...] = ()  # The agent may call their tools too, until the episode is closed.
 
 
 class Move(Struct, frozen=True):
@@ -66,9 +70,8 @@ class Move(Struct, frozen=True):
     self_score: float | None = None
     feedback: str = ""  # A remark on the move. It is stored with it, and opens the next message.
     tool_calls: int = 0
-    is_explicit: bool = (
-        False  # Whether the reply is surely meant for the environment, whatever else it holds.
-    )
+    # Whether the reply is surely meant for the environment, whatever else it holds.
+    is_explicit: bool = False
 
 
 class Outcome(Struct, frozen=True):
@@ -93,7 +96,7 @@ class Environment(ABC):
 
     @abstractmethod
     def first_observation(self) -> str:
-        """What is known of the task before the reset. Retrieval chooses what the agent is shown by it."""
+        """What is known of the task before the reset. Retrieval goes by it, or if it is "" by the opening."""
 
     @abstractmethod
     async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
@@ -117,12 +120,7 @@ class Environment(ABC):
 
     def read(self, reply: Reply, is_printed: bool = False) -> Move:
         """Reads a reply without playing it. One that `is_printed` is a program's output, and no model's."""
-        calls = reply.message.tool_calls
-        lines = [without_thinking(reply.text).strip(), *(f"{call.name}({call.arguments})" for call in calls)]
-        if action := "\n".join(filter(None, lines)):
-            outcome: StepOutcome = "cut_off" if reply.finish == "length" else "legal"
-            return Move(action, reply.message, outcome, tool_calls=len(calls), is_explicit=bool(calls))
-        return Move(None, Message("assistant", NO_ANSWER), outcome_without_action(reply))
+        return plain_move(reply)
 
     def guide(self, request: Request, shaped: bool) -> Request:
         """Adds the scripted players' replies, or for a `shaped` model the shape of a legal reply."""
@@ -131,6 +129,21 @@ class Environment(ABC):
     def last_observation(self) -> str:
         """What follows the last action, if the steps do not hold that already."""
         return ""
+
+
+def plain_move(reply: Reply) -> Move:
+    """Reads a reply that has no form but text and tool calls."""
+    calls = reply.message.tool_calls
+    lines = [without_thinking(reply.text).strip(), *(f"{call.name}({call.arguments})" for call in calls)]
+    if action := "\n".join(filter(None, lines)):
+        outcome: StepOutcome = "cut_off" if reply.finish == "length" else "legal"
+        return Move(action, reply.message, outcome, tool_calls=len(calls), is_explicit=bool(calls))
+    return Move(None, Message("assistant", NO_ANSWER), outcome_without_action(reply))
+
+
+def observed(messages: Iterable[Message]) -> str:
+    """What the environment says in these messages, as a step stores it."""
+    return "\n\n".join([message.content for message in messages if message.role in ("user", "tool")])
 
 
 def outcome_without_action(reply: Reply) -> StepOutcome:

@@ -1,9 +1,11 @@
 """What is graded after an episode, and what comes of that."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from selfgym.core.messages import Message
 from selfgym.core.thinking import without_thinking
@@ -39,6 +41,21 @@ class Grade(Struct, frozen=True):
     note: str = ""  # This tells people why there is no score, or what was substituted. No model sees it.
     timed_out: bool = False  # The agent ran out of time.
     checks: tuple[Check, ...] = ()
-    checks_passed: float | None = (
-        None  # The share that passed, from a verifier that does not name its checks.
-    )
+    # The share that passed, from a verifier that does not name its checks.
+    checks_passed: float | None = None
+
+    def with_note(self, note: str) -> "Grade":
+        return replace(self, note=f"{self.note} {note}".strip())
+
+
+def written_out(messages: Iterable[Message]) -> str:
+    """A conversation as text, without its system message and the agent's thinking."""
+    lines = []
+    for message in messages:
+        lines += [f"Result: {result.text}" for result in message.tool_results]
+        if message.role == "user":
+            lines.append(f"User: {message.content}")
+        elif message.role == "assistant" and (text := without_thinking(message.content).strip()):
+            lines.append(f"Agent: {text}")
+        lines += [f"Agent calls: {call.name}({call.arguments})" for call in message.tool_calls]
+    return "\n".join(lines)

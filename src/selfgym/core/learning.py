@@ -28,6 +28,8 @@ class Turn(Struct, frozen=True):
     score: float | None  # The learner's `feedback` setting decides which score this is.
     reasoning: str = ""  # It is given only on tasks, and not if `feedback` is "none" or "shuffled".
     reply: str = ""  # The whole reply, with its thinking. Only a learner that trains weights is given it.
+    # The same learners get this where the agent calls tools: the prompt as it was sent, and the reply.
+    example: Example | None = None
 
 
 class Trajectory(Struct, frozen=True):

@@ -22,7 +22,7 @@ SCRIPT_ENDINGS = (".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".R")
 
 
 def find_plugin(kind: str, name: str, built_in: Mapping[str, str], folder: Path, place: str) -> Any:
-    """Loads the class that a name stands for. `kind` is "game", "learner", "model" or "grader".
+    """Loads the class that a name stands for. `kind` is such as "game", "learner" or "grader".
 
     A relative file is looked for in `folder`. Each error starts with `place`.
     """
@@ -98,13 +98,13 @@ def short_name(name: str) -> str:
 def _load(source: str, folder: Path, place: str) -> ModuleType:
     path = find_path(folder, source) if source.endswith(".py") else None
     if not source.startswith("selfgym."):
-        _make_importable(path.parent if path else folder)
+        make_importable(path.parent if path else folder)
     if path:
         return _load_file(path, place)
     return importlib.import_module(source)
 
 
-def _make_importable(folder: Path) -> None:
+def make_importable(folder: Path) -> None:
     """Lets a plug-in import the files beside it. The folder goes last, so it hides no installed package."""
     entry = str(folder.resolve())
     if entry not in sys.path:

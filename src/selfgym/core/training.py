@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 from msgspec import Struct
 
 from selfgym.core.adapter import Adapter
-from selfgym.core.messages import Message
+from selfgym.core.messages import Message, Tool
 
 
 class Example(Struct, frozen=True):
@@ -17,6 +17,8 @@ class Example(Struct, frozen=True):
     finished: bool = True
     # In reinforcement learning, this is how much better the reply did than the others of its group.
     advantage: float | None = None
+    tools: tuple[Tool, ...] = ()
+    is_free: bool = False  # Whether the reply was held to no form, whatever the model's decoder.
 
 
 class Recipe(Struct, frozen=True):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
@@ -63,8 +64,13 @@ class Context:
 
     def slots_for(self, task: TaskFacts) -> tuple[Slots, Amount]:
         """Tasks have time limits, so by default containers together ask for no more than the host has."""
-        if not task.has_machine and not self.plan.agent.needs_machine:
-            return self.model_slots, 1
+        if not (task.has_machine or self.plan.agent.needs_machine or self.plan.servers):
+            model = self.models.player.config
+            # A conversation waits for its tools and its user about as long as for the agent's model.
+            is_doubled = (
+                task.has_tools and not model.is_steady and "concurrency" not in model.model_fields_set
+            )
+            return self.model_slots, Fraction(1, 2) if is_doubled else 1
         tasks = self.plan.experiment.tasks
         if task.resources is None or (tasks and tasks.concurrency):
             return self.sandbox_slots, 1

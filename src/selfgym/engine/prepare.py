@@ -38,7 +38,7 @@ async def prepare(
     remove_leftovers()
     # With a cluster, episodes need the sandbox on the nodes. A learner's own code always runs here.
     learners_need_sandbox = any(learner.traits.needs_sandbox for learner in plan.learners)
-    plays_here = ray is None or not plan.agent.is_portable
+    plays_here = ray is None or not plan.is_portable
     if learners_need_sandbox or (plan.needs_sandbox and plays_here):
         require_sandbox()
     images = needed_images(plan)
@@ -63,6 +63,8 @@ async def prepare(
 
             await asyncio.to_thread(load_embedder, learner.embedder, plan.loaded.folder)
     await plan.agent.open(stack, out)
+    if plan.servers:
+        await plan.servers.open(stack, out)
     executor = RelayingExecutor() if plan.agent.makes_own_requests else Executor()
     if ray is not None:
         from selfgym.engine.executors.ray import join_cluster
@@ -71,7 +73,7 @@ async def prepare(
         stack.push_async_callback(cluster.close)
         if plays_here:
             logging.getLogger("selfgym").warning(
-                "--ray: your own agent runs on this machine, where its files are. "
+                "--ray: your own agent and MCP servers run on this machine, where their files are. "
                 "Only a local model runs on the nodes."
             )
         else:

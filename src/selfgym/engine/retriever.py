@@ -5,7 +5,6 @@ from collections import OrderedDict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from selfgym.core.environment import Environment
 from selfgym.core.errors import Fault, UnusableReply
 from selfgym.core.retrieval import Retrieval, retrieval_of
 from selfgym.core.snapshot import Snapshot
@@ -26,7 +25,7 @@ class Retriever:
         self._folder = folder
         self._indexes: OrderedDict[str, asyncio.Future[Index]] = OrderedDict()
 
-    async def select(self, snapshot: Snapshot, episode: int, environment: Environment, room: int) -> Snapshot:
+    async def select(self, snapshot: Snapshot, episode: int, room: int, observation: str) -> Snapshot:
         try:
             retrieval = retrieval_of(snapshot)
             if retrieval is None:
@@ -37,7 +36,7 @@ class Retriever:
         # A resumed episode must have the same prompt, even if another machine would rank a little otherwise.
         names = stored_selection(self._store, episode)
         if names is None or index.showing(names).tokens > room:
-            names = await asyncio.to_thread(index.select, environment.first_observation(), room)
+            names = await asyncio.to_thread(index.select, observation, room)
             set_selection(self._store, episode, names)
         return index.showing(names)
 

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
 from functools import partial
 
 from selfgym.agents.registry import with_votes
@@ -231,18 +232,27 @@ class RoundPlayer:
         context.failures.warn_once(context.in_condition(f'The task "{task}" is left ungraded. {note}'))
         return Episode(environment.briefing, (), None, "ungraded", note=note)
 
+    def _is_judged_by_agent(self) -> bool:
+        learners, label = self._context.plan.learners, self._round.chain.learner
+        return any(each.label == label and each.feedback in ("self", "shuffled") for each in learners)
+
     async def _play_once(self, task: str, recorder: Recorder) -> Episode:
         context, round = self._context, self._round
         environment = self._environment(task)
         seed = derive_seed(context.plan.experiment.seed, self._seeded_as.episode_key(task))
         agent = with_votes(context.models.agent(round.model, environment), self.snapshot, round.view)
-        snapshot = self.snapshot
-        if RETRIEVAL in snapshot:
-            snapshot = await context.retriever.select(
-                snapshot, recorder.number, environment, context.models.room(self._suite)
-            )
-        roles, can_regrade = self._suite.needs.roles, self._suite.describe(task).can_regrade
-        job = Job(environment, snapshot, agent, round.model, seed, roles, can_regrade, self._keeps_home)
+        facts = self._suite.describe(task)
+        roles = self._suite.needs.roles
+        job = Job(
+            environment, self.snapshot, agent, round.model, seed, roles, facts.can_regrade, self._keeps_home
+        )
+        if RETRIEVAL in self.snapshot:
+            room = context.models.room(self._suite)
+            retrieve = partial(context.retriever.select, self.snapshot, recorder.number, room)
+            known = environment.first_observation()
+            job = replace(job, snapshot=await retrieve(known)) if known else replace(job, retrieve=retrieve)
+        if facts.has_tools and round.view in ("train", "rollout") and self._is_judged_by_agent():
+            job = replace(job, self_score_room=context.models.roles[round.model].max_input_tokens)
         try:
             return await context.executor.play(job, recorder)
         except Unanswerable as error:

@@ -146,7 +146,7 @@ class Estimator:
 
     def _other_game(self, chain: Chain) -> Suite | None:
         name = chain.learner.traits.other_game(
-            {suite.traits.plugin for suite in chain.learns_on if suite.traits.plugin}
+            {suite.traits.game for suite in chain.learns_on if suite.traits.game}
         )
         return self._plan.playable[name] if name else None
 

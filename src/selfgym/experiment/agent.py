@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfgym.agents.base import Agent
+from selfgym.agents.loop import LoopAgent
+from selfgym.agents.outside.config import BUILT_IN
 from selfgym.agents.registry import choose_agent
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment
@@ -49,7 +52,10 @@ class PlannedAgent:
 
     def identity(self) -> dict[str, Any]:
         """Its settings that shape results."""
-        return {"agent": {"past_turns": self._loaded.experiment.agent.past_turns}, "outside agent": None}
+        return {
+            "agent": self._loaded.experiment.agent.model_dump(include=set(BUILT_IN)),
+            "outside agent": None,
+        }
 
     def code_digest(self, snapshot: Snapshot | None = None) -> str | None:
         """A hash of any code that it brings, less what the snapshot stands in for."""
@@ -96,10 +102,12 @@ class PlannedAgent:
     def for_episode(
         self, environment: Environment, model: ModelConfig, max_input_tokens: int, shaped: bool
     ) -> Agent:
-        past_turns = self._loaded.experiment.agent.past_turns
-        return choose_agent(
-            environment, model, max_input_tokens=max_input_tokens, past_turns=past_turns, shaped=shaped
-        )
+        experiment = self._loaded.experiment
+        tool_calls = None if model.is_scripted else experiment.agent.tool_calls
+        own = LoopAgent(max_input_tokens, experiment.agent.past_turns, shaped, tool_calls=tool_calls)
+        if experiment.tasks:
+            own = replace(own, max_lent_replies=experiment.tasks.max_steps)
+        return choose_agent(environment, model, own)
 
     async def reflect(
         self, snapshot: Snapshot, trajectories: str, model: ModelConfig, calls: RelayedCalls

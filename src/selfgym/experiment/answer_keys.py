@@ -3,17 +3,34 @@
 import os
 from pathlib import Path
 
+from selfgym.agents.outside.config import AgentConfig
 from selfgym.core.answer_keys import AnswerKeys
 from selfgym.core.files import find_path
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.tasks.config import TasksConfig
+from selfgym.tasks.conversations.named_files import named_files
+from selfgym.tasks.conversations.sources import code_paths, is_code
 
 
 def answer_paths(loaded: LoadedExperiment) -> list[Path]:
     """The files and folders from which the tasks, and so their answers, are read."""
     tasks = loaded.experiment.tasks
     names = [*(source.path for source in tasks.sources if source.rows is None), tasks.index] if tasks else []
-    return [path for name in names if name and (path := find_path(loaded.folder, name)).exists()]
+    paths = [find_path(loaded.folder, name) for name in names if name]
+    for source in tasks.sources if tasks else ():
+        for code in code_paths(source, loaded.folder) if is_code(source, loaded.folder) else ():
+            named = named_files(code, source.options, loaded.folder)
+            paths += [code, *(path for path in named if not _is_given_out(path, loaded))]
+    return [path for path in paths if os.path.exists(path)]
+
+
+def _is_given_out(path: Path, loaded: LoadedExperiment) -> bool:
+    """Whether the user mounts this very path, or something in it, or starts from it."""
+    experiment = loaded.experiment
+    servers = experiment.tasks.mcp if experiment.tasks else ()
+    names = [*experiment.agent.mounts, experiment.agent.home, experiment.start]
+    names += [name for server in servers for name in (*server.mounts, *server.command)]
+    return any(Path(os.path.abspath(loaded.folder / name)).is_relative_to(path) for name in names if name)
 
 
 def answer_keys(loaded: LoadedExperiment) -> AnswerKeys:
@@ -39,3 +56,18 @@ def _grader_files(loaded: LoadedExperiment, tasks: TasksConfig) -> list[Path]:
     graders = filter(None, (tasks.grader, *(source.grader for source in tasks.sources)))
     files = [find_path(loaded.folder, name.rpartition(":")[0]) for name in graders if ".py:" in name]
     return [file for file in files if file.name not in commands]
+
+
+def private_paths(loaded: LoadedExperiment, config: AgentConfig) -> dict[Path, str]:
+    """The real paths that this program must not read, each with what it holds."""
+    keys = answer_keys(loaded)
+    private = {
+        path: reason.removeprefix("it holds ")
+        for name in filter(None, (*config.mounts, config.home))
+        for path, reason in keys.within(find_path(loaded.folder, name).resolve()).items()
+        if not path.is_symlink()
+    }
+    private |= {path.resolve(): "the tasks" for path in answer_paths(loaded)}
+    if loaded.file:
+        private[loaded.file.resolve()] = "the experiment"
+    return private

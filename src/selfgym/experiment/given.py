@@ -116,7 +116,7 @@ class GivenPlan:
         """The same key means the same comparison, which is resumed or shown again, and never tried anew."""
         rule = self.comparison.rule
         assert rule is not None
-        names = [suite.traits.plugin for suite in self.suites if suite.traits.plugin]
+        names = [name for suite in self.suites for name in suite.traits.code]
         names += [model.name for model in self._models]
         parts = [
             identity(self.plan),

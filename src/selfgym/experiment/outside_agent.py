@@ -7,17 +7,16 @@ from typing import Any
 
 from selfgym.agents.base import Agent
 from selfgym.agents.outside.agent import OutsideAgent
-from selfgym.agents.outside.config import OPERATIONAL
+from selfgym.agents.outside.config import BUILT_IN, OPERATIONAL
 from selfgym.agents.outside.places import Places
 from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment
 from selfgym.core.errors import InputError
-from selfgym.core.files import find_path
 from selfgym.core.leaks import leak_warnings
 from selfgym.core.snapshot import HOME, MOUNT_NAME, RETRIEVAL, Snapshot, blobs_of
 from selfgym.experiment.agent import PlannedAgent
-from selfgym.experiment.answer_keys import answer_keys, answer_paths
+from selfgym.experiment.answer_keys import answer_paths, private_paths
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.load import LoadedExperiment
 from selfgym.models.config import ModelConfig
@@ -36,7 +35,9 @@ class PlannedOutsideAgent(PlannedAgent):
         self._config = config = loaded.experiment.agent
         self.needs_sandbox = config.isolation == "sandbox"
         self.reflects = config.reflect is not None
-        self._setup = AgentSetup(config, loaded.folder, loaded.place, _private_paths(loaded))
+        self._setup = AgentSetup(
+            config, loaded.folder, f"{loaded.place}, [agent]", private_paths(loaded, config)
+        )
         self._places = Places(self._setup)
         if loaded.experiment.tasks and loaded.experiment.tasks.harbor:
             raise InputError(f"{self._setup.place}: it runs in the built-in sandbox. Remove [tasks.harbor].")
@@ -55,7 +56,7 @@ class PlannedOutsideAgent(PlannedAgent):
         return self._setup.secrets.values
 
     def identity(self) -> dict[str, Any]:
-        own = self._config.model_dump(exclude={"past_turns", *OPERATIONAL})
+        own = self._config.model_dump(exclude={*BUILT_IN, *OPERATIONAL})
         return super().identity() | {"outside agent": own}
 
     def code_digest(self, snapshot: Snapshot | None = None) -> str | None:
@@ -104,18 +105,3 @@ class PlannedOutsideAgent(PlannedAgent):
     ) -> tuple[Snapshot, str]:
         agent = OutsideAgent(self._setup, self._places, model.name)
         return await agent.reflect(snapshot, trajectories, calls)
-
-
-def _private_paths(loaded: LoadedExperiment) -> dict[Path, str]:
-    """The real paths that the agent must not read, each with what it holds."""
-    keys, config = answer_keys(loaded), loaded.experiment.agent
-    private = {
-        path: reason.removeprefix("it holds ")
-        for name in filter(None, (*config.mounts, config.home))
-        for path, reason in keys.within(find_path(loaded.folder, name).resolve()).items()
-        if not path.is_symlink()
-    }
-    private |= {path.resolve(): "the tasks" for path in answer_paths(loaded)}
-    if loaded.file:
-        private[loaded.file.resolve()] = "the experiment"
-    return private

@@ -3,7 +3,7 @@
 import copy
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -15,7 +15,7 @@ from selfgym.core.files import find_path
 from selfgym.core.snapshot import Snapshot, code_of
 from selfgym.core.snapshot_folder import read_users_folder
 from selfgym.experiment.agent import PlannedAgent
-from selfgym.experiment.answer_keys import answer_keys
+from selfgym.experiment.answer_keys import answer_keys, private_paths
 from selfgym.experiment.comparisons import Deciding, early_episodes, gain_comparisons
 from selfgym.experiment.known_secrets import without_secrets
 from selfgym.experiment.learners import PlannedLearner, plan_learner
@@ -28,6 +28,7 @@ from selfgym.experiment.suites.games import GameSuite
 from selfgym.models.config import ModelConfig
 
 if TYPE_CHECKING:
+    from selfgym.agents.mcp_servers import McpServers
     from selfgym.graders import Grader
 
 MAX_EPISODES = 20_000_000
@@ -58,6 +59,7 @@ class Plan:
             for name in learner.traits.other_games:
                 self.playable[name] = self.playable.get(name) or self.find_suite(name, learner.place)
         self.agent = _agent_of(loaded)
+        self.servers = _servers_of(loaded)
         for learner in self.learners:
             self.agent.require_learner(learner)
         self.start, _ = without_secrets(self.agent.first_snapshot(self._read_start()), loaded, self.agent)
@@ -180,6 +182,13 @@ class Plan:
         for suite in self.suites.values():
             suite.needs.require_playable(self.experiment.model)
         self.agent.require_playable(self.needs_machines)
+        if self.servers:
+            self.servers.require_programs()
+
+    @property
+    def is_portable(self) -> bool:
+        """Whether another machine can play its episodes."""
+        return self.agent.is_portable and self.servers is None
 
     @property
     def needs_machines(self) -> bool:
@@ -235,7 +244,7 @@ class Plan:
         return (
             any(suite.needs.sandbox for suite in self.suites.values())
             or any(learner.traits.needs_sandbox for learner in self.learners)
-            or bool(code_of(self.start))
+            or bool(code_of(self.start) or self.servers)
         )
 
 
@@ -246,6 +255,15 @@ def _agent_of(loaded: LoadedExperiment) -> PlannedAgent:
     from selfgym.experiment.outside_agent import PlannedOutsideAgent
 
     return PlannedOutsideAgent(loaded)
+
+
+def _servers_of(loaded: LoadedExperiment) -> "McpServers | None":
+    tasks = loaded.experiment.tasks
+    if not tasks or not tasks.mcp:
+        return None
+    from selfgym.agents.mcp_servers import McpServers
+
+    return McpServers(tasks.mcp, loaded.folder, loaded.place, partial(private_paths, loaded))
 
 
 def _curriculum_of(loaded: LoadedExperiment) -> Curriculum:

@@ -14,7 +14,7 @@ from selfgym.models.config import ModelConfig
 from selfgym.tasks.config import Filter, TasksConfig
 
 # The roles whose model a table of their own may name. Any other is played by the model of [model].
-ROLE_TABLES = ("judge",)
+ROLE_TABLES = ("judge", "user")
 FEWEST_GATE_TASKS = 5  # Winning every one of four tasks happens by chance more than one time in twenty.
 GAME_KEYS = ("explore_episodes", "eval_every", "eval_episodes", "verdict_episodes", "lenient")
 TASK_KEYS = (
@@ -188,6 +188,8 @@ class Experiment(Settings):
     model: NamedModel
     judge: NamedModel | None = None
     """The model that grades questions, in place of matching."""
+    user: NamedModel | None = None
+    """The model that plays an environment's user. By default, that of [model]."""
     agent: AgentConfig = AgentConfig()
     schedule: Schedule = Schedule()
     budget: Budget = Budget()
@@ -219,6 +221,7 @@ class Experiment(Settings):
             given += learner.model_fields_set & LearnerConfig.model_fields.keys()
         if self.games:
             unused = [*(f"schedule.{key}" for key in TASK_KEYS), *ROLE_TABLES, "train_from"]
+            unused.append("agent.tool_calls")
         else:
             unused = [*(f"schedule.{key}" for key in GAME_KEYS), "agent.past_turns", "train_on"]
         for key in unused:

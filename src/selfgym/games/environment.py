@@ -74,6 +74,9 @@ class GameEnvironment(TextEnvironment):
             return action_of(reader, self.observe().text, self.game.mode, rng)
 
     async def act(self, action: str | None) -> Outcome:
+        return self.step_game(action)
+
+    def step_game(self, action: str | None) -> Outcome:
         self.observe()
         with as_fault(type(self.game)):
             return self.game.step(action)

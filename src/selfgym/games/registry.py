@@ -1,17 +1,23 @@
 """From a game's name and options to its episodes."""
 
+import pickle
+import random
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
+from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError
 from selfgym.core.plugins import find_plugin
 from selfgym.core.settings import validate_options
 from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference, new_game
 from selfgym.games.environment import GameEnvironment, as_fault
 from selfgym.games.ideal import IdealLearner
+from selfgym.games.plugged import PluggedGameEnvironment
 from selfgym.games.world_options import checked_change_at, is_world, new_ideal_learner
 
 GAMES = {
@@ -33,16 +39,28 @@ _TEXTARENA = "textarena/"
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
 
 
+class TryOut(NamedTuple):
+    """What the start of one episode has shown."""
+
+    briefing: Briefing
+    observation: str
+    draws_shared_luck: bool  # Whether it has used a random generator that the whole process shares.
+
+
 @dataclass(frozen=True)
 class GameFactory:
     """A game with checked options for each mode."""
 
     kind: type[Game]
     options: Mapping[Mode, Mapping[str, Any]]  # The constructor gets these.
-    version: str
+    tried: Mapping[Mode, TryOut]
     chosen: Mapping[Mode, Mapping[str, Any]]  # The options as the user gave them.
     change_at: int | None = None
     fixes_world: bool = False
+
+    @property
+    def version(self) -> str:
+        return self.tried["strict"].briefing.version
 
     @property
     def is_world(self) -> bool:
@@ -86,6 +104,13 @@ class GameFactory:
         with as_fault(self.kind):
             return GameEnvironment(self.game(seed, mode), self.options[mode])
 
+    def for_run(self, seed: int, mode: Mode) -> GameEnvironment:
+        """On a thread, a game that seeds a shared generator would get other episodes' luck."""
+        if self.kind.__module__.startswith("selfgym.") or self.tried[mode].draws_shared_luck:
+            return self.environment(seed, mode)
+        build = partial(new_game, self.kind, seed, mode, self.options[mode])
+        return PluggedGameEnvironment(self.kind, build, self.options[mode], self.tried[mode].briefing)
+
 
 def load_game(
     name: str,
@@ -113,6 +138,7 @@ def make_factory(
     )
     options: dict[Mode, Mapping[str, Any]] = {}
     chosen: dict[Mode, dict[str, Any]] = {}
+    tried: dict[Mode, TryOut] = {}
     for mode, overrides in zip(MODES, (explore, strict), strict=True):
         where = f"{place} ({kind.__name__}, {mode} mode)"
         # Until a run has drawn its world, the game is tried with the world 0.
@@ -123,16 +149,15 @@ def make_factory(
         options[mode], chosen[mode] = checked | drawn, checked | schedule
         if has_hidden_rule and checked.get("world") == 0:
             del chosen[mode]["world"]  # It is the default, and so no variant of the game.
-        version = _try_out(kind, mode, options[mode], where)
-    return GameFactory(kind, options, version, chosen, change_at, fixes_world="world" in strict)
+        tried[mode] = _try_out(kind, mode, options[mode], where)
+    return GameFactory(kind, options, tried, chosen, change_at, fixes_world="world" in strict)
 
 
-def _try_out(kind: type[Game], mode: Mode, options: Mapping[str, Any], place: str) -> str:
-    """Starts an episode, and returns the game's version."""
+def _try_out(kind: type[Game], mode: Mode, options: Mapping[str, Any], place: str) -> TryOut:
+    before = _shared_luck(draws_first=True)
     try:
         game = new_game(kind, 0, mode, options)
-        version = briefing_of(game).version
-        game.observe()
+        briefing, observation = briefing_of(game), game.observe()
         actions_of(game)
         if is_world(kind) and kind.ideal_learner:
             new_ideal_learner(game, options)
@@ -140,4 +165,12 @@ def _try_out(kind: type[Game], mode: Mode, options: Mapping[str, Any], place: st
         raise InputError(f"{place}: {error}") from None
     except Exception as error:
         raise InputError(f"{place}: starting it failed with {type(error).__name__}: {error}") from None
-    return version
+    return TryOut(briefing, str(observation), _shared_luck() != before)
+
+
+def _shared_luck(draws_first: bool = False) -> object:
+    """The state of the shared generators. After a draw, seeding one again does not leave it as it was."""
+    numpy = sys.modules.get("numpy.random")
+    for generator in filter(None, (random, numpy)) if draws_first else ():
+        generator.random()
+    return random.getstate(), numpy and pickle.dumps(numpy.get_state())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Annotated
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from selfgym.core.learning import Experience, TrainingLab, Trajectory
@@ -16,7 +17,7 @@ from selfgym.core.text import count_tokens
 from selfgym.core.training import Example, Recipe
 from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
-from selfgym.learners.weights import agent_prompt, as_it_was_played, with_adapter
+from selfgym.learners.weights import agent_prompt, as_it_was_played, fits, with_adapter
 
 _SMALLEST_DEVIATION = 1e-4
 
@@ -80,6 +81,10 @@ class Grpo:
         played = as_it_was_played(trajectory)
         examples = []
         for number, (turn, advantage) in enumerate(zip(trajectory.turns, by_turn, strict=True)):
+            if turn.example:
+                fitting = fits(turn.example, self.max_example_tokens)
+                examples += [replace(turn.example, advantage=advantage)] if fitting else []
+                continue
             prompt = agent_prompt(
                 played, number, lab, self.max_example_tokens - count_tokens(turn.reply), snapshot
             )

@@ -13,7 +13,7 @@ from pydantic import Field
 from selfgym.core.actions import Actions
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import TRUE_SCORES, Experience, Feedback, TrainingLab, Trajectory, Turn
-from selfgym.core.messages import Message
+from selfgym.core.messages import Message, Tool
 from selfgym.core.shapes import OneOf, Pattern, ReplyShape
 from selfgym.core.snapshot import Snapshot, blobs_of
 from selfgym.core.text import clip, count_tokens
@@ -21,7 +21,7 @@ from selfgym.core.training import Example, Recipe
 from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
 from selfgym.learners.returns import UsualReturns
-from selfgym.learners.weights import agent_prompt, with_adapter
+from selfgym.learners.weights import agent_prompt, fits, with_adapter
 from selfgym.replies import format_of
 from selfgym.replies.base import ReplyFormat
 from selfgym.replies.parsing import without_scores
@@ -50,10 +50,12 @@ class _Candidate(NamedTuple):
         return format_of(self.trajectory.briefing)
 
 
-class _StoredExample(msgspec.Struct):
+class _StoredExample(msgspec.Struct, omit_defaults=True):
     """One line of a file in examples/."""
 
     messages: tuple[Message, ...]
+    tools: tuple[Tool, ...] = ()
+    is_free: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,10 @@ class Sft:
         rehearsed = self._sample_earlier_examples(snapshot, lab)
         # With no scores, a reply stops short of its self-score, and the model must not learn to end there.
         is_whole_reply = experience.feedback != "none"
-        examples = [Example(messages, is_whole_reply) for messages in (*new_examples, *rehearsed)]
+        examples = [
+            Example(each.messages, is_whole_reply or each.is_free, None, each.tools, each.is_free)
+            for each in (*new_examples, *rehearsed)
+        ]
         recipe = self._recipe(len(examples), lab)
         adapter_files = await lab.train(snapshot, examples, recipe)
         lab.note(
@@ -120,7 +125,7 @@ class Sft:
         return [
             _Candidate(trajectory, number, trajectory.score if use_episode_score else turn.score)
             for number, turn in enumerate(trajectory.turns)
-            if turn.action is not None
+            if turn.action is not None and (turn.example is None or turn.example.finished)
         ]
 
     def _split_by_score(
@@ -157,7 +162,8 @@ class Sft:
         self, low: Sequence[_Candidate], steps: Sequence[_Candidate], lab: TrainingLab
     ) -> list[tuple[_Candidate, str]]:
         """The lowest-scoring steps, each with a better reply. Ties are broken at random."""
-        worst_first = sorted(lab.rng.shuffled(low), key=lambda step: step.score or 0)
+        in_our_form = [step for step in low if step.turn.example is None]
+        worst_first = sorted(lab.rng.shuffled(in_our_form), key=lambda step: step.score or 0)
         corrected = []
         for step in worst_first[: self.corrections]:
             if reply := await self._ask_for_correction(step, steps, lab):
@@ -193,25 +199,29 @@ class Sft:
 
     def _build_examples(
         self, chosen: Sequence[tuple[_Candidate, str]], lab: TrainingLab
-    ) -> tuple[list[tuple[Message, ...]], list[str]]:
+    ) -> tuple[list[_StoredExample], list[str]]:
         """The messages of each step and reply that fits, and the episodes that they came from."""
         examples = []
         episodes = []
         for step, reply in chosen:
             # A long thought takes its room from the earlier turns.
             limit = self.max_example_tokens - max(0, count_tokens(reply) - _CORRECTION_TOKENS)
-            if prompt := agent_prompt(step.trajectory, step.number, lab, limit):
-                examples.append((*prompt, Message("assistant", reply)))
+            if played := step.turn.example:
+                if fits(played, self.max_example_tokens):
+                    examples.append(_StoredExample(played.messages, played.tools, is_free=True))
+                    episodes.append(step.trajectory.episode)
+            elif prompt := agent_prompt(step.trajectory, step.number, lab, limit):
+                examples.append(_StoredExample((*prompt, Message("assistant", reply))))
                 episodes.append(step.trajectory.episode)
         if left_out := len(chosen) - len(examples):
             lab.note(f"{left_out} steps did not fit in max_example_tokens and were left out.")
         return examples, episodes
 
-    def _sample_earlier_examples(self, snapshot: Snapshot, lab: TrainingLab) -> list[tuple[Message, ...]]:
+    def _sample_earlier_examples(self, snapshot: Snapshot, lab: TrainingLab) -> list[_StoredExample]:
         lines = [line for blob in blobs_of(snapshot, "examples/").values() for line in blob.data.splitlines()]
         try:
             return [
-                msgspec.json.decode(line, type=_StoredExample).messages
+                msgspec.json.decode(line, type=_StoredExample)
                 for line in lab.rng.sample(lines, self.rehearsal)
             ]
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -254,11 +264,11 @@ def _correction_shape(step: _Candidate, steps: Sequence[_Candidate]) -> ReplySha
 
 
 def _with_examples(
-    snapshot: Snapshot, examples: Sequence[tuple[Message, ...]], episodes: Sequence[str]
+    snapshot: Snapshot, examples: Sequence[_StoredExample], episodes: Sequence[str]
 ) -> Snapshot:
     """Store the examples in a new file, so that later updates can rehearse them."""
     number = int(snapshot.read("state/trainings", "0")) + 1
-    text = msgspec.json.Encoder().encode_lines(map(_StoredExample, examples)).decode()
+    text = msgspec.json.Encoder().encode_lines(examples).decode()
     sizes = {path: len(blob.data) for path, blob in blobs_of(snapshot, "examples/").items()}
     excess = sum(sizes.values()) + len(text) - MAX_STORED_BYTES
     dropped = []

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from selfgym.agents.prompt import example_messages
+from selfgym.agents.prompt import example_messages, tokens_of
 from selfgym.core.errors import Fault
 from selfgym.core.learning import TrainingLab, Trajectory
 from selfgym.core.messages import Message
 from selfgym.core.snapshot import Snapshot, blobs_of
+from selfgym.core.tools import tool_tokens
+from selfgym.core.training import Example
 from selfgym.replies import format_of
 
 WEIGHTS = "adapter/adapter_model.safetensors"
@@ -22,6 +24,10 @@ def agent_prompt(
         return example_messages(trajectory, step, lab.past_turns, limit, snapshot or Snapshot())
     except Fault:
         return None
+
+
+def fits(example: Example, limit: int) -> bool:
+    return sum(map(tokens_of, example.messages)) + tool_tokens(example.tools) <= limit
 
 
 def as_it_was_played(trajectory: Trajectory) -> Trajectory:

@@ -5,12 +5,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from selfgym.core.commands import Command, Names, Variables
 from selfgym.core.errors import InputError
 from selfgym.core.settings import Settings
 
 BUILTIN = "builtin"
 UNWRITTEN = "builtin-unwritten"
 GENERATED = "reasoning-gym/"
+TAU2 = "tau2/"
+VERIFIERS = "verifiers/"
 
 
 def as_text(value: object) -> str:
@@ -65,7 +68,7 @@ class Columns(Settings):
 
 class Source(Settings):
     path: str = Field(min_length=1)
-    """A question file, a folder of tasks, "builtin", "builtin-unwritten" or "reasoning-gym/NAME"."""
+    """A question file, a folder of tasks, file.py:Class, or a name such as "builtin" or "tau2/retail"."""
     name: str | None = Field(None, min_length=1)
     """The value of its tasks' `source` attribute. By default, the file's or folder's name."""
     columns: Columns = Columns()
@@ -122,11 +125,24 @@ class HarborConfig(Settings):
         return self
 
 
+class McpServer(Settings):
+    command: Command
+    """A program that speaks MCP on its standard input and output."""
+    mounts: Names = ()
+    """Files and folders that it can read, beyond its program and the files that the command names."""
+    env: Variables = {}
+    """Its environment variables."""
+    network: bool = False
+    """Opens the host's network to it."""
+    timeout: float = Field(60, gt=0, le=1e6)
+    """Seconds that it may take to start, and for one call."""
+
+
 class TasksConfig(Settings):
     name: str | None = Field(None, min_length=1, max_length=200)
     """The suite's name in results. By default, the names of its sources."""
     sources: tuple[Source, ...] = ()
-    """Question files, folders of terminal tasks, "builtin" or "builtin-unwritten"."""
+    """Question files, folders of terminal tasks, environments, or names such as "builtin"."""
     index: str | None = None
     """A SEAGym task index."""
     split: str | None = None
@@ -151,7 +167,7 @@ class TasksConfig(Settings):
     grader_timeout: float | None = Field(None, gt=0, le=86_400)
     """Seconds for grading one reply. By default 10, and 60 for a function of your own."""
     max_steps: int = Field(30, ge=1, le=10_000)
-    """The most commands in one terminal task."""
+    """The most commands in a terminal task, or replies in a conversation."""
     reward: str = "reward"
     """Which entry of a task folder's reward.json is the score. A task index names its own."""
     concurrency: int | None = Field(None, ge=1)
@@ -162,10 +178,12 @@ class TasksConfig(Settings):
     """Whether an image that the engine lacks is pulled. With false, no registry is contacted."""
     network: Literal["task", "off"] = "task"
     """Whether a container has the network that its task asks for, or none. Builds always have it."""
+    mcp: tuple[McpServer, ...] = ()
+    """MCP servers whose tools the agent gets on every task. Each episode starts its own, in the sandbox."""
     harbor: HarborConfig | None = None
     """Runs terminal tasks through Harbor, in place of selfgym's own machines."""
 
-    @field_validator("sources", mode="before")
+    @field_validator("sources", "mcp", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str | dict) else value
@@ -176,6 +194,8 @@ class TasksConfig(Settings):
             raise ValueError('name the tasks, as in sources = ["questions.csv"] or sources = ["builtin"]')
         if self.batches and not self.split:
             raise ValueError('"batches" lists train tasks by id, so it needs a "split" file too')
+        if self.mcp and self.harbor and self.harbor.agent:
+            raise ValueError('Harbor\'s own agents cannot reach the servers of "mcp". Remove one of them')
         for key in ("machine", "pull", "network") if self.harbor else ():
             if getattr(self, key) != TasksConfig.model_fields[key].default:
                 raise ValueError(

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from selfgym.core.environment import Environment
-from selfgym.core.errors import InputError
+from selfgym.core.errors import InputError, missing_extra
+from selfgym.core.plugins import is_installed
 from selfgym.core.seeds import digest
 from selfgym.core.text import count_tokens
 from selfgym.machines.resources import Resources
@@ -66,6 +67,9 @@ class FolderTask(Task):
         contents, harbor = self._contents, self.config.harbor
         if isinstance(contents, str):
             return Unplayable("it cannot be read", contents)
+        servers = [] if harbor and harbor.agent else contents.config.environment.mcp_servers
+        if servers and not is_installed("mcp"):
+            return Unplayable("it needs the extra mcp", str(missing_extra("mcp", f"The task {self.id}")))
         if harbor is None:
             return place(contents, self.config, self.is_built_in)
         problem = ""
@@ -73,10 +77,10 @@ class FolderTask(Task):
             problem = "is not for Linux. Leave it out"
         elif contents.config.steps:
             problem = "has several steps, which only selfgym's own machines play. Remove [tasks.harbor]"
+        elif not all(server.is_plain_http for server in servers):
+            problem = "has an MCP server without plain HTTP. Set tasks.harbor.agent, or remove [tasks.harbor]"
         elif harbor.environment == "sandbox":
             return refusal_by_sandbox(contents) or Placement()
-        elif contents.config.environment.mcp_servers and not harbor.agent:
-            problem = "needs MCP servers. Leave it out, or set tasks.harbor.agent"
         return Unplayable("the bridge cannot play it", f"The task {self.id} {problem}.") if problem else None
 
     @property

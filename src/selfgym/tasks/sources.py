@@ -13,6 +13,7 @@ from selfgym.core.files import find_path
 from selfgym.core.text import counted
 from selfgym.graders import load_grader
 from selfgym.tasks.config import BUILTIN, GENERATED, UNWRITTEN, Source, TasksConfig
+from selfgym.tasks.conversations.sources import is_code, read_code
 from selfgym.tasks.given_rows import table_of
 from selfgym.tasks.questions.cells import cell_text
 from selfgym.tasks.questions.kinds_of_check import implied_grader
@@ -37,6 +38,7 @@ class LoadedTasks:
     # For a task that differs from run to run, a function that makes a run's own. `tasks` has those of run 0.
     in_run: dict[str, Callable[[int], Task]] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)  # The sources' names, which make up the suite's name.
+    code: list[str] = field(default_factory=list)  # The paths of the sources that are code.
     notes: list[str] = field(default_factory=list)
     # This has the grader of each source for which one is named or implied.
     graders: dict[str, str] = field(default_factory=dict)
@@ -66,6 +68,10 @@ class LoadedTasks:
             both = f'{origin} and the source "{other.attributes["source"][0]}"'
             if task.fingerprint() == other.fingerprint():
                 raise InputError(f'{both} both hold the task "{task.id}". Remove it from one.')
+            if task.is_conversation:
+                raise InputError(
+                    f'{both} both use the id "{task.id}". Have tasks() give each source its own.'
+                )
             raise InputError(
                 f'{both} both use the id "{task.id}". Rename one, or have ids made from the questions of a '
                 'file with columns = { id = "" }.'
@@ -84,6 +90,11 @@ def read_sources(
         path = find_path(folder, source.path)
         if source.path.startswith(GENERATED) and not os.path.exists(path):
             name = _add_generated(loaded, source, config, seed, place, default_sizes or {})
+        elif is_code(source, folder):
+            name, tasks = read_code(source, config, folder, seed, place)
+            loaded.add(tasks, source.path)
+            loaded.in_run |= {task.id: task.in_run for task in tasks if task.differs_by_run}
+            loaded.code.append(source.path)
         elif source.rows is None and (os.path.isdir(path) or source.path in NAMED_SOURCES):
             source.require_only((), "holds tasks that have no columns", place)
             name = source.name or cell_text(os.path.basename(os.path.abspath(path)))
@@ -118,7 +129,7 @@ def _add_questions(
 ) -> str:
     if source.options:
         raise InputError(
-            f'{place}: "options" is for generators of reasoning-gym. Remove it from "{source.path}".'
+            f'{place}: "options" is for environments and generators. Remove it from "{source.path}".'
         )
     path = find_path(folder, source.path)
     name = source.name or cell_text(Path(path.name.removesuffix(".gz")).stem)

@@ -10,7 +10,7 @@ from selfgym.core.errors import InputError, suggestion
 from selfgym.tasks.questions.cells import cell_text
 
 SPLITS = ("train", "val", "test", "ood")
-_OTHER_NAMES = {"validation": "val", "valid": "val", "dev": "val"}
+SPLIT_NAMES = {name: name for name in SPLITS} | {"validation": "val", "valid": "val", "dev": "val"}
 
 
 def read_split(path: Path) -> dict[str, list[str]]:
@@ -23,7 +23,7 @@ def read_split(path: Path) -> dict[str, list[str]]:
     splits: dict[str, list[str]] = {}
     split_by_id: dict[str, str] = {}
     for key, value in data.items():
-        name = _OTHER_NAMES.get(key.strip().lower(), key.strip().lower())
+        name = SPLIT_NAMES.get(key.strip().lower(), key.strip().lower())
         if name not in SPLITS:
             raise InputError(f'{path}: there is no split "{key:.80}". {suggestion(name, SPLITS)}')
         if name in splits:

@@ -75,7 +75,8 @@ class TaskSplitter:
             ood = set(ood_ids) & tasks.keys()
             small = (ids for ids in passages if len(ids) <= _LARGEST_KEPT_WHOLE * len(tasks))
             join_clusters(self.clusters, filter(ood.isdisjoint, small), "passage of")
-            splits = self._drawn(list(ood))
+            has_own = any(task.split for task in tasks.values())
+            splits = self._as_marked(ood) if has_own else self._drawn(list(ood))
         repeats.keep_one_of_each()
         for task in self.clusters.keys() - tasks.keys():
             del self.clusters[task]
@@ -108,6 +109,29 @@ class TaskSplitter:
                     "cluster stays in one split."
                 )
         return splits | {"spare": rest}
+
+    def _as_marked(self, ood: set[str]) -> Splits:
+        """A source's own splits hold. Other tasks are train tasks, or test tasks if none is marked as one."""
+        marked: Splits = {name: [] for name in SPLITS}
+        tasks = self.loaded.tasks
+        unmarked = "train" if any(task.split in ("test", "ood") for task in tasks.values()) else "test"
+        for task_id in self._ordered(tasks):
+            marked["ood" if task_id in ood else tasks[task_id].split or unmarked].append(task_id)
+        if self.config.ood == {}:  # An empty table turns the view off.
+            marked["ood"] = []
+        if not marked["test"] and not marked["ood"]:
+            marked["test"], marked["val"] = marked["val"], []
+        if self.config.val and not marked["val"]:
+            size = end_of_cluster(
+                marked["train"], len(self._sample(marked["train"], self.config.val, "val")), self.clusters
+            )
+            marked["val"], marked["train"] = marked["train"][:size], marked["train"][size:]
+        else:
+            marked["val"] = self._sample(marked["val"], self.config.val, "val")
+        splits = {
+            name: self._sample(marked[name], getattr(self.config, name), name) for name in ("train", "test")
+        }
+        return marked | splits | {"spare": marked["train"][len(splits["train"]) :]}
 
     def _sizes(self, available: int, ood_count: int) -> dict[str, int]:
         """The sizes of train, val and test: the user's, or else the preset's, or else shares of the tasks."""

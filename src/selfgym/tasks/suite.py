@@ -99,6 +99,8 @@ class TaskSuite:
         has_terminal = any(briefing.form == "command" for briefing in self.briefings)
         self._harbor = config.harbor
         self.has_terminal = has_terminal
+        self.code = tuple(loaded.code)
+        self.unseen_tokens = max(task.unseen_tokens for task in played + spare) if played else 0
         self.grader_names = loaded.graders
         self.graders = {task.grader for task in played + spare if isinstance(task, Question) and task.grader}
         # Each role that an environment asks, with its mean calls in an episode. Spare tasks count as 0.
@@ -154,6 +156,10 @@ class TaskSuite:
     def _graded(self, task: Task) -> Task:
         has_no_grader = isinstance(task, Question) and task.grader is None
         return replace(cast(Question, task), grader=self._default_grader) if has_no_grader else task
+
+    def may_ask(self, role: str) -> bool:
+        """An environment's code may ask a role, although a plan does not count on that."""
+        return bool(self.code) and role in self.roles
 
     def info(self, task_id: str) -> TaskInfo:
         if task_id not in self._infos:

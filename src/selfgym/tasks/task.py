@@ -41,8 +41,20 @@ class Task:
         @property
         def briefing(self) -> Briefing: ...
 
+        @property
+        def split(self) -> str | None: ...
+
+        @property
+        def unseen_tokens(self) -> int: ...
+
+    else:  # A dataclass may replace these by fields that have defaults.
+        split = None  # The split that its source puts it in, if any.
+        unseen_tokens = 0  # The size of what every prompt holds beyond the briefing, such as tools.
+
     has_machine: ClassVar[bool] = False  # Whether an episode holds a sandbox or a container while it plays.
     is_one_reply: ClassVar[bool] = False  # Whether the grade rests on one reply, so that it can be regraded.
+    is_conversation: ClassVar[bool] = False  # Whether it asks for plain messages and tool calls.
+    usual_steps: ClassVar[int | None] = None  # The replies that a plan assumes, if not the usual number.
 
     @property
     def threshold(self) -> float:
@@ -63,6 +75,14 @@ class Task:
     def resources(self) -> Resources | None:
         """What its containers ask of the host, if it has any there."""
         return None
+
+    @property
+    def differs_by_run(self) -> bool:
+        return False
+
+    def in_run(self, run: int) -> "Task":
+        """The task as this run meets it."""
+        return self
 
     def digest(self) -> str:
         """A hash of everything that affects the episode or its grade."""

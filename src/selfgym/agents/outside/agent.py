@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from selfgym.agents.base import Agent, Attempt, Calls
+from selfgym.agents.outside.conversation import ConversationJob
 from selfgym.agents.outside.jobs import AgentJob, GameJob, QuestionJob, TerminalJob
 from selfgym.agents.outside.launch import Launch, Place
 from selfgym.agents.outside.places import Places
@@ -14,8 +15,9 @@ from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.environment import Environment, Opening
 from selfgym.core.episode import Status
-from selfgym.core.errors import Fault, InputError, UnusableReply
+from selfgym.core.errors import Fault, UnusableReply
 from selfgym.core.snapshot import Snapshot
+from selfgym.core.tools import Toolbox
 from selfgym.replies import format_of
 from selfgym.replies.environment import TextEnvironment
 from selfgym.tasks.terminal.environment import TerminalEnvironment
@@ -44,16 +46,19 @@ class OutsideAgent(Agent):
     async def play(
         self, environment: Environment, opening: Opening, snapshot: Snapshot, calls: Calls
     ) -> Attempt:
-        if not isinstance(environment, TextEnvironment):
-            raise InputError("Only the built-in agent can call an environment's tools. Remove [agent].")
         assert isinstance(calls, RelayedCalls)
         if isinstance(environment, TerminalEnvironment):
-            return await self._play_task(environment, snapshot, calls)
-        job_class = GameJob if format_of(environment.briefing).scores_each_step else QuestionJob
+            return await self._play_task(environment, snapshot, calls, opening.lent)
+        job: AgentJob
+        toolboxes = opening.lent
+        if isinstance(environment, TextEnvironment):
+            job = (GameJob if format_of(environment.briefing).scores_each_step else QuestionJob)(environment)
+        else:
+            job = ConversationJob(environment, opening)
+            toolboxes = (job, *toolboxes)
         async with self.places.new(snapshot) as place:
-            launch = self._launch(place, snapshot, calls)
-            attempt = await self._play(job_class(environment), launch, place, calls)
-            return await _with_home_kept([attempt], launch, calls)
+            launch = self._launch(place, snapshot, calls, toolboxes)
+            return await _with_home_kept([await self._play(job, launch, place, calls)], launch, calls)
 
     async def reflect(
         self, snapshot: Snapshot, trajectories: str, calls: RelayedCalls
@@ -73,15 +78,22 @@ class OutsideAgent(Agent):
             await place.machine.kill_all()
             return await launch.snapshot_left(), ended.output.decode(errors="replace").strip()
 
-    def _launch(self, place: Place, snapshot: Snapshot, calls: RelayedCalls) -> Launch:
-        return Launch(self._setup, self._model_name, place, snapshot, calls, self._setup.config.max_calls)
+    def _launch(
+        self, place: Place, snapshot: Snapshot, calls: RelayedCalls, toolboxes: Sequence[Toolbox]
+    ) -> Launch:
+        most_calls = self._setup.config.max_calls
+        return Launch(self._setup, self._model_name, place, snapshot, calls, most_calls, toolboxes)
 
     async def _play_task(
-        self, environment: TerminalEnvironment, snapshot: Snapshot, calls: RelayedCalls
+        self,
+        environment: TerminalEnvironment,
+        snapshot: Snapshot,
+        calls: RelayedCalls,
+        lent: Sequence[Toolbox],
     ) -> Attempt:
         """The program starts once for each stage, with the home that the last one left."""
         place = await self.places.in_task(environment, snapshot)
-        launch = self._launch(place, snapshot, calls)
+        launch = self._launch(place, snapshot, calls, lent)
         attempts = []
         while True:
             attempts.append(

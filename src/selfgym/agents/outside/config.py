@@ -1,36 +1,17 @@
 """The `[agent]` table."""
 
-import re
-import shlex
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from selfgym.core.commands import Command, Names, Variables, listed
 from selfgym.core.settings import Settings
 from selfgym.machines.files import is_plain_path
 
 # These settings may change when a run is resumed. Mounts say where the agent's files are, and a change to
 # those files is warned of, as for a plug-in.
 OPERATIONAL = frozenset({"mounts", "home", "reflect_timeout", "reflect_max_calls"})
-_SHELL_SIGN = re.compile(r"[|&;]+$|\d?[<>]")
-_ASSIGNMENT = re.compile(r"\w+=")
-
-
-def _words(value: Any) -> Any:
-    """A command that is written as one text is split as a shell would split it."""
-    if not isinstance(value, str):
-        return value
-    words = shlex.split(value)
-    for word in shlex.split(value, posix=False):  # This keeps the quotes, so a quoted sign is let through.
-        if _SHELL_SIGN.match(word):
-            raise ValueError(f'no shell runs it, so {word} has no effect. Write ["sh", "-c", "…"]')
-    if words and _ASSIGNMENT.match(words[0]):
-        raise ValueError(f"no shell runs it, so {words[0]} has no effect. Set the variable in env")
-    return words
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
+BUILT_IN = frozenset({"past_turns", "tool_calls"})  # These are for the built-in agent.
 
 
 def _in_home(path: str) -> str:
@@ -48,31 +29,25 @@ def _pattern(pattern: str) -> str:
     return start + _in_home(pattern.removeprefix("/"))
 
 
-def _variables(value: dict[str, str]) -> dict[str, str]:
-    for name in value:
-        if not name.isidentifier() or name == "HOME":
-            raise ValueError(f'"{name}" cannot be set. Remove it')
-    return value
-
-
-Command = Annotated[tuple[str, ...], BeforeValidator(_words), Field(min_length=1)]
 HomePath = Annotated[str, AfterValidator(_in_home)]
-Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(_listed)]
+Patterns = Annotated[tuple[Annotated[str, AfterValidator(_pattern)], ...], BeforeValidator(listed)]
 
 
 class AgentConfig(Settings):
     past_turns: bool = True
     """Whether a game's prompt holds the episode's earlier turns. It is for the built-in agent alone."""
+    tool_calls: Literal["native", "text"] | None = None
+    """How the built-in agent calls tools. By default natively, but with blocks of text in a terminal."""
 
     command: Command | None = None
     """Your own agent. It gets each task on standard input, and as {task} or {task_file}."""
     preset: Literal["claude-code", "codex", "mini-swe-agent", "opencode"] | None = None
     """A known agent, which you have installed."""
-    mounts: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    mounts: Names = ()
     """Files and folders that the agent can read, at the same paths as on the host."""
     home: str | None = None
     """A folder with what the agent's home holds at first."""
-    env: Annotated[dict[str, str], AfterValidator(_variables)] = {}
+    env: Variables = {}
     """Further environment variables."""
     state: Patterns = ()
     """If given, the learner `own` keeps only these paths of the home. They may have wildcards."""
@@ -107,13 +82,14 @@ class AgentConfig(Settings):
 
     @model_validator(mode="after")
     def _refuse_keys_without_effect(self) -> Self:
-        given = self.model_fields_set - {"past_turns"}
+        given = self.model_fields_set - BUILT_IN
         if given and not self.is_outside:
             raise ValueError(
                 f'"{min(given)}" is for an agent of your own. Add "command" or "preset", or remove it'
             )
-        if self.is_outside and not self.past_turns:
-            raise ValueError('your own agent makes its own prompts. Remove "past_turns"')
+        if self.is_outside and (self.tool_calls or not self.past_turns):
+            key = "tool_calls" if self.tool_calls else "past_turns"
+            raise ValueError(f'your own agent makes its own prompts. Remove "{key}"')
         if self.network and self.isolation == "none":
             raise ValueError('with isolation = "none" the network is open anyway. Remove "network"')
         return self

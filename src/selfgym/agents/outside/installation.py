@@ -53,7 +53,7 @@ class Installation:
                 )
         mounts = list(self.own_mounts)
         if self._preset_program:
-            mounts += _needed_by(self._preset_program)
+            mounts += needed_by(self._preset_program)
         return mounts
 
     @cached_property
@@ -178,7 +178,7 @@ def _joined(folders: Iterable[Path | str]) -> str:
     return os.pathsep.join(dict.fromkeys(map(str, folders)))
 
 
-def _needed_by(program: Path) -> list[Path]:
+def needed_by(program: Path) -> list[Path]:
     """The folder that an installed program came in, and Node.js if it is a script of npm's."""
     packages = [folder for folder in program.parents if folder.name == "node_modules"]
     if packages:
@@ -186,7 +186,10 @@ def _needed_by(program: Path) -> list[Path]:
         prefix = Path(node).resolve().parents[1] if node else Path("/usr")
         return [packages[-1]] if prefix == Path("/usr") else [packages[-1], prefix]
     environment = program.parent.parent
-    return [environment if (environment / "pyvenv.cfg").exists() else program]
+    is_python = (
+        program.name.startswith("python") and program.parent.name == "bin" and not is_system_path(program)
+    )
+    return [environment if is_python or (environment / "pyvenv.cfg").exists() else program]
 
 
 def _python_behind(environment: Path) -> list[Path]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from selfgym.agents.outside.proxy.calls import AnsweredCall
 from selfgym.core.actions import END
-from selfgym.core.environment import StepOutcome, require_usable_reward
+from selfgym.core.environment import Environment, StepOutcome, require_usable_reward
 from selfgym.core.episode import Step
 from selfgym.core.messages import Reply, ToolCall
 from selfgym.core.text import clip
@@ -20,19 +20,25 @@ from selfgym.replies.parsing import parse_score
 
 _LONGEST_OBSERVATION = 8_000
 _SCORE_FLAG = re.compile(r"(?:^| )--score[ =](\S+)")
-_GAME_COMMAND = r"""#!/bin/bash
-# Plays one action, and prints what follows.
+_COMMAND = r"""#!/bin/bash
+# Hands its arguments to the episode, and prints what follows.
 LC_ALL=C
 action="$*"
 exec 3<>/dev/tcp/127.0.0.1/PORT || exit
-printf 'POST PREFIX/game HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s' "${#action}" "$action" >&3
+printf 'POST PATH HTTP/1.0\r\nContent-Length: %d\r\n\r\n%s' "${#action}" "$action" >&3
 sed '1,/^\r*$/d' <&3
 """
 
 
+def command_file(name: str, address: str) -> dict[str, File]:
+    """A command that posts its arguments to the route of its name, on the proxy at this address."""
+    port, slash, prefix = address.rpartition(":")[2].partition("/")
+    script = _COMMAND.replace("PORT", port).replace("PATH", f"{slash}{prefix}/{name}")
+    return {f"bin/{name}": File(script.encode(), executable=True)}
+
+
 class AgentJob(ABC):
-    def __init__(self, environment: TextEnvironment) -> None:
-        self.environment = environment
+    environment: Environment
 
     @abstractmethod
     def text(self, folder: str) -> str:
@@ -47,7 +53,14 @@ class AgentJob(ABC):
         """Ends the episode, once the agent has."""
 
 
-class QuestionJob(AgentJob):
+class _TextJob(AgentJob):
+    environment: TextEnvironment
+
+    def __init__(self, environment: TextEnvironment) -> None:
+        self.environment = environment
+
+
+class QuestionJob(_TextJob):
     def text(self, folder: str) -> str:
         images = [f"Its image is the file {folder}/{name}." for name in self.files("")]
         briefing = self.environment.briefing
@@ -68,7 +81,7 @@ class QuestionJob(AgentJob):
         return [Step(observation, "", move.action, move.self_score, None, "", move.outcome, output)]
 
 
-class GameJob(AgentJob):
+class GameJob(_TextJob):
     def __init__(self, environment: TextEnvironment) -> None:
         super().__init__(environment)
         self.failure: Exception | None = None  # What the game itself has raised.
@@ -87,9 +100,7 @@ class GameJob(AgentJob):
         )
 
     def files(self, address: str) -> dict[str, File]:
-        port, slash, prefix = address.rpartition(":")[2].partition("/")
-        script = _GAME_COMMAND.replace("PORT", port).replace("PREFIX", slash + prefix)
-        return {"bin/game": File(script.encode(), executable=True)}
+        return command_file("game", address)
 
     async def play(self, arguments: str) -> str:
         """What the command `game` prints. With no action, it shows the observation again."""
@@ -124,7 +135,7 @@ class GameJob(AgentJob):
         return outcome.feedback
 
 
-class TerminalJob(AgentJob):
+class TerminalJob(_TextJob):
     def __init__(self, environment: TextEnvironment, instruction: str) -> None:
         super().__init__(environment)
         self._instruction = instruction

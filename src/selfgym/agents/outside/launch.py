@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from importlib import resources
 
 from selfgym.agents.outside.home import Home, parse_listing
-from selfgym.agents.outside.jobs import AgentJob, GameJob
+from selfgym.agents.outside.jobs import AgentJob, GameJob, command_file
 from selfgym.agents.outside.lending import with_lent_interpreter
 from selfgym.agents.outside.machines import AgentMachine
 from selfgym.agents.outside.program import Program, ProgramResult
 from selfgym.agents.outside.proxy.calls import ProxiedCalls
+from selfgym.agents.outside.proxy.mcp import ToolServer
 from selfgym.agents.outside.proxy.server import Proxy
 from selfgym.agents.outside.read_home import TOO_LARGE
 from selfgym.agents.outside.setup import AgentSetup
@@ -19,7 +20,8 @@ from selfgym.agents.outside.task_home import TaskHome
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.errors import UnusableReply
 from selfgym.core.snapshot import MAX_FILES, Snapshot, adapter_of, titled
-from selfgym.core.text import as_displayed, clip, well_formed
+from selfgym.core.text import as_displayed, clip, encode_json, well_formed
+from selfgym.core.tools import Toolbox
 from selfgym.machines.files import File
 from selfgym.machines.sandbox import layout
 from selfgym.machines.system import SYSTEM_PATH
@@ -28,6 +30,7 @@ DEFAULT_SECONDS = 600
 _DUMMY_KEY = "selfgym-dummy-key"
 _LONGEST_ARGUMENT = 100_000  # Linux takes no more than 128 kB in one argument.
 _READING_SECONDS = 600
+_TOOL_COMMAND = "To call one of these tools, run the shell command: tool NAME 'JSON ARGUMENTS'"
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
@@ -55,6 +58,7 @@ class Launch:
         snapshot: Snapshot,
         engine: RelayedCalls,
         max_calls: int,
+        toolboxes: Sequence[Toolbox] = (),
     ) -> None:
         self._setup = setup
         self._model_name = model_name
@@ -64,11 +68,16 @@ class Launch:
         engine.start_over()
         self.calls = ProxiedCalls(engine, max_calls, setup.config, adapter_of(snapshot))
         self.proxy = Proxy(self.calls, model_name, setup.censor)
+        if any(toolbox.tools for toolbox in toolboxes):
+            self.proxy.tools = ToolServer(toolboxes, self.calls.waiting)
 
     async def play(self, job: AgentJob, place: Place) -> ProgramResult:
         """Each stage of a terminal task has a place of its own, on the same machine."""
         self._place, self.calls.limit = place, ""
-        task = job.text(self._folder)
+        task, preset = job.text(self._folder), self._setup.preset
+        if self.proxy.tools and preset and not (preset.mcp_arguments or preset.mcp_variables):
+            described = "\n".join(encode_json(tool).decode() for tool in self.proxy.tools.tools)
+            task = f"{task}\n\n{_TOOL_COMMAND}\n{described}"
         if self._snapshot.text and not self._setup.instructions:
             task = f"{titled(self._snapshot.text)}\n\n# The task\n\n{task}"
         if isinstance(job, GameJob):
@@ -89,24 +98,35 @@ class Launch:
         setup, place, machine = self._setup, self._place, self._place.machine
         path = f"{self._folder}/{name}.{'txt' if job else 'jsonl'}"
         async with self.proxy.serving(await machine.listen(), machine.shares_network) as address:
-            files = {
-                f"{self._folder}/{inner}": file for inner, file in (job.files(address) if job else {}).items()
-            }
+            tools, preset = self.proxy.tools, setup.preset
+            own = (job.files(address) if job else {}) | (command_file("tool", address) if tools else {})
+            files = {f"{self._folder}/{inner}": file for inner, file in own.items()}
             await machine.write(files | {path: File(text.encode()), f"{self._folder}/began": File(b"")})
             values = {
                 "url": f"{address}/v1",
+                "mcp_url": f"{address}/mcp",
                 "model": self._model_name.partition("/")[2],
                 "home": machine.home,
             }
             values |= {"task": clip(text, _LONGEST_ARGUMENT // 4), "task_file": path} if job else {name: path}
-            command = [self._filled(word, values) for word in setup.installation.resolved(words)]
+            command, given = setup.installation.resolved(words), dict(setup.variables)
+            if tools:
+                command += preset.mcp_arguments if preset and words == preset.command else ()
+                given |= {
+                    "SELFGYM_MCP_URL": "{mcp_url}",
+                    **(preset.mcp_variables if preset else {}),
+                    **setup.config.env,
+                }
+            command = [self._filled(word, values) for word in command]
             if place.is_in_container:
                 command = [*with_lent_interpreter(command, setup.installation.search_path)]
             variables = self._variables(address) | {
-                key: self._filled(value, values) for key, value in setup.variables.items()
+                key: self._filled(value, values) for key, value in given.items()
             }
             program = Program(command, place.folder, variables, text.encode(), seconds)
             ended = await program.run(machine, self.calls.seconds_waited, lambda: self.calls.limit)
+        if tools and tools.failure:
+            raise tools.failure
         await self.calls.raise_any_failure(was_stopped=bool(ended.limit))
         output = setup.censor(as_displayed(ended.output.decode(errors="replace")))
         return ended._replace(output=output.encode(), errors=setup.censor(as_displayed(ended.errors)))

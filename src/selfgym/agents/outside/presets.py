@@ -1,12 +1,12 @@
 """Agents that selfgym knows how to start. Telemetry and updates are off, and their calls go to the proxy.
 
-In a command or a variable, {url} is the proxy's address up to /v1, {model} the model's name, and {home} the
-home.
+In a command or a variable, {url} is the proxy's address up to /v1, {mcp_url} that of the episode's tools,
+{model} the model's name, and {home} the home.
 """
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,9 @@ class Preset:
     instructions: str | None = None
     skills: str | None = None
     prints_reply: bool = True  # If not, its output is a log, and its model's last answer is the reply.
+    # These are added if the episode has tools. An agent with neither is told of a command that calls them.
+    mcp_arguments: tuple[str, ...] = ()
+    mcp_variables: Mapping[str, str] = field(default_factory=dict)
 
 
 _OPENCODE_CONFIG = {
@@ -37,6 +40,12 @@ _OPENCODE_CONFIG = {
     "share": "disabled",
     "permission": {"*": "allow", "webfetch": "deny", "websearch": "deny"},
 }
+_PATIENCE = 86_400  # The seconds that an agent waits for a tool, which may in turn wait for a model.
+_OPENCODE_MCP = {
+    "selfgym": {"type": "remote", "url": "{mcp_url}", "oauth": False, "timeout": 1_000 * _PATIENCE}
+}
+_CLAUDE_MCP = {"mcpServers": {"selfgym": {"type": "http", "url": "{mcp_url}"}}}
+_CODEX_MCP = f'mcp_servers.selfgym={{url="{{mcp_url}}",required=true,tool_timeout_sec={_PATIENCE}}}'
 _CODEX_CONFIG = (
     'model_provider="selfgym"',
     'model_providers.selfgym={name="selfgym",base_url="{url}",env_key="OPENAI_API_KEY",wire_api="responses"}',
@@ -64,6 +73,8 @@ PRESETS = {
         state=(".claude/CLAUDE.md", ".claude/skills", ".claude/rules", ".claude/projects/*/memory"),
         instructions=".claude/CLAUDE.md",
         skills=".claude/skills",
+        mcp_arguments=("--mcp-config", json.dumps(_CLAUDE_MCP)),
+        mcp_variables={"MCP_TOOL_TIMEOUT": str(1_000 * _PATIENCE), "ENABLE_TOOL_SEARCH": "false"},
     ),
     "codex": Preset(
         command=(
@@ -79,6 +90,7 @@ PRESETS = {
         ignore=(".codex/skills/.system",),
         instructions=".codex/AGENTS.md",
         skills=".codex/skills",
+        mcp_arguments=("--config", _CODEX_MCP),
     ),
     "mini-swe-agent": Preset(
         command=(
@@ -112,5 +124,6 @@ PRESETS = {
         state=(".config/opencode/AGENTS.md", ".config/opencode/skills"),
         instructions=".config/opencode/AGENTS.md",
         skills=".config/opencode/skills",
+        mcp_variables={"OPENCODE_CONFIG_CONTENT": json.dumps(_OPENCODE_CONFIG | {"mcp": _OPENCODE_MCP})},
     ),
 }

@@ -34,7 +34,7 @@ class AgentSetup:
     def __init__(self, config: AgentConfig, folder: Path, place: str, private: Mapping[Path, str]) -> None:
         """`private` has the real paths that the agent must not read, each with what it holds."""
         self.config = config
-        self.place = f"{place}, [agent]"
+        self.place = place
         self.installation = Installation(config, folder, self.place, private)
         self.preset = preset = PRESETS[config.preset] if config.preset else None
         self.command = config.command or (preset.command if preset else ())

@@ -10,6 +10,7 @@ import polars as pl
 from selfgym.analysis.metrics.auc import run_metrics
 from selfgym.analysis.metrics.best_snapshot import best_gains
 from selfgym.analysis.metrics.curves import FAILURES, bands, checkpoint_counts
+from selfgym.analysis.metrics.pass_k import pass_k
 from selfgym.analysis.results import Results
 from selfgym.analysis.series import SERIES, Series, SeriesKey, all_series
 from selfgym.analysis.summarize.lost_gain import LostGains
@@ -148,6 +149,7 @@ def _summaries(
             uses_verifier=series.learner in verifier_users,
             scripted=results.scripted,
             condition=results.condition,
+            **pass_k(results, series),
         )
         summary = replace(summary, missing=max(summary.missing, _missing(series, gain)))
         if summary.gain is None:

@@ -242,7 +242,8 @@ class Models:
     def agent(self, key: str, environment: Environment) -> Agent:
         """The agent that plays this environment with the model of this key."""
         role = self.roles[key]
-        return self._plan.agent.for_episode(environment, role.config, role.max_input_tokens, role.shaped)
+        agent = self._plan.agent.for_episode(environment, role.config, role.max_input_tokens, role.shaped)
+        return self._plan.servers.lent_to(agent) if self._plan.servers else agent
 
     def described(self) -> dict[str, Any]:
         """What the run folder keeps about these models."""

@@ -91,10 +91,11 @@ class Recorder:
         self._progress.raise_if_stopped()
 
     def set_all_aside(self) -> None:
-        """Frees the names of an earlier attempt's calls, whose replies cannot be used again."""
-        for name in [name for name in self._replies if "!" not in name]:
+        """Frees the numbers of an outside agent's earlier calls, whose replies cannot be used again."""
+        for name in [name for name in self._replies if name.isdecimal()]:
             self.store.set_call_aside(self._owner, self.number, name)
-        self._replies, self._prompt_hashes = {}, {}
+            del self._replies[name]
+            self._prompt_hashes.pop(name, None)
 
     def stored_reply(self, name: str, request: Request) -> Reply | None:
         """The stored reply of this name, if it is known to have answered this very request."""

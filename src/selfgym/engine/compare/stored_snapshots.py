@@ -164,9 +164,7 @@ class SnapshotEvaluator:
 
     def _plugins(self) -> list[str]:
         experiment = self.plan.experiment
-        games = [suite.traits.plugin for suite in self.plan.suites.values() if suite.traits.plugin] + list(
-            self.games
-        )
+        games = [*(name for suite in self.plan.suites.values() for name in suite.traits.code), *self.games]
         return [
             *games,
             *(grader.name for grader in self.plan.graders),

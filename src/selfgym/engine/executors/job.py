@@ -1,7 +1,7 @@
 """One episode from start to end, whichever agent plays it and on whichever machine."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import count
 from statistics import fmean
@@ -9,7 +9,8 @@ from statistics import fmean
 from msgspec.structs import replace
 
 from selfgym.agents.base import Agent, Attempt, Calls
-from selfgym.core.environment import Briefing, Environment, require_usable_reward
+from selfgym.agents.self_score import with_self_score
+from selfgym.core.environment import Briefing, Environment, observed, require_usable_reward
 from selfgym.core.episode import Episode, Status
 from selfgym.core.errors import Fault
 from selfgym.core.grade import Grade
@@ -31,6 +32,10 @@ class Job:
     roles: Collection[str] = ()  # The environment may ask the models of these roles.
     can_regrade: bool = False  # Whether the grade rests on the agent's reply alone.
     keeps_home: bool = False  # Whether to keep what an outside agent leaves in its home.
+    # If set, it chooses what the agent is shown of the snapshot, by the text of the opening.
+    retrieve: Callable[[str], Awaitable[Snapshot]] | None = None
+    # If above 0, an agent that has given no self-score is asked for one, in a prompt of this many tokens.
+    self_score_room: int = 0
 
 
 async def play_job(job: Job, calls: Calls) -> Episode:
@@ -39,10 +44,13 @@ async def play_job(job: Job, calls: Calls) -> Episode:
     with job.agent.preparing(environment, job.snapshot):
         try:
             opening = await environment.reset(job.snapshot, ask)
-            attempt = await job.agent.play(environment, opening, job.snapshot, calls)
+            snapshot = await job.retrieve(observed(opening.messages)) if job.retrieve else job.snapshot
+            attempt = await job.agent.play(environment, opening, snapshot, calls)
             if attempt.crashed:
                 episode = _crashed_episode(environment.briefing, attempt)
             else:
+                if job.self_score_room:
+                    attempt = await with_self_score(attempt, opening, snapshot, calls, job.self_score_room)
                 grade = await environment.grade(attempt.transcript(opening), ask)
                 episode = graded_episode(environment.briefing, attempt, grade)
                 episode = replace(episode, last_observation=environment.last_observation())

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from selfgym.core.environment import is_usable_reward
 from selfgym.core.episode import Episode, Step
 from selfgym.core.learning import TRUE_SCORES, Feedback, Trajectory, Turn
-from selfgym.core.messages import Reply
+from selfgym.core.messages import Message, Reply
 from selfgym.core.rng import Rng
+from selfgym.core.training import Example
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.suites import Suite
 from selfgym.replies import format_of
@@ -30,6 +31,8 @@ def trajectories(
         reasons = format_of(episode.briefing).shares_reasoning and feedback not in ("none", "shuffled")
         replies = reader.replies("episode", number) if reasons or trains else {}
         turns = tuple(_turn(step, episode, replies, feedback, reasons, trains) for step in episode.steps)
+        if trains and suite.describe(task).has_tools:
+            turns = _with_examples(reader, number, episode, turns, replies)
         trajectory = Trajectory(
             round.episode_key(task),
             suite.name,
@@ -79,6 +82,20 @@ def _turn(
             f"<think>\n{reply.reasoning.strip()}\n</think>\n\n{reply.text}" if reply.reasoning else reply.text
         )
     return Turn(step.observation, step.action, step.feedback, score, without_scores(reasoning), whole)
+
+
+def _with_examples(
+    reader: Reader, number: int, episode: Episode, turns: Sequence[Turn], replies: Mapping[str, Reply]
+) -> tuple[Turn, ...]:
+    hashes, found = reader.prompt_hashes("episode", number), []
+    for step, turn in zip(episode.steps, turns, strict=True):
+        prompt, reply = reader.prompts.load(hashes[step.call]), replies[step.call]
+        message = Message("assistant", (*Message("assistant", turn.reply).parts, *reply.message.tool_calls))
+        example = Example(
+            (*prompt.messages, message), reply.finish != "length", None, prompt.tools, is_free=True
+        )
+        found.append(replace(turn, example=example))
+    return tuple(found)
 
 
 class ScoreShuffler:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from selfgym.experiment.borrowing import without_repeats
 from selfgym.experiment.fingerprint import identity
 from selfgym.experiment.plan import Plan
+from selfgym.experiment.settings import ROLE_TABLES
 from selfgym.store.writer import Store
 
 
@@ -26,7 +27,7 @@ def _places(store: Store, plan: Plan, left_out: Mapping[str, Store]) -> dict[str
         lent = [label for label, lender in store.manifest.lenders.items() if lender == other.condition_id]
         if lent and other.manifest.complete:
             old, new = other.manifest.identity, identity(plan)
-            if all(old[key] == new[key] for key in ("runs", "games", "judge", "tasks")):
+            if all(old.get(key) == new[key] for key in ("runs", "games", *ROLE_TABLES, "tasks")):
                 places |= dict.fromkeys(lent, name)
     return places
 

@@ -101,8 +101,8 @@ def _named_code(store: Store, plan: Plan) -> Iterator[tuple[str, Callable[[], bo
     experiment = plan.experiment
     yield _AGENT, partial(history.has_finished_an_episode, store)
     for suite in plan.suites.values():
-        if suite.traits.plugin is not None:
-            yield suite.traits.plugin, partial(history.has_played, store, suite.name)
+        for name in suite.traits.code:
+            yield name, partial(history.has_played, store, suite.name)
     for learner in experiment.learners:
         name = _COMMAND + learner.title if learner.name == "command" else learner.name
         yield name, partial(history.has_learned, store, learner.title)

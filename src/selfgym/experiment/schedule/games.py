@@ -105,7 +105,7 @@ class GameCurriculum(Curriculum):
         schedule["verdict_episodes"] = self._verdict_episodes
         games = {
             game.name: {
-                "name": game.traits.plugin,
+                "name": game.traits.game,
                 "version": game.factory.version,
                 **_stored_options(game.factory),
             }

@@ -52,7 +52,7 @@ class TaskCurriculum(Curriculum):
             )
         check_start(harbor, start, self._place)
         for role in self._experiment.role_models:
-            if not self._suite.needs.roles.get(role):
+            if not self._suite.needs.roles.get(role) and not self._suite.tasks.may_ask(role):
                 raise InputError(f"{self._place}: [{role}] has no effect, since no task asks it. Remove it.")
         for grader in self._suite.needs.graders:
             if grader.needs_judge and not self._experiment.judge:
@@ -202,6 +202,10 @@ class TaskCurriculum(Curriculum):
                 for source, name in suite.tasks.grader_names.items()
                 if name != usual_grader
             },
+            "mcp": [
+                storable(server.model_dump(exclude={"mounts", "timeout"}), marked=True)
+                for server in self._config.mcp
+            ],
             "endless": not suite.supply.runs_share_tasks,
             "harbor": harbor and storable(harbor.model_dump(exclude={"trials", "environment_options"})),
             "task": {

@@ -46,13 +46,15 @@ class TaskFacts(NamedTuple):
     has_machine: bool = False  # Whether an episode holds a sandbox or a container while it plays.
     can_regrade: bool = False  # Whether the grade rests on one stored reply alone.
     resources: Resources | None = None  # What its containers ask for, if it has any.
+    has_tools: bool = False  # Whether its replies are plain messages and tool calls, in no form of ours.
 
 
 @dataclass(frozen=True)
 class Traits:
     """What holds for a whole suite."""
 
-    plugin: str | None = None  # The name by which its code was loaded, so that changes can be noticed.
+    game: str | None = None  # The name by which a game was loaded.
+    code: Sequence[str] = ()  # The names of the code that it runs, so that changes can be noticed.
     notes: Sequence[str] = ()  # What the user should know about how the tasks were read.
     overview: str = ""  # A sentence on the suite's size, for `selfgym plan`.
     players: Collection[str] = ()  # The scripted players that can play it.

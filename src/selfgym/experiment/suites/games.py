@@ -22,7 +22,7 @@ from selfgym.experiment.suites.base import (
 from selfgym.experiment.suites.ideal_player import IdealPlayer
 from selfgym.experiment.suites.moment import Moment
 from selfgym.experiment.suites.supply import SeededSupply
-from selfgym.games.base import MODES
+from selfgym.games.base import Mode
 from selfgym.games.environment import GameEnvironment, as_fault
 from selfgym.games.registry import GameFactory, load_game
 from selfgym.replies import format_of
@@ -47,7 +47,8 @@ class GameSuite(Suite):
         self._facts = TaskFacts(factory.version + changes)
         players = {"random": True, "reference": factory.has_reference, "reader": factory.has_ideal_learner}
         self.traits = Traits(
-            plugin=config.name,
+            game=config.name,
+            code=[config.name],
             players=[player for player, can_play in players.items() if can_play],
             is_scaled=True,
             credits_each_step=factory.kind.credits_each_step,
@@ -57,9 +58,7 @@ class GameSuite(Suite):
             self.ideal = IdealPlayer(self._factory_at)
 
     def environment(self, task: str, view: str, moment: Moment) -> GameEnvironment:
-        seed = int(task.rpartition(":")[2])
-        factory = self._factory_at(view, moment)
-        return factory.environment(seed, "explore" if view in EXPLORE_VIEWS else "strict")
+        return self._factory_at(view, moment).for_run(*_seed_and_mode(task, view))
 
     def _factory_at(self, view: str, moment: Moment) -> GameFactory:
         """A snapshot is tested on the rule of its latest episodes, and the next batch may meet a new one.
@@ -79,10 +78,10 @@ class GameSuite(Suite):
 
     @cached_property
     def prompt_size(self) -> PromptSize:
-        environments = [self.factory.environment(0, mode) for mode in MODES]
+        tried = self.factory.tried.values()
         return PromptSize(
-            rules=max(opening_tokens(environment.briefing) for environment in environments),
-            observation=max(count_tokens(environment.observe().text) for environment in environments),
+            rules=max(opening_tokens(each.briefing) for each in tried),
+            observation=max(count_tokens(each.observation) for each in tried),
         )
 
     def typical_episodes(self, view: str, steps: int | None) -> list[list[StepTokens]]:
@@ -91,7 +90,8 @@ class GameSuite(Suite):
         return [stretch(episodes, steps)] if steps else episodes
 
     def _scripted_episode(self, view: str, index: int) -> list[StepTokens]:
-        environment = self.environment(self.supply.task("train", "sample", index), view, Moment())
+        task = self.supply.task("train", "sample", index)
+        environment = self._factory_at(view, Moment()).environment(*_seed_and_mode(task, view))
         player = "reference" if self.factory.has_reference else "random"
         rng = Rng(index)
         steps = []
@@ -107,3 +107,7 @@ class GameSuite(Suite):
             past_turn = format_of(environment.briefing).past_turn(action, 0)
             steps.append(StepTokens(count_tokens(observation), count_tokens(past_turn)))
         return steps
+
+
+def _seed_and_mode(task: str, view: str) -> tuple[int, Mode]:
+    return int(task.rpartition(":")[2]), "explore" if view in EXPLORE_VIEWS else "strict"

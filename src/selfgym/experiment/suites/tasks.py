@@ -35,6 +35,7 @@ _OUTPUT_TOKENS = 200
 _ANSWER_TOKENS = 10
 _WHOLE_REPLY_TOKENS = 300
 _MOST_TYPICAL_EPISODES = 200
+_OWN_USER = "the agent's own model plays the user. To compare models with one user, name that in [user]."
 
 
 class TaskSetSuite(Suite):
@@ -58,11 +59,15 @@ class TaskSetSuite(Suite):
         sizes = [f"{len(ids):,} {split}" for split, ids in tasks.splits.items() if ids]
         fresh = " Each run draws test tasks of its own." if tasks.fresh else ""
         harbor = config.harbor
+        self._has_servers = bool(config.mcp)
+        self._has_native_shell = experiment.agent.tool_calls == "native"
+        scripts = [f"{word}:" for server in config.mcp for word in server.command if word.endswith(".py")]
         self.traits = Traits(
-            notes=tasks.notes,
+            code=[*tasks.code, *scripts],
+            notes=(*tasks.notes, *([_OWN_USER] if tasks.roles.get("user") and not experiment.user else [])),
             overview=f"Tasks: {', '.join(sizes)}.{fresh}",
             players=() if "conversation" in forms else ("random", "reference"),
-            has_short_answers=forms <= {"answer"},
+            has_short_answers=forms <= {"answer"} and not config.mcp,
             has_hidden_rule=tasks.differs_by_run,
             is_benchmark=tasks.has_terminal and bool(config.index or harbor or tasks.images(False)),
             record_folders=[loaded.folder / harbor.trials] if harbor and harbor.trials else [],
@@ -79,14 +84,15 @@ class TaskSetSuite(Suite):
             found.shown_reference,
             info.domain,
             found.has_machine,
-            found.is_one_reply,
+            found.is_one_reply and not self._has_servers,
             found.resources,
+            found.is_conversation or self._has_servers or (found.has_machine and self._has_native_shell),
         )
 
     @cached_property
     def prompt_size(self) -> PromptSize:
         return PromptSize(
-            rules=max(map(opening_tokens, self.tasks.briefings)),
+            rules=max(map(opening_tokens, self.tasks.briefings)) + self.tasks.unseen_tokens,
             observation=max(self.tasks.info(task).tokens for task in self.supply.listed),
         )
 
@@ -96,7 +102,7 @@ class TaskSetSuite(Suite):
         if self.traits.is_benchmark:
             usual_steps, output = min(_BENCHMARK_STEPS, self._max_steps), _BENCHMARK_OUTPUT_TOKENS
         for task in map(self.tasks.task, listed[:: len(listed) // _MOST_TYPICAL_EPISODES + 1]):
-            later_steps = 0 if task.is_one_reply else (steps or usual_steps) - 1
+            later_steps = 0 if task.is_one_reply else (steps or task.usual_steps or usual_steps) - 1
             answer_tokens = _WHOLE_REPLY_TOKENS if task.briefing.form == "whole" else _ANSWER_TOKENS
             first = StepTokens(task.tokens(), _COMMAND_TOKENS if later_steps else answer_tokens)
             episodes.append([first] + [StepTokens(output, _COMMAND_TOKENS)] * later_steps)

@@ -1,11 +1,14 @@
 """Messages to tokens and back, through the model's own chat template."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from selfgym.core.errors import InputError
-from selfgym.core.messages import Message
+from selfgym.core.messages import Message, Tool
 from selfgym.core.text import well_formed
+from selfgym.core.text_calls import as_text
+from selfgym.models.local.tool_calls import ToolCalls, Turn, native_turns
 
 Tokens = tuple[int, ...]
 _PROBE_TEXT = "selfgym-probe"
@@ -39,27 +42,38 @@ class Chat:
             self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
         )
 
-    def prompt(self, messages: Sequence[Message], *, shaped: bool) -> tuple[Tokens, bool]:
+    @cached_property
+    def tool_calls(self) -> ToolCalls:
+        def render(turns: list[Turn], variables: Mapping[str, Any]) -> str:
+            return self._render(turns, {**self._variables, **variables})
+
+        return ToolCalls(self.tokenizer, render, self.end_tokens)
+
+    def prompt(
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), *, shaped: bool
+    ) -> tuple[Tokens, bool]:
         """The prompt's tokens, and whether the reply will start with a thought.
 
         `shaped` says that the reply's format is enforced. Thinking is then off unless the user turned it on.
         """
-        variables = self._variables_for(shaped)
-        text = self._render(self._turns(messages), variables)
+        turns, variables = self._input(messages, tools, shaped)
+        text = self._render(turns, variables)
         thinks = bool(variables.get("enable_thinking")) or text.rstrip().endswith("<think>")
         return self.encode(text), thinks and self._has_think_tags()
 
-    def example(self, messages: Sequence[Message], *, finished: bool, shaped: bool) -> tuple[Tokens, Tokens]:
+    def example(
+        self, messages: Sequence[Message], tools: Sequence[Tool] = (), *, finished: bool, shaped: bool
+    ) -> tuple[Tokens, Tokens]:
         """The prompt and the reply of a training example. The prompt is the one that the model plays with.
 
         If the model thinks and the reply has no thought, the prompt is followed by an empty one. That bears
         no loss, so the model learns the answer without learning to skip its thinking.
         """
-        turns = self._turns(messages[:-1])
-        variables = self._variables_for(shaped)
+        turns, variables = self._input(messages[:-1], tools, shaped)
         played = self._render(turns, variables)
         without_thinking = self._render(turns, {**variables, "enable_thinking": False})
-        text = messages[-1].content
+        last = messages[-1]
+        text = self.tool_calls.written(last) if last.tool_calls else last.content
         if "</think>" in text:
             prompt = played
             if played.rstrip().endswith("<think>"):
@@ -88,11 +102,30 @@ class Chat:
             return {"enable_thinking": False, **self._variables}
         return self._variables
 
-    def _turns(self, messages: Sequence[Message]) -> list[dict[str, str]]:
+    def _input(
+        self, messages: Sequence[Message], tools: Sequence[Tool], shaped: bool
+    ) -> tuple[list[Turn], Mapping[str, Any]]:
+        """The template's turns and variables."""
+        variables = self._variables_for(shaped)
+        if not tools:
+            return self._turns([*map(as_text, messages)]), variables
+        messages, offering = self.tool_calls.offered(messages, tools)
+        turns, variables = self._turns(messages), {**variables, **offering}
+        if any(len(message.tool_calls) > 1 for message in messages):
+            try:
+                self._render(turns, variables)
+            except Exception:  # Some templates refuse a reply with several calls.
+                return self._turns([*map(as_text, messages)]), variables
+        return turns, variables
+
+    def _turns(self, messages: Sequence[Message]) -> list[Turn]:
         """Joins consecutive messages of one role, since many templates insist that roles alternate."""
-        turns: list[dict[str, str]] = []
+        turns: list[Turn] = []
         for message in messages:
-            role = {"developer": "system", "tool": "user"}.get(message.role, message.role)
+            if message.role == "tool" or message.tool_calls:
+                turns += native_turns(message)
+                continue
+            role = "system" if message.role == "developer" else message.role
             if role == "system" and (turns or not self._has_system_role):
                 role = "user"  # Templates take a system message only at the start, and some not even there.
             if turns and turns[-1]["role"] == role:
@@ -101,7 +134,7 @@ class Chat:
                 turns.append({"role": role, "content": message.content})
         return turns
 
-    def _render(self, turns: list[dict[str, str]], variables: Mapping[str, Any]) -> str:
+    def _render(self, turns: list[Turn], variables: Mapping[str, Any]) -> str:
         awaits_reply = turns[-1]["role"] != "assistant"
         text = self.tokenizer.apply_chat_template(
             turns, tokenize=False, add_generation_prompt=awaits_reply, **variables

@@ -35,7 +35,7 @@ Decoding = Generator[list[Query], list[Prediction], T]
 
 class DecodedReply(NamedTuple):
     text: str
-    tokens: int
+    tokens: Tokens
     finish: Literal["stop", "length"]
     method: str  # This is stored as the call's decoder.
 
@@ -107,7 +107,7 @@ class Decoder:
         return reply[:max_tokens], len(reply) <= max_tokens
 
     def _decoded(self, tokens: Tokens, ended: bool, method: str) -> DecodedReply:
-        return DecodedReply(self._chat.decode(tokens), len(tokens), "stop" if ended else "length", method)
+        return DecodedReply(self._chat.decode(tokens), tokens, "stop" if ended else "length", method)
 
     def _generate(
         self,

@@ -11,6 +11,7 @@ import torch
 from selfgym.core.adapter import Adapter
 from selfgym.core.errors import Fault, UnusableReply
 from selfgym.core.messages import Reply, Request
+from selfgym.core.text_calls import with_message
 from selfgym.core.training import Example, Recipe
 from selfgym.models.config import ModelConfig
 from selfgym.models.local import training
@@ -78,7 +79,9 @@ class Runtime:
         self._threads = Threads()
 
     def start(self, request: Request) -> Generation:
-        prompt, thinks = self.chat.prompt(request.messages, shaped=self._decoder.holds(request))
+        prompt, thinks = self.chat.prompt(
+            request.messages, request.tools, shaped=self._decoder.holds(request)
+        )
         self._check_fit(len(prompt) + 1, "The prompt", "model.max_input_tokens")
         max_tokens = min(self._config.max_output_tokens, self.window - len(prompt))
         generation = Generation(request, prompt, self._decoder.decode(request, prompt, thinks, max_tokens))
@@ -123,10 +126,12 @@ class Runtime:
     def train(
         self, start: Adapter | None, examples: Sequence[Example], recipe: Recipe, pause: Pause
     ) -> dict[str, bytes]:
-        shaped = self._config.decoder != "free"
         queries, advantages = [], []
         for example in examples:
-            prompt, reply = self.chat.example(example.messages, finished=example.finished, shaped=shaped)
+            shaped = self._config.decoder != "free" and not example.is_free
+            prompt, reply = self.chat.example(
+                example.messages, example.tools, finished=example.finished, shaped=shaped
+            )
             if reply:
                 query = training.query_for(prompt, reply)
                 # An advantage was earned by sampling, so the policy to improve is the one that was sampled.
@@ -181,15 +186,20 @@ class Runtime:
     def _reply(self, generation: Generation, decoded: DecodedReply) -> Reply:
         # A reply that needed no pass through the network did not have to read its prompt.
         cached = len(generation.prompt) if generation.cached_tokens is None else generation.cached_tokens
-        return Reply(
+        reply = Reply(
             decoded.text,
             decoded.finish,
             input_tokens=len(generation.prompt),
             cached_tokens=cached,
             cache_write_tokens=0,
-            output_tokens=decoded.tokens,
+            output_tokens=len(decoded.tokens),
             model=self._config.name,
             provider=f"local ({self.network.device.type})",
             decoder=decoded.method,
             seconds=time.monotonic() - generation.started,
         )
+        request = generation.request
+        if not request.tools:
+            return reply
+        message = self.chat.tool_calls.read(decoded.tokens, generation.prompt, request.tools, request.seed)
+        return with_message(reply, message)

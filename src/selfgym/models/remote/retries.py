@@ -24,6 +24,14 @@ _NEEDS_RESPONSES = re.compile(
     r"|not accessible via the /chat/completions",
     re.I,
 )
+# How Ollama, vLLM, llama.cpp, OpenRouter and others say that they take no tools.
+_NO_TOOLS = re.compile(
+    r"not support (tool|function)s?\b|enable-auto-tool-choice|tools param requires|that support tool use"
+    r"|\b(tools|tool use|(tool|function) calling)\W{0,2} (is|are) not (supported|enabled)"
+    r"|(unsupported|unknown|unrecognized) (param\w*|request argument[\w ]*|field)\W{1,4}tools\W?(\s|$)",
+    re.I,
+)
+_TEXT_CALLS = 'Turn on tool calls at the server, or set tool_calls = "text" under [agent].'
 
 
 class Attempts:
@@ -61,7 +69,8 @@ class Policy:
         is_queueing = failure.status == 429 and self.replies > attempts.replies_at_last
         attempts.replies_at_last = self.replies
         attempts.counted += not (is_queueing and self._config.retries)
-        if failure.kind not in RETRIED or failure.retry_forbidden or attempts.counted > self._config.retries:
+        is_hopeless = failure.retry_forbidden or _NO_TOOLS.search(failure.message)
+        if failure.kind not in RETRIED or is_hopeless or attempts.counted > self._config.retries:
             raise self._give_up(failure, attempts)
         if failure.wait is not None and (failure.wait > 0 or attempts.made <= _IMMEDIATE_RETRIES):
             return min(failure.wait, LONGEST_ASKED_WAIT) * self._jitter.uniform(1, 1.2)
@@ -69,13 +78,16 @@ class Policy:
         return min(doubled, LONGEST_WAIT) * self._jitter.uniform(0.5, 1)
 
     def explain(self, failure: Failure) -> str:
-        return f"{self._connection.describe(failure)} {self._advice(failure)}".strip()
+        advice = _TEXT_CALLS if _NO_TOOLS.search(failure.message) else self._advice(failure)
+        return f"{self._connection.describe(failure)} {advice}".strip()
 
     def _give_up(self, failure: Failure, attempts: Attempts) -> Fault | RunStopped:
         message = self.explain(failure)
         if failure.kind in ("key", "quota", "missing", "certificate", "no_tls", "stop") or self._setting(
             failure
         ):
+            return RunStopped(message)
+        if _NO_TOOLS.search(failure.message):
             return RunStopped(message)
         if not self.replies and (failure.status in (403, 407) or self._needs_responses(failure)):
             return RunStopped(message)

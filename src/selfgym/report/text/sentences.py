@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from selfgym.analysis.formats import checkpoint_name, number
+from selfgym.analysis.metrics.pass_k import KS
 from selfgym.analysis.results import Results
 from selfgym.analysis.summary import Summary
 from selfgym.core.text import counted
@@ -126,6 +127,7 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
         notes.append(f"Runs were added later, so this is look {looks} and a verdict needs stronger evidence.")
     notes.extend(_control_caveats(results, summaries))
 
+    notes.extend(_pass_k(summaries))
     rates = [summary.fail_rate_high for summary in summaries if summary.verdict == "improved"]
     if fail_rate := max(filter(None, rates), default=None):
         notes.append(
@@ -137,6 +139,13 @@ def caveats(results: Results, summaries: Sequence[Summary], one_run: bool = True
             "Some runs have no score at the last checkpoint. Avg, Max and AUC⁺ cover what was played."
         )
     return notes
+
+
+def _pass_k(summaries: Sequence[Summary]) -> Iterator[str]:
+    for summary in summaries:
+        shown = [f"pass^{k} {value:.3f}" for k in KS if (value := getattr(summary, f"pass_{k}")) is not None]
+        if shown and summary.view == "test":
+            yield f"Over the runs, {summary.learner} ends with {', '.join(shown)}."
 
 
 def _control_caveats(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:

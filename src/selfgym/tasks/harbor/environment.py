@@ -76,6 +76,9 @@ class HarborEnvironment(BaseTerminalEnvironment):
         timed_out = done.return_code == 137 and asyncio.get_running_loop().time() - began >= limit
         return Completed(done.return_code, (done.stdout or "").encode(errors="replace"), b"", timed_out)
 
+    async def run_aside(self, script: str) -> bytes:
+        return str((await self._harbor(self._machine.exec(script))).stdout or "").encode()
+
     async def solve(self, seconds: float) -> Completed:
         assert self._trial is not None
         await self._harbor(self._machine.upload_dir(self._trial.task_folder / "solution", "/solution"))
@@ -90,6 +93,7 @@ class HarborEnvironment(BaseTerminalEnvironment):
         return self.graded(grade, self._trial.verifier_output())
 
     async def close(self) -> None:
+        await super().close()
         if self._trial is not None:
             await self._trial.close()
 

@@ -2,12 +2,16 @@
 
 import time
 from abc import abstractmethod
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from selfgym.core.actions import END, Actions, Observation, Outcome
-from selfgym.core.environment import Briefing
+from selfgym.core.environment import Briefing, Opening
 from selfgym.core.grade import Grade
+from selfgym.core.model import AskRole
 from selfgym.core.rng import Rng
 from selfgym.core.seeds import digest
 from selfgym.core.shapes import Pattern
@@ -16,9 +20,13 @@ from selfgym.core.text import clip, printable
 from selfgym.machines.files import File
 from selfgym.machines.pipes import Completed
 from selfgym.replies.environment import TextEnvironment
+from selfgym.tasks.terminal.config import McpServerTable
 from selfgym.tasks.terminal.listings import repeatable
 from selfgym.tasks.terminal.reward import Scoring
 from selfgym.tasks.terminal.task import TerminalTask
+
+if TYPE_CHECKING:
+    from selfgym.tasks.mcp.client import Server
 
 RULES = """\
 You complete a task by running commands in a Linux shell. When you finish, tests check the state of the \
@@ -43,6 +51,7 @@ class BaseTerminalEnvironment(TextEnvironment):
     """Only the time that commands take counts, so a slow model or a resumed run gets just as long."""
 
     briefing = Briefing(RULES, "command", "terminal-v1")
+    _servers: AsyncExitStack | None = None
 
     def __init__(self, task: TerminalTask, max_steps: int, scoring: Scoring | None = None) -> None:
         self.task = task
@@ -69,6 +78,32 @@ class BaseTerminalEnvironment(TextEnvironment):
     async def next_stage(self) -> bool:
         """Tests this stage and begins the next. Returns False if the episode is over instead."""
         return False
+
+    async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
+        opening = await super().reset(snapshot, ask)
+        if not (tables := self.task.config.environment.mcp_servers):
+            return opening
+        from selfgym.tasks.mcp.client import open_toolbox
+
+        self._servers = stack = AsyncExitStack()
+        lent = [await stack.enter_async_context(open_toolbox(self.mcp_server(table))) for table in tables]
+        return replace(opening, lent=tuple(lent))
+
+    def mcp_server(self, table: McpServerTable) -> "Server":
+        """How to reach one of the task's servers."""
+        from selfgym.tasks.mcp.addresses import connect_within
+        from selfgym.tasks.mcp.client import Server
+
+        connect = partial(connect_within, table.url, self.run_aside)
+        return Server(table.name, connect, LEAST_COMMAND_SECONDS, is_in_agents_reach=True)
+
+    @abstractmethod
+    async def run_aside(self, script: str) -> bytes:
+        """Runs a script outside the agent's shell, and returns all that it prints."""
+
+    async def close(self) -> None:
+        if self._servers:
+            await self._servers.aclose()
 
     async def start(self, snapshot: Snapshot) -> None:
         # The kernel stamps files with a coarse clock that can lag behind this one.

@@ -89,6 +89,22 @@ class Healthcheck(_Table):
     retries: int = 3
 
 
+class McpServerTable(_Table):
+    name: str = "unnamed"
+    transport: str = "sse"
+    url: str = ""
+    command: str = ""
+    args: list[str] = []
+
+    @property
+    def is_program(self) -> bool:
+        return self.transport == "stdio" and bool(self.command)
+
+    @property
+    def is_plain_http(self) -> bool:
+        return self.transport in ("streamable-http", "http") and self.url.startswith("http://")
+
+
 class MachineTable(_NetworkTable):
     allow_internet: bool | None = Field(default=None, repr=False)  # Older files have this, not network_mode.
     build_timeout_sec: Seconds = 600
@@ -105,7 +121,7 @@ class MachineTable(_NetworkTable):
     storage: int | None = None
     gpus: int | None = None
     tpu: dict[str, Any] | None = None
-    mcp_servers: list[Any] = []
+    mcp_servers: list[McpServerTable] = []
     healthcheck: Healthcheck | None = None
 
     @field_validator("memory", "storage", mode="before")

@@ -1,6 +1,10 @@
 """A terminal task, played and graded in the built-in sandbox or in a container."""
 
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
 
 from selfgym.core.errors import Fault
 from selfgym.core.grade import Grade, Transcript
@@ -9,15 +13,20 @@ from selfgym.core.snapshot import Snapshot
 from selfgym.machines.extras import Extras
 from selfgym.machines.files import with_script
 from selfgym.machines.pipes import Completed
+from selfgym.machines.runner import in_folder
 from selfgym.machines.shell import Shell
 from selfgym.tasks.terminal.base import MAX_OUTPUT, TOOLS, BaseTerminalEnvironment, tool_files
-from selfgym.tasks.terminal.config import with_defaults
+from selfgym.tasks.terminal.config import McpServerTable, with_defaults
 from selfgym.tasks.terminal.reward import Scoring, Verdict, combined
 from selfgym.tasks.terminal.task import TerminalTask
 from selfgym.tasks.terminal.testing import run_tests
 from selfgym.tasks.terminal.workspace import Placement, Workspace, open_workspace
 
+if TYPE_CHECKING:
+    from selfgym.tasks.mcp.client import Server
+
 _SETUP_SECONDS = 1_800
+_LONGEST_ASIDE = 50_000_000
 
 
 class TerminalEnvironment(BaseTerminalEnvironment):
@@ -62,6 +71,30 @@ class TerminalEnvironment(BaseTerminalEnvironment):
         await machine.require_room(done.stdout if done else b"")
         return done
 
+    def mcp_server(self, table: McpServerTable) -> "Server":
+        from selfgym.tasks.mcp.programs import ServerProgram
+
+        server, workspace = replace(super().mcp_server(table), awake=self._awake), self.workspace
+        if not table.is_program:
+            return server
+        command = in_folder(workspace.folder, [table.command, *table.args])
+        runner = workspace.runner(self.stage.agent.user)
+        program = ServerProgram(partial(runner.start, command, variables=workspace.variables))
+        return replace(server, connect=program.connect, last_words=program.last_words)
+
+    async def run_aside(self, script: str) -> bytes:
+        run = self.workspace.runner().run
+        variables = self.workspace.variables
+        done = await run(["bash", "-c", script], timeout=None, variables=variables, max_output=_LONGEST_ASIDE)
+        return done.stdout
+
+    @asynccontextmanager
+    async def _awake(self) -> AsyncIterator[None]:
+        await self.workspace.machine.resume()
+        yield
+        if self.extras is None:  # An outside agent works on the machine, so that must not be paused.
+            await self.workspace.machine.pause()
+
     async def solve(self, seconds: float) -> Completed:
         workspace, variables = self.workspace, with_defaults(self.task.config.solution.env)
         await workspace.machine.resume()
@@ -93,6 +126,7 @@ class TerminalEnvironment(BaseTerminalEnvironment):
         return self.graded(self.scoring.grade(verdict), verdict.output)
 
     async def close(self) -> None:
+        await super().close()
         if self._stack:
             await self._stack.aclose()
 

@@ -35,8 +35,8 @@ def needs_of_harbor(task: TerminalTask) -> Iterator[str]:
             yield "a GPU or TPU"
         if table.os.lower() != "linux":
             yield f"the operating system {table.os}"
-        if table.mcp_servers:
-            yield "MCP servers"
+        if not all(server.is_program or server.is_plain_http for server in table.mcp_servers):
+            yield "an MCP server with SSE or HTTPS"
         yield from required_host_variables(table.env)
     for stage in task.stages:
         yield from required_host_variables(stage.verifier.env)

@@ -1,7 +1,8 @@
 """The model calls of one episode of an outside agent, and what has become of them."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,19 @@ class ProxiedCalls:
     def seconds_waited(self) -> float:
         return self._seconds_waited + (time.monotonic() - self._waiting_since if self._in_flight else 0)
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """The time of this block does not count as the agent's."""
+        if not self._in_flight:
+            self._waiting_since = time.monotonic()
+        self._in_flight += 1
+        try:
+            yield
+        finally:
+            self._in_flight -= 1
+            if not self._in_flight:
+                self._seconds_waited += time.monotonic() - self._waiting_since
+
     async def make(
         self, sent: AgentRequest, body: Mapping[str, Any], prompt: Prompt, listener: Listener
     ) -> None:
@@ -92,11 +106,9 @@ class ProxiedCalls:
                 "than its tokens."
             )
         request = Request(prompt.messages, prompt.tools, derive_seed(self._engine.seed, key))
-        if not self._in_flight:
-            self._waiting_since = time.monotonic()
-        self._in_flight += 1
         try:
-            await self._answer(key, request, sent, body, listener)
+            with self.waiting():
+                await self._answer(key, request, sent, body, listener)
         except Declined as error:
             self.declined = str(error)
             if error.is_rejection:
@@ -107,10 +119,6 @@ class ProxiedCalls:
             self._failure = self._failure or (error, request)
             self.limit = "its model could not be reached."
             await send_error(listener, 400, f"The episode is over: {self.limit}")
-        finally:
-            self._in_flight -= 1
-            if not self._in_flight:
-                self._seconds_waited += time.monotonic() - self._waiting_since
 
     def _stop_run_over(self, way_out: str) -> None:
         """The episode is not scored, since the agent has not played as it was built to."""
@@ -164,11 +172,8 @@ class ProxiedCalls:
             if relay.was_delayed and listener.had_left:
                 self._given_up[key] = request
         else:
-            if request.tools:
-                self._engine.warn("The agent offers tools, which a local or plug-in model is not shown.")
-            plain = Request(
-                tuple(map(_in_usual_role, request.messages)), seed=request.seed, adapter=self._adapter
-            )
+            messages = tuple(map(_in_usual_role, request.messages))
+            plain = Request(messages, request.tools, request.seed, adapter=self._adapter)
             try:
                 reply = await self._engine.relay(key, plain, model.complete)
             except Overflow as error:

@@ -10,6 +10,7 @@ import msgspec
 from aiohttp import web
 
 from selfgym.agents.outside.proxy.calls import APIS, ProxiedCalls, send_error, served_apis, wrong_api
+from selfgym.agents.outside.proxy.mcp import ToolServer
 from selfgym.core.censor import Censor
 from selfgym.core.messages import Prompt
 from selfgym.core.text import count_tokens, encode_json, printable
@@ -59,6 +60,7 @@ class Proxy:
         self._calls = calls
         self._model_name = model_name
         self.play: Play | None = None  # A game sets this.
+        self.tools: ToolServer | None = None
         self._prefix = ""
         self._handlers: set[asyncio.Task[object]] = set()
         self._room = asyncio.Semaphore(_MOST_REQUESTS_AT_ONCE)
@@ -124,6 +126,8 @@ class Proxy:
         elif is_post and path == "/game" and self.play:
             output = await self.play(self._censor(data.decode(errors="replace")))
             await listener.send(200, False, output.encode(errors="replace"))
+        elif self.tools and path in ("/mcp", "/tool"):
+            await self._use_tools(self.tools, request, self._censor(data.decode(errors="replace")), listener)
         elif is_post and path in APIS:
             await self._call(request, path, data, listener)
         elif is_post and path in ("/messages/count_tokens", "/responses/input_tokens"):
@@ -141,6 +145,21 @@ class Proxy:
             if is_post:
                 self.refused_route = route
             await send_error(listener, 404, f"selfgym's proxy does not serve {route}.")
+
+    async def _use_tools(
+        self, tools: ToolServer, request: web.BaseRequest, text: str, listener: Listener
+    ) -> None:
+        if request.method != "POST":
+            await send_error(listener, 405, "This server sends nothing by itself, and has no session.")
+        elif request.path.endswith("/tool"):
+            name, _, arguments = text.partition(" ")
+            await listener.send(200, False, f"{(await tools.call(name, arguments)).text}\n".encode())
+        elif response := await tools.answer(parse(text.encode())):
+            await listener.send(200, False, encode_json(response))
+        else:
+            await listener.send(202, False, b"")
+        if tools.failure:
+            self._calls.limit = self._calls.limit or "its environment has failed."
 
     async def _call(self, request: web.BaseRequest, path: str, data: bytes, listener: Listener) -> None:
         if path not in served_apis(self._model_name):

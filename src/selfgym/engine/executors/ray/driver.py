@@ -28,7 +28,7 @@ from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.executors.job import Job
 from selfgym.engine.executors.local import Executor
-from selfgym.engine.executors.ray.worker import BeginsDirectCalls, Ended, Event, NodeWorker
+from selfgym.engine.executors.ray.worker import BeginsDirectCalls, Ended, Event, NodeWorker, Retrieves
 from selfgym.experiment.plan import Plan
 from selfgym.machines.resources import Resources
 from selfgym.models.address import effective_base_url
@@ -124,7 +124,8 @@ class Cluster(Executor):
     async def _play_on(self, worker: _StartedWorker, job: Job, recorder: Recorder) -> Episode:
         number = next(self._episode_numbers)
         snapshot = job.snapshot
-        opening = (number, cloudpickle.dumps(replace(job, snapshot=Snapshot())), snapshot.id)
+        portable = replace(job, snapshot=Snapshot(), retrieve=None)
+        opening = (number, cloudpickle.dumps((portable, job.retrieve is not None)), snapshot.id)
         first: Message | None = None
         event: Event | None = None
         until_episode_ends = ExitStack()
@@ -137,14 +138,16 @@ class Cluster(Executor):
         try:
             event = await worker.actor.start.remote(*opening, None)
             if event is None:  # The worker does not have this snapshot yet.
-                files = {
-                    path: data for path, data in snapshot.items() if not path.startswith(_NOT_PLAYED_WITH)
-                }
-                event = await worker.actor.start.remote(*opening, Snapshot(files))
+                event = await worker.actor.start.remote(*opening, _as_played(snapshot))
             while not isinstance(event, Ended):
                 if isinstance(event, BeginsDirectCalls):
                     until_episode_ends.enter_context(recorder.call_in_flight())
                     event = await worker.actor.resume.remote(number, None)
+                    continue
+                if isinstance(event, Retrieves):
+                    assert job.retrieve is not None
+                    shown = _as_played(await job.retrieve(event.observation))
+                    event = await worker.actor.resume.remote(number, shown)
                     continue
                 first = event.first or first  # The long first message is sent only when it changes.
                 is_agent = event.role == "agent"
@@ -236,7 +239,7 @@ class Cluster(Executor):
             scheduling_strategy=NodeAffinitySchedulingStrategy(place[0], soft=False),
         ).remote(self._config, self._plan.loaded.folder)
         try:
-            needs_sandbox = self._plan.needs_sandbox and self._plan.agent.is_portable
+            needs_sandbox = self._plan.needs_sandbox and self._plan.is_portable
             ready = actor.prepare.remote(version("selfgym"), needs_sandbox)
             self.window = _value(await asyncio.wait_for(ready, _START_SECONDS))
             problem = ""
@@ -267,6 +270,10 @@ class ModelOnCluster(Model):
         self, start: Adapter | None, examples: Sequence[Example], recipe: Recipe
     ) -> Mapping[str, bytes]:
         return await self._cluster.train(start, examples, recipe)
+
+
+def _as_played(snapshot: Snapshot) -> Snapshot:
+    return Snapshot({path: data for path, data in snapshot.items() if not path.startswith(_NOT_PLAYED_WITH)})
 
 
 def _value(result: T | SelfgymError) -> T:

@@ -16,7 +16,7 @@ from selfgym.core.errors import Fault, InputError, SelfgymError
 from selfgym.core.messages import Message, Reply, Request
 from selfgym.core.snapshot import Adapter, Snapshot
 from selfgym.core.training import Example, Recipe, Trainable
-from selfgym.engine.executors.job import Job, play_job
+from selfgym.engine.executors.job import play_job
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.models.config import ModelConfig
 from selfgym.models.registry import open_model
@@ -41,18 +41,25 @@ class BeginsDirectCalls:
 
 
 @dataclass
+class Retrieves:
+    """The episode waits to be told what the agent is shown of the snapshot."""
+
+    observation: str
+
+
+@dataclass
 class Ended:
     result: Episode | SelfgymError
     direct_replies: list[tuple[str, Reply]]  # The driver stores these under their keys.
 
 
-Event = Asked | BeginsDirectCalls | Ended
+Event = Asked | BeginsDirectCalls | Retrieves | Ended
 
 
 @dataclass
 class _Running:
     events: asyncio.Queue[Event] = field(default_factory=asyncio.Queue)
-    replies: asyncio.Queue[Reply | None] = field(default_factory=asyncio.Queue)
+    replies: asyncio.Queue[Reply | Snapshot | None] = field(default_factory=asyncio.Queue)
     task: asyncio.Task[None] | None = None
     request: Request | None = None  # The call that the episode is waiting on.
     direct_replies: list[tuple[str, Reply]] = field(default_factory=list)
@@ -71,8 +78,14 @@ class _CallsThroughDriver(Calls):
         self._first = first
         self._running.request = request
         reply = await self._running.replies.get()
-        assert reply is not None
+        assert isinstance(reply, Reply)
         return reply
+
+    async def retrieve(self, observation: str) -> Snapshot:
+        self._running.events.put_nowait(Retrieves(observation))
+        shown = await self._running.replies.get()
+        assert isinstance(shown, Snapshot)
+        return shown
 
     async def begin_direct_calls(self) -> None:
         self._running.events.put_nowait(BeginsDirectCalls())
@@ -120,8 +133,8 @@ class NodeWorker:
         running.task = asyncio.create_task(self._play(job, self._snapshots[name], running))
         return await self._next(ticket)
 
-    async def resume(self, ticket: int, reply: Reply | None) -> Event:
-        """Lets an episode go on to its next event. `reply` is None unless the last event was a call."""
+    async def resume(self, ticket: int, reply: Reply | Snapshot | None) -> Event:
+        """Lets an episode go on to its next event, with what the last one has asked for."""
         self._running[ticket].replies.put_nowait(reply)
         return await self._next(ticket)
 
@@ -154,8 +167,11 @@ class NodeWorker:
 
     async def _play(self, packed: bytes, snapshot: Snapshot, running: _Running) -> None:
         async def run() -> Episode:
-            job: Job = replace(pickle.loads(packed), snapshot=snapshot)
-            return await play_job(job, _CallsThroughDriver(job.seed, running))
+            job, retrieves = pickle.loads(packed)
+            calls = _CallsThroughDriver(job.seed, running)
+            return await play_job(
+                replace(job, snapshot=snapshot, retrieve=calls.retrieve if retrieves else None), calls
+            )
 
         running.events.put_nowait(Ended(await _caught(run()), running.direct_replies))
 

@@ -1,0 +1,81 @@
+"""Tools that an agent can call, whoever provides them."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from selfgym.core.errors import Fault, suggestion
+from selfgym.core.messages import Tool, ToolCall, ToolResult
+from selfgym.core.text import clip, count_tokens, encode_json, well_formed
+
+MAX_RESULT_CHARACTERS = 50_000  # Of a longer result, the agent sees the start and the end.
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # Providers reject any other name.
+
+
+class ToolError(Exception):
+    """Raise it in a tool to tell the agent what it did wrong. The episode goes on."""
+
+
+class Toolbox(ABC):
+    """Tools beside an environment's own. The environment does not see their calls."""
+
+    tools: tuple[Tool, ...]
+
+    @abstractmethod
+    async def call(self, call: ToolCall) -> ToolResult:
+        """The call names one of `tools`. A mistake of the agent's gives a result with `is_error`."""
+
+
+def owners_of(toolboxes: Iterable[Toolbox], taken: Collection[str] = ()) -> dict[str, Toolbox]:
+    """The toolbox of each tool, by its name."""
+    owners: dict[str, Toolbox] = {}
+    for toolbox in toolboxes:
+        for tool in toolbox.tools:
+            if tool.name in taken or owners.setdefault(tool.name, toolbox) is not toolbox:
+                raise Fault(
+                    "environment", f'Two tools are called "{tool.name}". Rename one, or remove its server.'
+                )
+    return owners
+
+
+def arguments_of(call: ToolCall) -> dict[str, Any]:
+    """Raises ToolError unless they are a JSON object. Some servers send nothing for an empty one."""
+    try:
+        return msgspec.json.decode(call.arguments.strip() or "{}", type=dict)
+    except (ValueError, RecursionError) as error:
+        raise ToolError(f"The arguments must be one JSON object. {error}") from None
+
+
+def unknown_tool(name: str, known: Collection[str]) -> ToolError:
+    return ToolError(f'There is no tool "{name:.100}". {suggestion(name, known) if known else ""}'.strip())
+
+
+def result_for(call: ToolCall, text: str, images: Iterable[str] = (), is_error: bool = False) -> ToolResult:
+    """Some providers reject an empty result."""
+    shown = well_formed(clip(text, MAX_RESULT_CHARACTERS))
+    return ToolResult(call.id, shown if shown.strip() else "(no output)", tuple(images), is_error)
+
+
+def error_for(call: ToolCall, error: ToolError) -> ToolResult:
+    return replace(result_for(call, f"Error: {error}"), is_error=True)
+
+
+def tool_from_schema(given: Mapping[str, Any]) -> Tool:
+    """Reads a tool as OpenAI, Anthropic or MCP write one. Raises ValueError if it is none."""
+    given = given.get("function", given)
+    keys = ("parameters", "input_schema", "inputSchema")
+    schema: Any = next((given[key] for key in keys if given.get(key)), {})
+    name = given.get("name")
+    if not isinstance(name, str) or not TOOL_NAME.fullmatch(name):
+        raise ValueError(f'a tool\'s "name" is 1 to 64 letters, digits, "_" or "-", and not {name!r:.80}')
+    if not isinstance(schema, Mapping) or schema.get("type", "object") != "object":
+        raise ValueError(f'the parameters of "{name}" must be a JSON schema of the type "object"')
+    return Tool(name, str(given.get("description") or ""), {"type": "object", "properties": {}, **schema})
+
+
+def tool_tokens(tools: Collection[Tool]) -> int:
+    return count_tokens(encode_json(tools).decode()) if tools else 0

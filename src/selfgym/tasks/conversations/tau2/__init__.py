@@ -1,0 +1,1 @@
+"""tau2-bench, played and graded by its own package."""

@@ -1,0 +1,1 @@
+"""MCP servers as toolboxes, through the official SDK. Nothing here is imported until one is needed."""
