@@ -63,7 +63,8 @@ async def serve(options):
     async def complete(request):
         due = asyncio.get_running_loop().time() + options.latency
         data = await request.read()
-        if options.fixed:
+        made = data.count(b'"tool_call_id"') if options.calls else 0
+        if options.fixed or options.calls:
             text, streams = "Answer: cheat, Score: 3.", b'"stream":true' in data[:500]
         else:
             body = msgspec.json.decode(data)
@@ -75,6 +76,10 @@ async def serve(options):
             await asyncio.sleep(due - asyncio.get_running_loop().time())
         usage = {"prompt_tokens": len(data) // 4, "completion_tokens": len(text) // 4}
         choice = {"index": 0, "delta" if streams else "message": {"role": "assistant", "content": text}}
+        if made < options.calls:
+            function = {"name": "add", "arguments": f'{{"a": {made}, "b": 1}}'}
+            call = {"index": 0, "id": f"call{made}", "type": "function", "function": function}
+            choice["delta" if streams else "message"] = {"role": "assistant", "tool_calls": [call]}
         reply = {"id": "1", "object": "chat.completion", "created": 0, "model": "mock"}
         reply |= {
             "choices": [{**choice, "finish_reason": "stop"}],
@@ -123,5 +128,8 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=64)
     parser.add_argument("--words", type=int, default=0, help="of filler before each reply")
     parser.add_argument("--fixed", action="store_true", help="one reply, without reading the prompt")
+    parser.add_argument(
+        "--calls", type=int, default=0, help="replies that call a tool, before one that does not"
+    )
     parser.add_argument("--repeats", action="store_true")
     asyncio.run(serve(parser.parse_args()))
