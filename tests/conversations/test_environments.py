@@ -230,12 +230,17 @@ def test_the_command_checks_a_class(tmp_path):
 
 GAME = """
 import random, threading, selfgym
-both, built, threads = threading.Barrier(2, timeout=30), [], set()
+both, threads = threading.Barrier(2, timeout=30), set()
+
+def log(event, seed):
+    if seed:  # The seed 0 is for the try-out.
+        with open(__file__ + ".log", "a") as file:
+            file.write(event + " ")
 
 class Slow(selfgym.Game):
     def __init__(self, seed, mode):
         super().__init__(seed, mode)
-        built.append(seed)
+        log("built", seed)
         self.thread = threading.get_ident()
         LUCK
     def rules(self):
@@ -245,11 +250,11 @@ class Slow(selfgym.Game):
     def actions(self):
         return selfgym.Actions(selfgym.OneOf(("go",)), ("0", "1"))
     def play(self, action):
+        log("played", self.seed)
         reward = 0
         if action == "wait":
             both.wait()
-            # The random player, whose score sets the scale, has an episode with this seed too.
-            reward = built.count(self.seed) <= 2 and self.thread == threading.get_ident()
+            reward = self.thread == threading.get_ident()
         elif action == "count":
             threads.add(threading.current_thread())
             reward = len(threads)
@@ -266,6 +271,8 @@ def test_a_plug_in_game_is_built_once_on_a_thread_of_its_own_unless_it_seeds_a_s
         schedule = {"explore_episodes": 0}
         found = run(games(server, games=["slow.py:Slow"], learners=["frozen"], schedule=schedule), "out")
     assert found.episodes["score"].to_list() == [1, 1]
+    events = (tmp_path / "slow.py.log").read_text().split()
+    assert events.count("built") == events.count("played") + 1  # One more is built to measure a prompt.
 
 
 def test_a_default_from_pydantic_holds_and_a_set_is_written_in_order(tmp_path):
