@@ -141,8 +141,13 @@ def count_memory_kills(_: "list[bytes]") -> int:
 
 def has_host_killed(_: "list[bytes]") -> bool:
     """Whether the kernel has killed a process for lack of memory, though the limit was never reached."""
-    reached = cgroup_number("memory.events oom", "memory/memory.failcnt", "memory/memory.memsw.failcnt")
-    return kills_by_kernel() > 0 and not reached
+    if not kills_by_kernel():
+        return False
+    if limit := cgroup_number("memory/memory.limit_in_bytes"):
+        # Version 1 of cgroups has counters of failures too, but newer kernels leave that of memsw at 0.
+        peak = max(cgroup_number(f"memory/{name}.max_usage_in_bytes") for name in ("memory", "memory.memsw"))
+        return peak < limit - (1 << 20)
+    return not cgroup_number("memory.events oom")
 
 
 def fork() -> int:
