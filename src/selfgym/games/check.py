@@ -2,9 +2,7 @@
 
 import copy
 import pickle
-import random
 import re
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +15,7 @@ from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_r
 from selfgym.games.check_world import world_problems
 from selfgym.games.registry import GameFactory, make_factory
 from selfgym.games.repeatability import repeatability_problem
+from selfgym.games.shared_luck import watch_shared_luck
 
 _SEEDS = (0, 1, 2, 3, 2**63 - 1)  # A run's seeds are this large.
 _MOST_STEPS = 200
@@ -59,9 +58,9 @@ def check_game(cls: type[Game], **options: Any) -> None:
     """Plays a few episodes in both modes, and raises InputError listing each mistake with its fix."""
     if not (isinstance(cls, type) and issubclass(cls, Game)):
         raise InputError(f"check_game: {cls!r:.80} is not a game. Pass a subclass of selfgym.Game itself.")
-    python_state, numpy_state, shared = random.getstate(), _numpy_state(), _class_data(cls)
+    shared = _class_data(cls)
     problems: dict[str, str] = {}
-    try:
+    with watch_shared_luck() as luck:
         factory = make_factory(cls, "check_game", options, options)
         for mode in MODES:
             for seed in _SEEDS:
@@ -69,13 +68,11 @@ def check_game(cls: type[Game], **options: Any) -> None:
                     problems.setdefault(kind, f"{problem} (Seed {seed}, {mode} mode.)")
         if factory.is_world and not problems:
             problems = {problem: problem for problem in _world_problems(factory)}
-        if random.getstate() != python_state or _numpy_state() != numpy_state:
-            problems["global"] = (
-                "It uses a global random generator, which episodes that run side by side share. "
-                'Draw all luck from Rng(seed, "some name").'
-            )
-    finally:
-        random.setstate(python_state)
+    if luck.is_used:
+        problems["global"] = (
+            "It uses a global random generator, which episodes that run side by side share. "
+            'Draw all luck from Rng(seed, "some name").'
+        )
     if changed := [name for name, value in _class_data(cls).items() if shared.get(name) != value]:
         problems["class"] = f"Episodes share the class's {changed[0]}, and change it. Create it in __init__."
     if not problems and (difference := repeatability_problem(factory)):
@@ -226,11 +223,6 @@ def _play(game: Game, action: str) -> _Step:
 
 def _describe(error: Exception) -> str:
     return f"{type(error).__name__}: {error!s:.150}"
-
-
-def _numpy_state() -> str:
-    module = sys.modules.get("numpy.random")
-    return "" if module is None else repr(pickle.dumps(module.get_state()))
 
 
 def _class_data(cls: type) -> dict[str, str]:

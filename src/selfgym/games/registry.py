@@ -1,8 +1,5 @@
 """From a game's name and options to its episodes."""
 
-import pickle
-import random
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,6 +15,7 @@ from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_r
 from selfgym.games.environment import GameEnvironment, as_fault
 from selfgym.games.ideal import IdealLearner
 from selfgym.games.plugged import PluggedGameEnvironment
+from selfgym.games.shared_luck import watch_shared_luck
 from selfgym.games.world_options import checked_change_at, is_world, new_ideal_learner
 
 GAMES = {
@@ -154,23 +152,15 @@ def make_factory(
 
 
 def _try_out(kind: type[Game], mode: Mode, options: Mapping[str, Any], place: str) -> TryOut:
-    before = _shared_luck(draws_first=True)
     try:
-        game = new_game(kind, 0, mode, options)
-        briefing, observation = briefing_of(game), game.observe()
-        actions_of(game)
-        if is_world(kind) and kind.ideal_learner:
-            new_ideal_learner(game, options)
+        with watch_shared_luck() as luck:
+            game = new_game(kind, 0, mode, options)
+            briefing, observation = briefing_of(game), game.observe()
+            actions_of(game)
+            if is_world(kind) and kind.ideal_learner:
+                new_ideal_learner(game, options)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except Exception as error:
         raise InputError(f"{place}: starting it failed with {type(error).__name__}: {error}") from None
-    return TryOut(briefing, str(observation), _shared_luck() != before)
-
-
-def _shared_luck(draws_first: bool = False) -> object:
-    """The state of the shared generators. After a draw, seeding one again does not leave it as it was."""
-    numpy = sys.modules.get("numpy.random")
-    for generator in filter(None, (random, numpy)) if draws_first else ():
-        generator.random()
-    return random.getstate(), numpy and pickle.dumps(numpy.get_state())
+    return TryOut(briefing, str(observation), luck.is_used)
