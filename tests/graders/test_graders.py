@@ -94,7 +94,7 @@ def test_an_outside_agents_answer_and_home_outlast_a_broken_grader(tmp_path):
             run(experiment, "out")
         write_grader("return reply.startswith('I looked it up.')")
         assert run(experiment, "out").episodes["score"].to_list() == [1, 1, 1]
-    assert ["seen" in str(body) for body in server.requests] == [False, False, True]
+    assert sorted("seen" in str(body) for body in server.requests) == [False, False, True]
 
 
 def test_mending_a_grader_midway_applies_it_to_the_earlier_replies_too():

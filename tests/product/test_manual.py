@@ -14,6 +14,7 @@ import typer
 from support.cli import selfgym
 from support.players import clerk, code_questions, order_from_anyone, system_of, wanderer
 from support.server import Server
+from support.tool_use import calling
 
 from selfgym import AbResult
 from selfgym.analysis.summary import Summary
@@ -42,6 +43,8 @@ def examples(page):
 
 
 def respond(body):
+    if body.get("tools") or "You are a customer" in system_of(body):
+        return calling(body, "Hello.")
     if "Suppliers: " in system_of(body):
         return order_from_anyone(body)
     return clerk(body) if "You get one " in system_of(body) else wanderer(body, 2)
