@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -51,7 +52,7 @@ Part = Text | Image | Reasoning | ToolCall | ToolResult
 Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, init=False)
 class Message:
     """One turn of a conversation. `Message("user", "Hello")` is short for one with a single `Text`."""
 
@@ -66,7 +67,7 @@ class Message:
         object.__setattr__(self, "role", role)
         object.__setattr__(self, "parts", (*map(Image, images), *parts))
 
-    @property
+    @cached_property  # Each later call of a conversation asks for it again.
     def content(self) -> str:
         """The text, which for the role "tool" is that of the results."""
         parts = self.parts
@@ -74,7 +75,7 @@ class Message:
             return parts[0].text
         return "\n".join(part.text for part in parts if isinstance(part, Text | ToolResult))
 
-    @property
+    @cached_property
     def characters(self) -> int:
         """The length of all that is written in it, from which tokens are estimated where none are counted."""
         total = 0

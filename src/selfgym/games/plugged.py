@@ -58,6 +58,15 @@ class PluggedGameEnvironment(GameEnvironment):
     def scripted(self, player: str, rng: Rng) -> str:
         return self._own_thread.wait_for(partial(super().scripted, player, rng))
 
+    async def play_through(self, player: str | None, rng: Rng) -> None:
+        def play() -> None:  # Going to the thread for each step would cost more than most steps do.
+            while True:
+                outcome = self.step_game(self.scripted(player, rng) if player else None)
+                if outcome.terminated or outcome.truncated:
+                    return
+
+        await self._own_thread.run(play)
+
     async def grade(self, transcript: Transcript, ask: AskRole) -> Grade:
         return Grade(await self._own_thread.run(lambda: self.game.score))
 

@@ -46,6 +46,13 @@ class TextEnvironment(Environment):
     async def act(self, action: str | None) -> ActionOutcome:
         """Plays an action, or None for a reply that had none. It must end the episode at its step limit."""
 
+    async def play_through(self, player: str | None, rng: Rng) -> None:
+        while True:
+            outcome = await self.act(self.scripted(player, rng) if player else END)
+            if outcome.terminated or outcome.truncated:
+                return
+            await asyncio.sleep(0)  # Let the replies of a real model be handled meanwhile.
+
     @abstractmethod
     def scripted(self, player: str, rng: Rng) -> str:
         """The next action of a scripted player, which is "random" or "reference"."""
@@ -121,11 +128,8 @@ async def play_scripted(environment: Environment, player: str | None, rng: Rng) 
     assert isinstance(environment, TextEnvironment)
     try:
         await environment.start(Snapshot())
-        while True:
-            outcome = await environment.act(environment.scripted(player, rng) if player else END)
-            if outcome.terminated or outcome.truncated:
-                return await environment.grade(Transcript(), ask_nobody)
-            await asyncio.sleep(0)  # Let the replies of a real model be handled meanwhile.
+        await environment.play_through(player, rng)
+        return await environment.grade(Transcript(), ask_nobody)
     finally:
         await environment.close()
 

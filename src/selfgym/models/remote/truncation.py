@@ -41,7 +41,7 @@ class _Size(NamedTuple):
 class TruncationCheck:
     def __init__(self, address: str) -> None:
         self._address = address
-        self._sizes: OrderedDict[int, _Size] = OrderedDict()  # by the hash of a prompt's messages
+        self._sizes: OrderedDict[int, _Size] = OrderedDict()  # by the key of a prompt
         # The first two different counts that looked real, and the longest prompt whose count did.
         self._plausible_counts: set[int] = set()
         self._longest_plausible = 0
@@ -66,7 +66,7 @@ class TruncationCheck:
         `ollama_window` is the context window that Ollama says it runs the model with. A server that states
         its window should reject a longer prompt, but a gateway may state more than the server behind it has.
         """
-        size = _Size(sum(len(message.content) for message in messages), counted)
+        size = _Size(_characters(messages), counted)
         if self._can_test(size, ollama_window):
             is_near_window = ollama_window is not None and self._may_exceed(messages, ollama_window)
             may_be_cut = not states_window and self._grew_too_little(messages, size)
@@ -95,7 +95,7 @@ class TruncationCheck:
 
     def _grew_too_little(self, messages: Messages, size: _Size) -> bool:
         """Compares a conversation's count with its count one turn earlier."""
-        before = self._sizes.get(hash(messages[:-2]))
+        before = self._sizes.get(_key(messages[:-2], size.characters - _characters(messages[-2:])))
         if before is None or not before.characters:
             return False
         expected = before.tokens * size.characters / before.characters
@@ -139,9 +139,18 @@ class TruncationCheck:
             if len(self._plausible_counts) < 2:
                 self._plausible_counts.add(size.tokens)
         self._largest_count = max(self._largest_count, size.tokens)
-        self._sizes[hash(messages)] = size
+        self._sizes[_key(messages, size.characters)] = size
         if len(self._sizes) > _REMEMBERED_PROMPTS:
             self._sizes.popitem(last=False)
+
+
+def _characters(messages: Messages) -> int:
+    return sum([len(message.content) for message in messages])
+
+
+def _key(messages: Messages, characters: int) -> int:
+    """This tells conversations apart without hashing all of their messages at every turn."""
+    return hash((characters, len(messages), messages[:1], messages[-1:]))
 
 
 @lru_cache(maxsize=8)
