@@ -12,7 +12,8 @@ from selfgym.tasks.terminal.base import TOOLS
 
 
 class SelfgymAgent(BaseAgent):  # type: ignore[misc]
-    capabilities = AgentCapabilities(skills=True)  # The agent's first observation says where the skills are.
+    # The agent's first observation says where the skills are.
+    capabilities = AgentCapabilities(skills=True, mcp_servers=True)
 
     def __init__(self, *arguments: Any, snapshot: str, **options: Any) -> None:
         super().__init__(*arguments, **options)
