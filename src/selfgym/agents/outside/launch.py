@@ -124,7 +124,7 @@ class Launch:
                 key: self._filled(value, values) for key, value in given.items()
             }
             program = Program(command, place.folder, variables, text.encode(), seconds)
-            ended = await program.run(machine, self.calls.seconds_waited, lambda: self.calls.limit)
+            ended = await program.run(machine, self.calls.waiting.seconds, lambda: self.calls.limit)
         if tools and tools.failure:
             raise tools.failure
         await self.calls.raise_any_failure(was_stopped=bool(ended.limit))

@@ -1,7 +1,6 @@
 """The learner's way to models, rollouts and training during one update."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.shapes import ReplyShape
 from selfgym.core.snapshot import Snapshot, adapter_of
 from selfgym.core.snapshot_secrets import censored
+from selfgym.core.stopwatch import Stopwatch
 from selfgym.core.text import count_tokens, well_formed
 from selfgym.core.thinking import without_thinking
 from selfgym.core.training import Example, Recipe, Trainable
@@ -71,8 +71,6 @@ class UpdateLab:
         self._paid_work: set[asyncio.Task[Any]] = set()
         self._is_closed = False
         self._idle = asyncio.Event()
-        self._rollouts_under_way = 0
-        self._rollouts_began = 0.0
 
         # A learner may read these.
         self.rng = Rng(*self._seed_parts)
@@ -85,7 +83,7 @@ class UpdateLab:
         # The engine reads these.
         self.shuffler = shuffler
         self.notes: list[str] = []
-        self.rollout_seconds = 0.0
+        self.rollout_time = Stopwatch()  # It does not count as the learner's own.
         # This is kept here so that a learner that swallows it cannot turn an outage into a result.
         self.failure: Fault | RunStopped | None = None
 
@@ -149,7 +147,7 @@ class UpdateLab:
             raise UnusableReply(f"A rollout's snapshot has {snapshot.tokens:,} tokens, and {room:,} fit.")
         place = (self._chain.key, suite.name, "rollout", stage.checkpoint, stage.updates)
         round = Round(*place, snapshot.id, "rollout", rollout_number=self._count_use((snapshot.id, task)))
-        with self._working(), self._timing_rollouts():
+        with self._working(), self.rollout_time.running():
             if self._stored_only and task not in context.store.finished_episodes(round):
                 raise Fault("learner", "the rollout is not stored")
             context.store.snapshots.save(snapshot, self._parent)
@@ -248,16 +246,3 @@ class UpdateLab:
             self._under_way -= 1
             if self._is_closed and not self._under_way:
                 self._idle.set()
-
-    @contextmanager
-    def _timing_rollouts(self) -> Iterator[None]:
-        """Adds up the time in which any rollout plays, which does not count as the learner's own."""
-        if not self._rollouts_under_way:
-            self._rollouts_began = time.monotonic()
-        self._rollouts_under_way += 1
-        try:
-            yield
-        finally:
-            self._rollouts_under_way -= 1
-            if not self._rollouts_under_way:
-                self.rollout_seconds += time.monotonic() - self._rollouts_began

@@ -95,7 +95,7 @@ class Updater:
         started = time.monotonic()
         lab = self._lab(stage, parent, record)
         result = await self._run_learner(stage, parent, batch, lab)
-        record.seconds += time.monotonic() - started - lab.rollout_seconds
+        record.seconds += time.monotonic() - started - lab.rollout_time.seconds()
         if isinstance(result, UnusableReply):
             record.status = "failed"
             lab.notes.append(str(result))

@@ -1,8 +1,6 @@
 """The model calls of one episode of an outside agent, and what has become of them."""
 
-import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +11,7 @@ from selfgym.core.adapter import Adapter
 from selfgym.core.errors import BadSetup, Fault, Overflow
 from selfgym.core.messages import Message, Prompt, Reply, Request
 from selfgym.core.seeds import derive_seed
+from selfgym.core.stopwatch import Stopwatch
 from selfgym.core.text import encode_json
 from selfgym.models.apis.base import Api
 from selfgym.models.apis.chat import ChatCompletions
@@ -59,33 +58,15 @@ class ProxiedCalls:
         self._has_network = config.network or config.isolation == "none"
         self._adapter = adapter
         self._count = 0
-        self._in_flight = 0
-        self._waiting_since = 0.0
-        self._seconds_waited = 0.0
         self._broken: dict[tuple[Message, ...], str] = {}  # Why replies broke off, by their request.
         self._failure: tuple[Exception, Request] | None = None
         self._given_up: dict[str, Request] = {}  # Calls that were delayed until the agent hung up, by key.
         self._rejections: dict[str, str] = {}  # The server's reasons, by the call's key.
 
+        self.waiting = Stopwatch()  # This time does not count as the agent's.
         self.answered: list[AnsweredCall] = []
         self.declined = ""  # The latest reason why a request was turned away.
         self.limit = ""  # Why the agent must be stopped, if it must.
-
-    def seconds_waited(self) -> float:
-        return self._seconds_waited + (time.monotonic() - self._waiting_since if self._in_flight else 0)
-
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """The time of this block does not count as the agent's."""
-        if not self._in_flight:
-            self._waiting_since = time.monotonic()
-        self._in_flight += 1
-        try:
-            yield
-        finally:
-            self._in_flight -= 1
-            if not self._in_flight:
-                self._seconds_waited += time.monotonic() - self._waiting_since
 
     async def make(
         self, sent: AgentRequest, body: Mapping[str, Any], prompt: Prompt, listener: Listener
@@ -107,7 +88,7 @@ class ProxiedCalls:
             )
         request = Request(prompt.messages, prompt.tools, derive_seed(self._engine.seed, key))
         try:
-            with self.waiting():
+            with self.waiting.running():
                 await self._answer(key, request, sent, body, listener)
         except Declined as error:
             self.declined = str(error)

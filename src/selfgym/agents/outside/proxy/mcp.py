@@ -1,11 +1,11 @@
 """An episode's tools as an MCP server, which answers each POST by itself and keeps no session."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
 from selfgym.core.messages import ToolCall, ToolResult
+from selfgym.core.stopwatch import Stopwatch
 from selfgym.core.text import encode_json
 from selfgym.core.tools import Toolbox, ToolError, error_for, owners_of, unknown_tool
 from selfgym.models.apis.wire import string, table
@@ -15,11 +15,9 @@ _INVALID_REQUEST, _NO_SUCH_METHOD = -32600, -32601
 
 
 class ToolServer:
-    """`waiting` is around each call, whose time is not the agent's."""
+    """`waiting` runs during each call, whose time is not the agent's."""
 
-    def __init__(
-        self, toolboxes: Sequence[Toolbox], waiting: Callable[[], AbstractContextManager[None]]
-    ) -> None:
+    def __init__(self, toolboxes: Sequence[Toolbox], waiting: Stopwatch) -> None:
         self.tools = tuple(tool for toolbox in toolboxes for tool in toolbox.tools)
         self._owners = owners_of(toolboxes)
         self._waiting = waiting
@@ -32,7 +30,7 @@ class ToolServer:
             return error_for(call, unknown_tool(name, self._owners))
         if not self.failure:
             try:
-                with self._waiting():
+                with self._waiting.running():
                     return await self._owners[name].call(call)
             except Exception as error:
                 self.failure = self.failure or error
