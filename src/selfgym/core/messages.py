@@ -108,6 +108,10 @@ class Message:
         return Message(self.role, [_rewritten(part, change) for part in self.parts])
 
 
+def assistant_message(text: str, calls: Iterable[ToolCall]) -> Message:
+    return Message("assistant", (*([Text(text)] if text else []), *calls))
+
+
 def _rewritten(part: Part, change: Callable[[str], str]) -> Part:
     if isinstance(part, Image):
         return part

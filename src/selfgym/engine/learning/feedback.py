@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from selfgym.core.environment import is_usable_reward
 from selfgym.core.episode import Episode, Step
 from selfgym.core.learning import TRUE_SCORES, Feedback, Trajectory, Turn
-from selfgym.core.messages import Message, Reply
+from selfgym.core.messages import Reply, assistant_message
 from selfgym.core.rng import Rng
 from selfgym.core.training import Example
 from selfgym.experiment.learners import PlannedLearner
@@ -90,7 +90,7 @@ def _with_examples(
     hashes, found = reader.prompt_hashes("episode", number), []
     for step, turn in zip(episode.steps, turns, strict=True):
         prompt, reply = reader.prompts.load(hashes[step.call]), replies[step.call]
-        message = Message("assistant", (*Message("assistant", turn.reply).parts, *reply.message.tool_calls))
+        message = assistant_message(turn.reply, reply.message.tool_calls)
         example = Example(
             (*prompt.messages, message), reply.finish != "length", None, prompt.tools, is_free=True
         )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from selfgym.core.flat_messages import flat_tool
-from selfgym.core.messages import Message, Tool, ToolCall, ToolResult
+from selfgym.core.messages import Message, Tool, ToolCall, ToolResult, assistant_message
 from selfgym.core.text_calls import (
     TAGS,
     as_text,
@@ -55,7 +55,7 @@ class ToolCalls:
     def written(self, message: Message) -> str:
         """The text that the model is to write for a reply with these calls."""
         thought, end, text = message.content.rpartition("</think>")
-        rest = Message("assistant", (*Message("assistant", text.strip()).parts, *message.tool_calls))
+        rest = assistant_message(text.strip(), message.tool_calls)
         written = (self.is_native and self._by_template(rest)) or as_text(rest).content
         return f"{thought}{end}\n\n{written}" if end else written
 

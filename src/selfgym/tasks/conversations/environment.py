@@ -13,7 +13,7 @@ from selfgym.core import environment
 from selfgym.core.environment import NO_ANSWER, Briefing, Opening, Outcome
 from selfgym.core.errors import Fault
 from selfgym.core.grade import Grade, Transcript
-from selfgym.core.messages import Message, Reply, Request, ToolCall, ToolResult
+from selfgym.core.messages import Message, Reply, Request, ToolCall, ToolResult, assistant_message
 from selfgym.core.model import AskRole
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import well_formed
@@ -89,7 +89,7 @@ class OwnEnvironment(environment.Environment):
     async def step(self, message: Message) -> Outcome:
         self._steps += 1
         text, calls = without_thinking(message.content).strip(), message.tool_calls
-        self.said.append(Message("assistant", (*Message("assistant", text).parts, *calls) or NO_ANSWER))
+        self.said.append(assistant_message(text if text or calls else NO_ANSWER, calls))
         if calls:
             answer = Message("tool", [await self._result_of(call) for call in calls])
         elif (response := await self._run("respond", None, text or NO_ANSWER)) is None:

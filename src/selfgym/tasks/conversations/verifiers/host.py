@@ -22,7 +22,7 @@ import verifiers.v1 as vf
 from aiohttp import web
 from verifiers.v1.clients.base import build_async_openai
 
-from selfgym.core.messages import Message, Prompt, Reply
+from selfgym.core.messages import Message, Prompt, Reply, assistant_message
 from selfgym.core.thinking import without_thinking
 from selfgym.models.apis.chat import ChatCompletions
 
@@ -114,7 +114,7 @@ class Host:
         text = without_thinking(reply.text).strip()
         if schema:
             text = text[max(0, text.find("{")) : text.rfind("}") + 1]
-        message = Message("assistant", (*Message("assistant", text).parts, *reply.message.tool_calls))
+        message = assistant_message(text, reply.message.tool_calls)
         written = ChatCompletions.write_reply(Reply(message, reply.finish, reply.usage, "selfgym"), body)
         return web.Response(
             body=written, content_type="text/event-stream" if body.get("stream") else "application/json"
