@@ -94,9 +94,9 @@ class Environment(ABC):
     briefing: Briefing
     has_own_agent = False  # If true, it takes no messages, since it runs an agent by itself.
 
-    @abstractmethod
     def first_observation(self) -> str:
         """What is known of the task before the reset. Retrieval goes by it, or if it is "" by the opening."""
+        return ""
 
     @abstractmethod
     async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:

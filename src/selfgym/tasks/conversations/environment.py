@@ -58,9 +58,6 @@ class OwnEnvironment(environment.Environment):
         self.briefing = briefing
         self.said: list[Message] = []
 
-    def first_observation(self) -> str:
-        return ""
-
     async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
         kind = self._recipe.kind
         self._code = OwnCode(self._name, kind.timeout, ask)

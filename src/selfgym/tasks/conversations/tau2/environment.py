@@ -51,9 +51,6 @@ class Tau2Environment(Environment):
         self._task = task
         self.briefing = briefing
 
-    def first_observation(self) -> str:
-        return ""
-
     async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
         self._code = OwnCode("tau2", _SECONDS, ask)
         opening: Opening = await self._run("reset", self._begin)

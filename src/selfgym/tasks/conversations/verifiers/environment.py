@@ -27,9 +27,6 @@ class VerifiersEnvironment(Environment):
         self._number = number
         self.briefing = briefing
 
-    def first_observation(self) -> str:
-        return ""
-
     async def reset(self, snapshot: Snapshot, ask: AskRole) -> Opening:
         loaded, host = await asyncio.to_thread(self._task_set.load), the_host()
         self._ask, self._seat = ask, loaded.seat
