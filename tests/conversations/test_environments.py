@@ -275,6 +275,20 @@ def test_a_plug_in_game_is_built_once_on_a_thread_of_its_own_unless_it_seeds_a_s
     assert events.count("built") == events.count("played") + 1  # One more is built to measure a prompt.
 
 
+def test_a_game_that_seeds_a_shared_generator_only_in_a_step_keeps_its_own_luck(tmp_path):
+    step = """random.seed(self.seed)
+        time.sleep(0.2 if action == "draw" else 0)
+        reward = random.random() == random.Random(self.seed).random()"""
+    game = (
+        GAME.replace("LUCK", "").replace("reward = 0", step).replace("import random", "import time, random")
+    )
+    (tmp_path / "slow.py").write_text(game)
+    with Server(lambda _: "Answer: draw") as server:
+        schedule = {"explore_episodes": 0}
+        found = run(games(server, games=["slow.py:Slow"], learners=["frozen"], schedule=schedule), "out")
+    assert found.episodes["score"].to_list() == [1, 1]
+
+
 def test_a_default_from_pydantic_holds_and_a_set_is_written_in_order(tmp_path):
     code = """
     from pydantic import Field

@@ -1,6 +1,8 @@
 """From a game's name and options to its episodes."""
 
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple
 from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError
 from selfgym.core.plugins import find_plugin
+from selfgym.core.rng import Rng
 from selfgym.core.settings import validate_options
 from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference, new_game
 from selfgym.games.environment import GameEnvironment, as_fault
@@ -35,10 +38,11 @@ GAMES = {
 
 _TEXTARENA = "textarena/"
 _NO_OPTIONS: Mapping[str, Any] = MappingProxyType({})
+_TRY_OUT_SECONDS = 0.1
 
 
 class TryOut(NamedTuple):
-    """What the start of one episode has shown."""
+    """What one episode has shown."""
 
     briefing: Briefing
     observation: str
@@ -104,7 +108,7 @@ class GameFactory:
 
     def for_run(self, seed: int, mode: Mode) -> GameEnvironment:
         """On a thread, a game that seeds a shared generator would get other episodes' luck."""
-        if self.kind.__module__.startswith("selfgym.") or self.tried[mode].draws_shared_luck:
+        if _is_ours(self.kind) or self.tried[mode].draws_shared_luck:
             return self.environment(seed, mode)
         build = partial(new_game, self.kind, seed, mode, self.options[mode])
         return PluggedGameEnvironment(self.kind, build, self.options[mode], self.tried[mode].briefing)
@@ -159,8 +163,23 @@ def _try_out(kind: type[Game], mode: Mode, options: Mapping[str, Any], place: st
             actions_of(game)
             if is_world(kind) and kind.ideal_learner:
                 new_ideal_learner(game, options)
+            if not _is_ours(kind):
+                _play_briefly(game)
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
     except Exception as error:
         raise InputError(f"{place}: starting it failed with {type(error).__name__}: {error}") from None
     return TryOut(briefing, str(observation), luck.is_used)
+
+
+def _play_briefly(game: Game) -> None:
+    """A game may use a shared generator only in its steps. A step that fails is reported by the run."""
+    rng, deadline = Rng("try-out"), time.monotonic() + _TRY_OUT_SECONDS
+    with suppress(Exception):
+        while not game.done and (not game.steps or time.monotonic() < deadline):
+            game.step(game.random_action(rng))
+            game.observe()
+
+
+def _is_ours(kind: type[Game]) -> bool:
+    return kind.__module__.startswith("selfgym.")
