@@ -22,6 +22,7 @@ from selfgym import InputError
 from selfgym.experiment.search.patch import patch_between
 from selfgym.experiment.search.plan import SearchPlan, Wanted
 from selfgym.report.text.improve import paragraphs
+from selfgym.store.searches import Spent
 
 pytestmark = pytest.mark.usefixtures("in_tmp_path")
 MAIN = "skills/codes/SKILL.md"
@@ -123,7 +124,7 @@ def test_a_skill_is_improved_on_its_own_evals_and_loaded_on_demand():
     assert not shown & set(re.findall(r"(?:Question|Ask) \d", str(played[-16:])))
 
 
-def test_no_learner_and_no_side_gets_the_inputs_or_answers_that_lie_in_a_skill():
+def test_no_learner_gets_the_inputs_or_settings_that_lie_in_a_skill():
     cases = evals("fruit", "apple", cases=6)
     files = {"fruit/SKILL.md": skill("fruit", "Fill in form.md."), "fruit/evals/evals.json": cases}
     files |= {"fruit/form.md": "A form.", "fruit/scripts/helper.py": "", "fruit/settings.toml": ""}
@@ -136,11 +137,75 @@ def test_no_learner_and_no_side_gets_the_inputs_or_answers_that_lie_in_a_skill()
     draft = plan.subject.draft
     assert {Path(path).name for path in draft} == {"SKILL.md", "form.md", "helper.py", "document"}
     for text in ("Be brief.", "See samples/1.md and settings.toml."):
-        candidate = plan.side_of(plan.subject.files_of(draft.edit({"system.md": text})))
-        assert set(candidate.snapshot) == set(plan.original.snapshot)
-    listed = {"model": model, "tasks": {"sources": ["fruit/evals/evals.json"]}}
-    with pytest.raises(InputError, match=r"samples/\d\.md is the input of a sealed case"):
-        SearchPlan("fruit", listed, Path.cwd(), "", Wanted(), None)
+        candidate = plan.snapshot_of(plan.subject.files_of(draft.edit({"system.md": text})))
+        assert set(candidate) == set(plan.original)
+
+
+def with_inputs(place, named=""):
+    """Six cases, each with a file of its own, and a script that all are given."""
+    cases = evals("fruit", "apple", cases=6)
+    files = {"fruit/SKILL.md": skill("fruit") + named, "fruit/scripts/all.py": "# For all"}
+    files |= {"cars/SKILL.md": skill("cars"), "fruit/evals/evals.json": cases}
+    for case in cases["evals"]:
+        path = place.format(case["id"])
+        given = path.removeprefix("fruit/") if path.startswith("fruit/") else f"evals/{case['id']}.md"
+        case["files"] = [given, "scripts/all.py"]
+        files[path] = files[f"fruit/{given}"] = f"Input number {case['id']}, which holds {KEY}\n"
+    return commit(write(Path.cwd(), files))
+
+
+def inputs_in(*contents):
+    return set(re.findall(r"Input number (\d)", str(contents)))
+
+
+@pytest.mark.parametrize("sources", [{}, {"tasks": {"sources": ["fruit/evals/evals.json"]}}])
+@pytest.mark.parametrize(
+    "place", ["fruit/samples/{}.md", "fruit/scripts/{}.py", "fruit/references/{}.md", "cars/{}.md"]
+)
+def test_a_search_lacks_the_inputs_of_sealed_cases_and_the_confirmation_has_them(place, sources):
+    with_inputs(place, "".join(f"See samples/{number}.md\n" for number in range(1, 7)))
+    plan = SearchPlan("fruit", {"model": "openai/mock", **sources}, Path.cwd(), "", Wanted(), None)
+    draft = plan.subject.draft.edit({"system.md": "Be brief."})
+    searched = (plan.original, plan.snapshot_of(plan.subject.files_of(draft)))
+    seen = inputs_in(dict(draft), *(dict(plan.plan.agent.as_played(each)) for each in searched))
+    is_there = place.startswith("fruit") or not sources
+    assert seen == ({*plan.train} if is_there else set())
+    assert len(plan.sealed) == 3
+    assert all("# For all" in str(dict(each)) for each in (draft, *searched))
+    last = plan.confirmation(draft, 1, Spent())
+    for side in (last.a, last.b):
+        assert len(inputs_in(dict(last.plan.agent.as_played(side.snapshot)))) == 6 * is_there
+
+
+@pytest.mark.sandbox
+def test_a_learner_that_is_a_program_cannot_read_the_inputs_of_sealed_cases():
+    with_inputs("fruit/references/{}.md")
+    learner = {"name": "command", "command": ["sh", "-c", "grep -rh Input fruit > seen"]}
+    with Server(follower) as server:
+        model = {"name": "openai/mock", "base_url": server.url}
+        result = improve({"model": model}, "fruit", learner=learner, candidates=1)
+    assert inputs_in(Path("seen").read_text()) == set("123456") - set(result.sealed)
+
+
+def test_the_files_of_sealed_promptfoo_tests_reach_no_learner():
+    texts = {f"references/{n}.md": f"Input number {n}, which is quoted." for n in range(1, 7)}
+    rows = "".join(f"file://{path},contains:Input number {path[11]}\n" for path in texts)
+    config = "prompts: ['{{text}}']\nproviders: [{id: x, config: {skills: [.]}}]\ntests: file://rows.csv"
+    files = {"rows.csv": f"text,__expected\n{rows}", "promptfooconfig.yaml": config, **texts}
+    commit(write(Path("fruit"), files | {"SKILL.md": skill("fruit", " ".join(files))}))
+    plan = SearchPlan("fruit", {"model": "openai/mock"}, Path.cwd(), "", Wanted(), None)
+    assert inputs_in(dict(plan.subject.draft)) == inputs_in(dict(plan.original)) == {*plan.train}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_cases_that_share_a_file_are_sealed_together(seed):
+    cases = evals("fruit", "apple", cases=8)
+    for case in cases["evals"]:
+        case["files"] = [{"path": "own", "content": case["id"] % 4}, {"path": "all", "content": "Shared"}]
+    write(Path("fruit"), {"SKILL.md": skill("fruit"), "evals/evals.json": cases})
+    plan = SearchPlan("fruit", {"model": "openai/mock", "seed": seed}, Path.cwd(), "", Wanted(), None)
+    assert len(plan.sealed) == 4
+    assert len({int(case) % 4 for case in plan.sealed}) == 2
 
 
 def test_a_key_in_a_script_or_a_reference_reaches_no_learner_and_stays_in_its_file():

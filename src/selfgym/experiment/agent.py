@@ -82,7 +82,7 @@ class PlannedAgent:
         """A snapshot that is as long as what every prompt holds of this one."""
         if not self.loads_skills:
             return snapshot
-        shelf = shelf_of(self._as_played(snapshot))
+        shelf = shelf_of(self.as_played(snapshot))
         return shelf.rest.edit({"skills/listed.md": shelf.listing})
 
     def code_digest(self, snapshot: Snapshot | None = None) -> str | None:

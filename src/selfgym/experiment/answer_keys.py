@@ -70,7 +70,7 @@ def private_paths(loaded: LoadedExperiment, config: AgentConfig) -> dict[Path, s
         for path, reason in keys.within(find_path(loaded.folder, name).resolve()).items()
         if not path.is_symlink()
     }
-    private |= {path.resolve(): "the tasks" for path in answer_paths(loaded)}
+    private |= {path.resolve(): "the tasks" for path in (*answer_paths(loaded), *loaded.sealed_files)}
     if loaded.file:
         private[loaded.file.resolve()] = "the experiment"
     return private

@@ -11,10 +11,8 @@ from typing import Any
 
 from msgspec import structs
 
-from selfgym.agents.outside.config import AgentConfig
 from selfgym.core.errors import InputError
 from selfgym.core.gate import GateEntry, GateRecord
-from selfgym.core.settings import validate
 from selfgym.core.snapshot import SKILL_FILES, Snapshot
 from selfgym.experiment.given import Asked, GivenPlan
 from selfgym.experiment.known_secrets import without_secrets
@@ -153,7 +151,7 @@ class GatePlan:
         """The settings of an experiment that plays the subject's cases."""
         sources = [{"path": str(file.path), "rows": GivenRows(file)} for file in subject.evals]
         tasks: dict[str, Any] = {"name": subject.name[-200:], "sources": sources}
-        if not validate(AgentConfig, self.settings.written.get("agent", {}), self.place).is_outside:
+        if not self.loaded.experiment.agent.is_outside:
             tasks["concurrency"] = self.loaded.experiment.model.concurrency  # Few episodes start a sandbox.
         written = merged({"tasks": tasks}, self.settings.written)
         if not any(case.roles for _, case in cases_of(subject)):  # The judge is there for other skills.

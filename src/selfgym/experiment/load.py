@@ -1,6 +1,6 @@
 """Reading an experiment: its preset, its file, and what flags set over them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,7 @@ class LoadedExperiment:
     file: Path | None = None  # An experiment that is given from Python has none.
     # These skills are there beside those of every snapshot. With them, even if none, all load on demand.
     other_skills: Snapshot | None = None
+    sealed_files: Sequence[Path] = ()  # In a search, these hold the inputs of the sealed cases.
 
     @property
     def is_for_ab(self) -> bool:

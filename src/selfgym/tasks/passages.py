@@ -1,4 +1,4 @@
-"""Finds questions that are on one passage, and so are not independent evidence."""
+"""Finds tasks that are on one passage or file, and so are not independent evidence."""
 
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -19,6 +19,21 @@ def find_passages(loaded: LoadedTasks) -> Groups:
     for generator in loaded.generators:
         by_source.pop(generator.name, None)
     return [ids for questions in by_source.values() for ids in (*_apart(questions), *_inline(questions))]
+
+
+def find_shared_inputs(loaded: LoadedTasks) -> Groups:
+    """The cases that are given the same file. One that would join most of them is their equipment."""
+    users = defaultdict[bytes, set[str]](set)
+    for case in loaded.cases.values():
+        for file in case.fixtures.files.values():
+            users[file.data].add(case.id)
+    users.pop(b"", None)
+    groups = {id: frozenset([id]) for id in loaded.cases}
+    for _, ids in sorted((len(ids), sorted(ids)) for ids in users.values()):
+        joined = frozenset[str]().union(*{groups[id] for id in ids})
+        if len(joined) <= len(loaded.tasks) / 2:
+            groups |= dict.fromkeys(joined, joined)
+    return sorted(sorted(ids) for ids in set(groups.values()) if len(ids) > 1)
 
 
 def _apart(questions: Sequence[Question]) -> Groups:

@@ -11,7 +11,7 @@ from selfgym.core.text import counted
 from selfgym.tasks.clusters import end_of_cluster, join_clusters, require_whole_clusters
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.filters import matching
-from selfgym.tasks.passages import find_passages
+from selfgym.tasks.passages import find_passages, find_shared_inputs
 from selfgym.tasks.repeats import Groups, Repeats
 from selfgym.tasks.sources import LoadedTasks
 from selfgym.tasks.split_files import SPLITS, check_known, read_split
@@ -82,6 +82,10 @@ class TaskSplitter:
             share = _LARGEST_SEALED_WHOLE if self.config.sealed else _LARGEST_KEPT_WHOLE
             small = (ids for ids in passages if len(ids) <= share * len(tasks))
             join_clusters(self.clusters, filter(ood.isdisjoint, small), "passage of")
+            if self.config.sealed and not self.config.cluster:
+                join_clusters(
+                    self.clusters, filter(ood.isdisjoint, find_shared_inputs(self.loaded)), "input of"
+                )
             has_own = any(task.split for task in tasks.values())
             splits = self._as_marked(ood) if has_own else self._drawn(list(ood))
         repeats.keep_one_of_each()

@@ -15,6 +15,7 @@ def hidden_paths(plan: Plan, run_folder: Path) -> list[Path]:
     """The tasks, copies of them in the experiment's folder or in git's history, and stored episodes."""
     keys, folder, run_folder = plan.answer_keys, plan.loaded.folder.resolve(), run_folder.resolve()
     found = [*keys.paths, *plan.answers_nearby, *filter(is_run_folder, run_folder.parent.iterdir())]
+    found += plan.loaded.sealed_files
     for repository in filter(None, set(map(repository_of, keys.paths))) if shutil.which("git") else ():
         if shared := git(repository, "rev-parse", "--git-common-dir"):
             found += [repository / os.fsdecode(shared.strip()) / name for name in ("objects", "lfs")]

@@ -50,7 +50,7 @@ class _SearchLab(UpdateLab):
         # What it proposes must still be able to race, so its rollouts end first, and then its calls.
         self._left_at_first = self._left
         # A draft holds all of a skill's text, which may be more than goes into a prompt.
-        self.room += max(0, plan.subject.draft.tokens - plan.original.snapshot.tokens)
+        self.room += max(0, plan.subject.draft.tokens - plan.original.tokens)
         self._played: dict[str, Snapshot] = {}
 
     def proposals(self) -> list[Proposal]:
@@ -70,7 +70,7 @@ class _SearchLab(UpdateLab):
 
     async def _rollout(self, like: Trajectory | TaskName, snapshot: Snapshot) -> Trajectory | None:
         if snapshot.id not in self._played:
-            self._played[snapshot.id] = self._plan.side_of(self._plan.subject.files_of(snapshot)).snapshot
+            self._played[snapshot.id] = self._plan.snapshot_of(self._plan.subject.files_of(snapshot))
         if self._left < max(self._left_at_first / 2, 2 * FIRST_PAIRS + 1):
             return None
         episodes = self._before.episodes

@@ -50,7 +50,7 @@ def _tokens_added(old: Files, new: Files) -> int:
 
 async def _search(session: Session, plan: SearchPlan, store: Store | None, out: Path) -> tuple[Store, Search]:
     models, subject = session.models(plan.plan), plan.subject
-    prepared = await session.prepare(plan.plan, models, store, {subject.name: plan.original.snapshot})
+    prepared = await session.prepare(plan.plan, models, store, {subject.name: plan.original})
     folder = session.open_to_write()
     (out / PATCH).unlink(missing_ok=True)  # An earlier search has stored its own, and can write it again.
     with folder.database.transaction():
@@ -61,7 +61,7 @@ async def _search(session: Session, plan: SearchPlan, store: Store | None, out: 
         search.ending = None
         save_search(store, search)
         store.snapshots.save(subject.draft)
-        store.snapshots.save(plan.original.snapshot)
+        store.snapshots.save(plan.original)
         record_models(store, models, models.roles)
         store.manifest.addresses = plan.addresses
         store.manifest.complete = False

@@ -33,7 +33,7 @@ class Searcher:
         self._search = search
         self._field = Field(context, plan, search)
         self._updater = SearchUpdater(self._field, search.candidates)
-        self._leader = Contender(0, plan.subject.draft, plan.original.snapshot)
+        self._leader = Contender(0, plan.subject.draft, plan.original)
         if search.leaders:
             self._leader = self._contender(search.leaders[-1])
 
@@ -119,13 +119,13 @@ class Searcher:
             patch = patch_between(subject.files, files, subject.place)
             candidate = partial(candidate, patch=patch)
             subject.require_sound(draft, leader.draft, self._words_in(batch) if subject.is_skill else set())
-            played = plan.side_of(files).snapshot
+            played = plan.snapshot_of(files)
             self._context.models.check_room(played, "it")
         except (UnusableReply, InputError) as error:
             return candidate("invalid", clip(str(error), _LONGEST_WHY))
         candidate = partial(candidate, played=played.id)
         known = {each.played: f"candidate {each.number}" for each in self._search.candidates if each.pairs}
-        if twin := (known | {plan.original.snapshot.id: "the original"}).get(played.id):
+        if twin := (known | {plan.original.id: "the original"}).get(played.id):
             return candidate("repeat", f"To the agent it is the same as {twin}.")
         if self._field.episodes_left < 2 * FIRST_PAIRS:
             return candidate("unplayed", "The search's share of the budget was spent before it could race.")

@@ -1,6 +1,6 @@
 """A skill's own evals as the tasks of a search. They are found and played as a gate would."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,10 @@ from selfgym.experiment.load import merged
 from selfgym.skills.agent_files import GivenSide
 from selfgym.skills.repository import Repository, Skill
 from selfgym.skills.trees import Tree
-from selfgym.tasks.evals.case import Case, EvalFile
-from selfgym.tasks.task import Task
+from selfgym.tasks.evals.case import EvalFile
 
 _OF_THE_SEARCH = ("learners", "schedule", "decide")
 _OF_THE_SEAL = ("sealed", "train", "val", "test", "cluster")
-_EQUIPMENT = ("SKILL.md", "scripts/", "references/")
 
 
 class OwnEvals:
@@ -44,10 +42,8 @@ class OwnEvals:
         self.written = merged(gate.experiment_of(subject), written)
         self.other_skills = gate.other_skills(subject)
         self.notes = gate.notes
-        # No learner may read or rewrite a case's input, and no candidate brings a file in by naming it.
-        cases = [case for each in files.values() for case in each.cases]
-        self._withheld = {self._folder / name for name in inputs_in(own[0].text, cases)}
-        self._withheld |= set(filter(own[0].is_withheld, self._repository.withheld))
+        # No candidate brings a file in by naming it.
+        self._withheld = set(filter(own[0].is_withheld, self._repository.withheld))
         self.side = replace(self.side_in(self._repository.tree), name=path)
 
     def side_in(self, tree: Tree) -> GivenSide:
@@ -57,10 +53,3 @@ class OwnEvals:
         if skill.problem:
             raise InputError(skill.problem)
         return skill.side
-
-
-def inputs_in(skill_text: str, tasks: Iterable[Task]) -> set[str]:
-    """The files in a skill's folder that its cases are given, other than those that it uses itself."""
-    fixtures = (task.fixtures for task in tasks if isinstance(task, Case))
-    given = {path.partition("/")[2] for each in fixtures for path in each.of_skill.values()}
-    return {path for path in given if not (path.startswith(_EQUIPMENT) or path in skill_text)}

@@ -18,24 +18,27 @@ from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.settings import validate
 from selfgym.core.snapshot import Snapshot
 from selfgym.core.text import counted
+from selfgym.experiment.answer_keys import answer_paths
 from selfgym.experiment.fingerprint import identity
 from selfgym.experiment.given import Asked, GivenPlan
 from selfgym.experiment.known_secrets import without_secrets
 from selfgym.experiment.load import SPLIT_KEYS, merged, parse_experiment, without_learning
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.search.allowance import Allowance, confirmable_gain, fewest_pairs
-from selfgym.experiment.search.own_evals import OwnEvals, inputs_in
+from selfgym.experiment.search.own_evals import OwnEvals
 from selfgym.experiment.search.patch import EditedTree, Files
-from selfgym.experiment.search.subject import Subject, holds, subject_path
+from selfgym.experiment.search.sealed_inputs import SealedInputs
+from selfgym.experiment.search.subject import Subject, holds, main_file, subject_path
 from selfgym.experiment.settings import Schedule
+from selfgym.experiment.suites import Suite
 from selfgym.experiment.suites.tasks import TaskSetSuite
-from selfgym.learners.proposals import document_of
 from selfgym.models.address import describe_address
 from selfgym.models.prices import Pricing
 from selfgym.skills.agent_files import GivenSide
 from selfgym.stats.race import FIRST_PAIRS
 from selfgym.store.searches import Spent
 from selfgym.tasks.clusters import end_of_cluster
+from selfgym.tasks.evals.case import Case
 
 FEWEST_CASES = 6
 _WORTH = 0.1
@@ -88,24 +91,38 @@ class SearchPlan:
         assert given.comparison.rule is not None
         self._rule = structs.replace(given.comparison.rule, guards_checks=given.comparison.tasks is not None)
         self.worth = self._rule.size
-        self.original = given.a
-        listed = given.sides.list(self._path)
+        listed, loaded = given.sides.list(self._path), given.plan.loaded
         assert listed is not None
-        self.subject = Subject(
-            listed, given.a, lambda draft: without_secrets(draft, given.plan.loaded, given.plan.agent)[0]
+        [suite] = given.suites
+        views = suite.supply.held_out_views(0, None, fresh=False)
+        self.sealed = list(views[given.comparison.key.view])
+        inputs = SealedInputs(
+            _cases_among(self.sealed, suite),
+            _cases_among([*views.get("replay", ()), *views.get("val", ())], suite),
+            answer_paths(loaded),
+            listed.listing.read(main_file(listed.listing)) or b"",
         )
+        self.subject = Subject(
+            listed,
+            given.a,
+            lambda draft: without_secrets(draft, loaded, given.plan.agent)[0],
+            inputs.is_input,
+        )
+        # An agent could print them for the learner, so the search is played without them.
+        self._hidden = dict.fromkeys(inputs.paths_in(given.a.snapshot))
+        self.original = given.a.snapshot.edit(self._hidden)
+        others = others and others.edit(dict.fromkeys(inputs.paths_in(others)))
         self._tree_of = cache(EditedTree)
-        self.side_of(self.subject.files)  # From now on, it does not matter what becomes of the files.
+        self._side_of(self.subject.files)  # From now on, it does not matter what becomes of the files.
 
         learning = without_learning(written) | {"learners": [_learner_of(written, wanted.learner, place)]}
+        [loaded] = parse_experiment(learning, folder, place)
         self.plan = Plan(
-            replace(parse_experiment(learning, folder, place)[0], file=file, other_skills=others)
+            replace(loaded, file=file, other_skills=others, sealed_files=inputs.on_disk(self.subject.inputs))
         )
         self.notes = [*(evals.notes if evals else ()), *self.plan.notes]
         self._require_text()
         [self.suite] = self.plan.suites.values()
-        self.sealed = list(self.suite.supply.held_out_views(0, None, fresh=False)[given.comparison.key.view])
-        self._require_sealed_inputs()
         chain = next(self.plan.chains())
         self.train, self.race = self._divided(sorted(chain.train_tasks))
         self.chain = replace(chain, train_tasks=frozenset(self.train))
@@ -130,19 +147,6 @@ class SearchPlan:
         if learner.config.gate:
             raise InputError(f'{learner.place}: the race is its gate. Remove "gate".')
 
-    def _require_sealed_inputs(self) -> None:
-        """Where evals are listed as sources, the skill is read as it lies, with any inputs that it holds."""
-        if self._evals or not (self.subject.is_skill and isinstance(self.suite, TaskSetSuite)):
-            return
-        draft = self.subject.draft
-        sealed = map(self.suite.tasks.task, self.sealed)
-        for name in sorted(inputs_in(draft.read(document_of(draft)), sealed)):
-            if holds(self.original.taken, name):
-                raise InputError(
-                    f"{Path(self._path, name)} is the input of a sealed case, and the learner would read it. "
-                    'Move it into evals/, or leave "sources" out, so that the skill\'s own evals are found.'
-                )
-
     def _divided(self, tasks: Sequence[str]) -> tuple[Sequence[str], Sequence[str]]:
         """The tasks that the learner sees, and those of the race. On seen ones, memorising would win."""
         supply, seed = self.suite.supply, self.plan.experiment.seed
@@ -164,7 +168,7 @@ class SearchPlan:
     @cached_property
     def _usual_episode(self) -> Spent:
         """It is on the low side, since the model's own replies may be far longer."""
-        fixed = self.suite.prompt_size.rules + self.original.snapshot.tokens
+        fixed = self.suite.prompt_size.rules + self.original.tokens
         episodes = self.suite.typical_episodes("test", None)
         read = round(fmean(sum(fixed + step.observation for step in steps) for steps in episodes))
         written = round(fmean(sum(step.action for step in steps) for steps in episodes))
@@ -212,8 +216,12 @@ class SearchPlan:
         proposer = self.plan.learners[0].config.model
         return [*self._given.addresses, describe_address(proposer) if proposer else None]
 
-    def side_of(self, files: Files) -> GivenSide:
-        """What the agent gets once these files are written. Raises UnusableReply if it could not play."""
+    def snapshot_of(self, files: Files) -> Snapshot:
+        """What plays in the search, once these files are written. Raises UnusableReply if it could not."""
+        return self._side_of(files).snapshot.edit(self._hidden)
+
+    def _side_of(self, files: Files) -> GivenSide:
+        """All that the agent gets once these files are written."""
         sides = replace(self._given.sides, tree=lambda side: self._tree_of(side).with_files(files))
         place = self.subject.place
         try:
@@ -228,7 +236,7 @@ class SearchPlan:
 
     def confirmation(self, winner: Snapshot, number: int, spent: Spent) -> GivenPlan:
         """The winning draft against the original, with the episodes that the search has left."""
-        side, rule = self.side_of(self.subject.files_of(winner)), self._rule
+        side, rule = self._side_of(self.subject.files_of(winner)), self._rule
         side.name = f"candidate {number}"
         if self.allowance.episodes:
             left = (self.allowance.episodes - spent.episodes) // 2
@@ -236,6 +244,11 @@ class SearchPlan:
                 raise InputError(f"The search has played {spent.episodes:,} episodes. Raise --max-episodes.")
             rule = structs.replace(rule, cap=min(rule.cap, left))
         return self._given.against(side, rule)
+
+
+def _cases_among(tasks: Sequence[str], suite: Suite) -> list[Case]:
+    found = map(suite.tasks.task, tasks) if isinstance(suite, TaskSetSuite) else ()
+    return [task for task in found if isinstance(task, Case)]
 
 
 def _names_no_tasks(written: Mapping[str, Any]) -> bool:

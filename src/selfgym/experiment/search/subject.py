@@ -19,6 +19,7 @@ from selfgym.experiment.search.keeping import lost_part
 from selfgym.experiment.search.patch import Files
 from selfgym.learners.proposals import DOCUMENT
 from selfgym.skills.agent_files import PROSE, GivenSide
+from selfgym.skills.listing import Listing
 from selfgym.skills.sides import ListedSide
 
 _LARGEST_FILE = 1_000_000
@@ -43,11 +44,19 @@ def subject_path(written: str) -> str:
     return written
 
 
+def main_file(listing: Listing) -> str:
+    return next(path for path in listing.files if listing.is_file or path.lower() == "skill.md")
+
+
 class Subject:
     def __init__(
-        self, side: ListedSide, original: GivenSide, censored: Callable[[Snapshot], Snapshot]
+        self,
+        side: ListedSide,
+        original: GivenSide,
+        censored: Callable[[Snapshot], Snapshot],
+        is_input: Callable[[str, bytes], bool],
     ) -> None:
-        """Only files that are part of the `original`, as an agent gets it, are shown to a learner."""
+        """A learner is shown the files that an agent gets of the `original`, less the inputs of cases."""
         listing = side.listing
         self.name = listing.name
         self.place = side.place.resolve()
@@ -55,7 +64,8 @@ class Subject:
         self._folder = f"skills/{side.place.name}/" if self.is_skill else ""
         self._places: dict[str, Path] = {}  # Where each file lies that may change, by its path in a draft.
         self.files: dict[Path, bytes] = {}  # Those files, as they were read.
-        main = next(path for path in listing.files if listing.is_file or path.lower() == "skill.md")
+        self.inputs: list[Path] = []
+        main = main_file(listing)
         self._main = f"{self._folder}SKILL.md" if self.is_skill else "system.md"
         draft: dict[str, str | bytes] = {DOCUMENT: self._main} if self.is_skill else {}
         for path, place in listing.files.items():
@@ -63,6 +73,9 @@ class Subject:
                 continue
             data = listing.read(path) if place.stat().st_size <= _LARGEST_FILE else None
             if data is None or not _fits_snapshot(f"tools/{SKILL_FILES}{self._folder}{path}", path == main):
+                continue
+            if path != main and is_input(path, data):
+                self.inputs.append(place)
                 continue
             text = _text(data) if path == main or path.lower().endswith(PROSE) else None
             if text is None or place in self.files:

@@ -26,6 +26,7 @@ class Fixtures:
     links: dict[str, str] = field(default_factory=dict)  # The target of each.
     commands: list[str] = field(default_factory=list)
     of_skill: dict[str, str] = field(default_factory=dict)  # For a file of the skill's own, "NAME/path".
+    origins: set[Path] = field(default_factory=set)  # Where the files were read from.
 
     def as_in(self, snapshot: Snapshot) -> "Fixtures":
         """Each side gets its own version of the skill's files, if it has one."""
@@ -110,6 +111,7 @@ class FixtureReader:
                 raise BadCell(f"its files pass {MAX_FILES:,}, or {MAX_BYTES:,} bytes. Use fewer")
             file = read_file(source)
             fixtures.files[path] = File(self._censor.in_file(file.data), file.executable)
+            fixtures.origins.add(source)
             if self._skill and source.is_relative_to(self._skill):
                 fixtures.of_skill[path] = f"{self._skill_name}/{source.relative_to(self._skill).as_posix()}"
 
