@@ -10,7 +10,6 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-import typer
 from support.cli import selfgym
 from support.players import clerk, code_questions, order_from_anyone, system_of, wanderer
 from support.server import Server
@@ -18,7 +17,7 @@ from support.tool_use import calling
 
 from selfgym import AbResult
 from selfgym.analysis.summary import Summary
-from selfgym.cli import build_app
+from selfgym.cli import app
 from selfgym.experiment.learners import plan_learner
 from selfgym.experiment.load import parse_experiment
 from selfgym.experiment.plan import Plan
@@ -117,11 +116,10 @@ def commands_in(page):
 def test_every_command_and_flag_exists():
     lines = [line for page in PAGES for line in commands_in(page)]
     assert len(lines) > 20
-    root = typer.main.get_command(build_app())
     for line in lines:
-        command, words = root, line.split()
+        command, words = app, line.split()
         while words and hasattr(command, "commands") and not words[0].startswith("-"):
-            command = command.commands[words.pop(0)]
+            command = command.get_command(None, words.pop(0))
         flags = {flag for item in command.params for flag in (*item.opts, *item.secondary_opts)}
         assert {word for word in words if word.startswith("--")} <= flags | {"--help"}, line
 

@@ -6,13 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-import typer
 from support.cli import selfgym as command
 from support.runs import games, run
 from support.stored import TABLES
 
 import selfgym
-from selfgym.cli import build_app
+from selfgym.cli import app
 from selfgym.core.environment import Briefing
 from selfgym.core.plugins import find_plugin
 from selfgym.experiment.load import presets
@@ -53,8 +52,8 @@ def _members(folder):
 
 
 def _commands(group, path):
-    for name, child in getattr(group, "commands", {}).items():
-        yield from _commands(child, f"{path} {name}")
+    for name in group.list_commands(None) if hasattr(group, "commands") else ():
+        yield from _commands(group.get_command(None, name), f"{path} {name}")
     yield from (f"{path} {flag}" for item in group.params for flag in (*item.opts, *item.secondary_opts))
 
 
@@ -93,7 +92,7 @@ def _outputs(folder):
 
 
 def interface(folder):
-    commands = _commands(typer.main.get_command(build_app()), "selfgym")
+    commands = _commands(app, "selfgym")
     return sorted({*_python(), *commands, *_options(), *_keys(), *_outputs(folder)})
 
 
@@ -105,6 +104,6 @@ def test_the_public_interface_is_the_pinned_one(tmp_path):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, selfgym.cli; selfgym.cli.build_app(); print(*sys.modules)"
+    code = "import sys, selfgym.cli; selfgym.cli.app(['--help'], standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"polars", "numpy", "pydantic", "aiohttp", "torch"} & set(loaded.split())

@@ -23,7 +23,7 @@ from support.server import Raw, Server, sse
 from support.stored import unpacked
 
 from selfgym import InputError, RunStopped, load
-from selfgym.cli import build_app
+from selfgym.cli import app
 from selfgym.models.remote import channel, retries, transport
 from selfgym.report.records.status import status_record
 from selfgym.store.database import Database
@@ -108,7 +108,7 @@ def test_each_failure_of_a_provider_is_named_and_the_command_goes_on_from_a_fres
     provider, status, out = Failing(allowed=10), page.locator("#status"), tmp_path / "out"
 
     def command():
-        return build_app()(sys.argv[1:], standalone_mode=False)
+        return app(sys.argv[1:], standalone_mode=False)
 
     with ThreadPoolExecutor(1) as thread, ExitStack() as stack:
         with Server(provider) as server:

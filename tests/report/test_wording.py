@@ -20,7 +20,7 @@ from selfgym.analysis.advice import sequential_advice
 from selfgym.analysis.findings import findings_of
 from selfgym.analysis.load.run_folder import read_run, sequential_tests
 from selfgym.analysis.metrics.costs import learning_costs
-from selfgym.cli import build_app
+from selfgym.cli import app
 from selfgym.report.records.overview import overview_record
 from selfgym.report.records.status import status_record
 from selfgym.report.text.ab import files_sheet
@@ -33,7 +33,7 @@ from selfgym.store.schema import WHOLE_FOLDER
 
 def started_with(monkeypatch, *arguments):
     monkeypatch.setattr(sys, "argv", ["selfgym", *map(str, arguments)])
-    return build_app()(sys.argv[1:], standalone_mode=False)
+    return app(sys.argv[1:], standalone_mode=False)
 
 
 def status_of(folder):

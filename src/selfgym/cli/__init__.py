@@ -1,21 +1,19 @@
 """The command line: parsing arguments and printing results.
 
-Each command imports what it needs inside its function, so that --help is quick.
+Only the command that was asked for is imported. Each imports what it needs inside its function, so that
+--help is quick.
 """
 
 import atexit
 import gc
-import inspect
 import io
 import os
 import sys
 from importlib import import_module
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
-from selfgym.cli.repeats import WarnsOfRepeats
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError, RunStopped, SelfgymError
 
@@ -28,74 +26,66 @@ SECTIONS = {
 }
 # These have commands of their own, in the `app` of a module. `import` is a keyword, so its module differs.
 GROUPS = {"snapshot": "snapshot", "import": "importing"}
+_NAMES = [name for names in SECTIONS.values() for name in names]
+_INTERRUPTED = 130
 
 
-class _InSections(TyperGroup):
-    def format_commands(self, ctx: Any, formatter: Any) -> None:
-        width = max(map(len, self.commands))
+def _load(name: str) -> click.Command:
+    module = import_module(f"selfgym.cli.{GROUPS.get(name, name)}")
+    command: click.Command = getattr(module, "app" if name in GROUPS else name)
+    return command
+
+
+class _InSections(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _NAMES:
+            raise click.NoSuchCommand(cmd_name, possibilities=_NAMES, ctx=ctx)
+        return _load(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _NAMES))
         for heading, names in SECTIONS.items():
             with formatter.section(heading):
-                formatter.write_dl([(name.ljust(width), self.commands[name].short_help) for name in names])
+                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str()) for name in names])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            ctx.exit(_INTERRUPTED)
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print(f"selfgym {version('selfgym')}")
-        raise typer.Exit
+@click.group(cls=_InSections, context_settings={"show_default": True})
+@click.version_option(package_name="selfgym", message="selfgym %(version)s", help="Show the version.")
+def app() -> None:
+    """Did this LLM agent really get better from its own experience, and at what cost?"""
 
 
-def _global_options(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
-    pass  # Typer reads only the signature.
-
-
-def _summary_of(function: object) -> str:
-    """The docstring's first paragraph. By default, the list of commands would cut it off after one line."""
-    return (inspect.getdoc(function) or "").partition("\n\n")[0]
-
-
-def build_app() -> typer.Typer:
-    app = typer.Typer(
-        help="Did this LLM agent really get better from its own experience, and at what cost?",
-        cls=_InSections,
-        no_args_is_help=True,
-        add_completion=False,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-    )
-    app.callback()(_global_options)
-    for name in (name for names in SECTIONS.values() for name in names if name not in GROUPS):
-        function = getattr(import_module(f"selfgym.cli.{name}"), name)
-        app.command(name, cls=WarnsOfRepeats, short_help=_summary_of(function))(function)
-    for name, module in GROUPS.items():
-        group = import_module(f"selfgym.cli.{module}").app
-        for command in group.registered_commands:
-            command.cls = WarnsOfRepeats
-            command.short_help = _summary_of(command.callback)
-        app.add_typer(group, name=name, short_help=group.info.help)
-    return app
+def _start_cheaply() -> None:
+    # Imports make many objects and little garbage, so the first collection comes late. Whatever is left at
+    # the end goes with the process.
+    gc.set_threshold(500_000)
+    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
+    atexit.register(gc.freeze)
+    # NumPy and SciPy each start a thread for every core, which would spin for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def main() -> None:
-    # Imports make many objects and little garbage, and whatever is left at the end goes with the process.
-    gc.set_threshold(50_000)
-    atexit.register(gc.freeze)
+    _start_cheaply()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
-        build_app()(prog_name="selfgym")
+        app(prog_name="selfgym")
     except RunStopped as stop:
         warn(str(stop))
         sys.exit(1)
     except InputError as error:
         warn(f"Error: {error}")
         sys.exit(2)
-    except BrokenPipeError:
-        # The reader has gone, as `head` does. Without this, Python would fail again when it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (SelfgymError, OSError) as error:
         warn(f"Error: {error}")
         sys.exit(1)

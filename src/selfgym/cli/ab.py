@@ -1,52 +1,66 @@
 """selfgym ab"""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
+from selfgym.analysis.formats import some
 from selfgym.cli import flags
+from selfgym.cli.command import Command
+from selfgym.cli.exits import exit_with_verdict
 from selfgym.cli.terminal import warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.ab import AbResult
     from selfgym.skills.agent_files import GivenSide
 
-_FAILED = 3
-_UNDECIDED = 4
-_MOST_LISTED = 12
 _SIDE = "A folder, a text file, RUN_FOLDER:SNAPSHOT, git:REVISION:PATH, or none."
 
 
+@click.command(cls=Command)
+@click.argument("file", type=flags.PATH, help="The model, and the games or tasks, in TOML.")
+@click.argument("a", help=f"What you have now. {_SIDE}")
+@click.argument("b", help="The candidate, in the same way.")
+@click.option(
+    "--out", metavar="DIR", type=flags.PATH, required=True, help="It keeps every comparison, and resumes one."
+)
+@click.option("--worth", type=float, help="Is B better? The smallest gain that matters.")
+@click.option("--margin", type=float, help="Is B no worse? The largest loss allowed.")
+@click.option(
+    "--fixed-tasks/--new-tasks",
+    default=None,
+    help="Decide for these very tasks, as by default, or for new ones like them.",
+)
+@click.option("--max-episodes", type=int, help="The most that B may play. With a size, 3,000 by default.")
+@flags.AS_JSON
+@flags.MARKDOWN
+@flags.MODEL
+@flags.BASE_URL
+@flags.CONCURRENCY
+@flags.SETS
+@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
 def ab(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The model, and the games or tasks, in TOML.")],
-    a: Annotated[str, typer.Argument(metavar="A", help=f"What you have now. {_SIDE}")],
-    b: Annotated[str, typer.Argument(metavar="B", help="The candidate, in the same way.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="It keeps every comparison, and resumes one.")],
-    worth: Annotated[float | None, typer.Option(help="Is B better? The smallest gain that matters.")] = None,
-    margin: Annotated[float | None, typer.Option(help="Is B no worse? The largest loss allowed.")] = None,
-    fixed_tasks: Annotated[
-        bool | None,
-        typer.Option(
-            "--fixed-tasks/--new-tasks",
-            help="Decide for these very tasks, as by default, or for new ones like them.",
-        ),
-    ] = None,
-    max_episodes: Annotated[
-        int | None,
-        typer.Option(help="The most that B may play. With a size, 3,000 by default."),
-    ] = None,
-    as_json: flags.AsJson = False,
-    markdown: flags.Markdown = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    concurrency: flags.Concurrency = None,
-    sets: flags.Sets = None,
-    report: Annotated[bool, typer.Option(help="Write report.html at the end.")] = True,
+    file: Path,
+    a: str,
+    b: str,
+    out: Path,
+    worth: float | None,
+    margin: float | None,
+    fixed_tasks: bool | None,
+    max_episodes: int | None,
+    as_json: bool,
+    markdown: Path | None,
+    model: str | None,
+    base_url: str | None,
+    concurrency: int | None,
+    sets: Sequence[str],
+    report: bool,
 ) -> None:
     """Test whether a change to a prompt, skill or memory broke anything, or made it better.
 
@@ -85,22 +99,16 @@ def ab(
     if markdown is not None:
         with replacing(markdown) as summary:
             summary.write(as_markdown_summary(result).encode())
-    if not result.passed:
-        raise typer.Exit(_UNDECIDED if result.verdict == "inconclusive" else _FAILED)
+    exit_with_verdict(result.passed, result.verdict == "inconclusive")
 
 
 def _listing(letter: str, side: "GivenSide") -> list[str]:
     """Says what was taken from a side, and what was left."""
-    lines = [f"{letter} is {side.name}" + (f": {_some(list(side.taken))}." if side.taken else ".")]
+    lines = [f"{letter} is {side.name}" + (f": {some(list(side.taken))}." if side.taken else ".")]
     by_reason = defaultdict(list)
     for path, reason in side.left.items():
         by_reason[reason].append(path)
-    return lines + [f"  Left out, as {reason}: {_some(paths)}." for reason, paths in by_reason.items()]
-
-
-def _some(paths: list[str]) -> str:
-    more = f" and {len(paths) - _MOST_LISTED:,} more" if len(paths) > _MOST_LISTED else ""
-    return ", ".join(paths[:_MOST_LISTED]) + more
+    return lines + [f"  Left out, as {reason}: {some(paths)}." for reason, paths in by_reason.items()]
 
 
 def _print_result(result: "AbResult") -> None:

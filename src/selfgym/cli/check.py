@@ -1,12 +1,14 @@
 """selfgym check"""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import say, show_table
 from selfgym.core.errors import InputError, install_command
 
@@ -35,24 +37,21 @@ _MOST_NAMED = 3
 _BUILTIN_TOOLS = ("git", "make", "gzip")
 
 
-def check(
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="[TASKS]", help="Any source of tasks, or an experiment file."),
-    ] = None,
-    harbor: Annotated[
-        str | None, typer.Option(metavar="ENVIRONMENT", help="Prove them through Harbor, such as on docker.")
-    ] = None,
-    grader: Annotated[str | None, typer.Option(help="The grader of questions, such as math.")] = None,
-    sets: flags.Sets = None,
-) -> None:
+@click.command(cls=Command)
+@click.argument(
+    "source", metavar="[TASKS]", required=False, help="Any source of tasks, or an experiment file."
+)
+@click.option("--harbor", metavar="ENVIRONMENT", help="Prove them through Harbor, such as on docker.")
+@click.option("--grader", help="The grader of questions, such as math.")
+@flags.SETS
+def check(source: str | None, harbor: str | None, grader: str | None, sets: Sequence[str]) -> None:
     """Say what this machine lacks, or prove tasks: a right answer must pass, and a wrong one must not."""
     if source is None:
         show_table(("needed for", "state"), _machine())
         return
     failures = [_prove(task_set) for task_set in _task_sets(source, harbor, grader, sets)]
     if any(failures):
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _machine() -> Iterator[tuple[str, str]]:
@@ -94,7 +93,7 @@ class _TaskSet(NamedTuple):
 
 
 def _task_sets(
-    source: str, environment: str | None, grader: str | None, sets: list[str] | None
+    source: str, environment: str | None, grader: str | None, sets: Sequence[str]
 ) -> list[_TaskSet]:
     """A sweep may have several different sets."""
     from selfgym.core.settings import validate

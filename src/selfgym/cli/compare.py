@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Mapping, Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 
 if TYPE_CHECKING:
     from selfgym.analysis.results import Results
@@ -18,20 +19,29 @@ class Basis(StrEnum):
     tokens = "tokens"
 
 
+@click.command(cls=Command)
+@click.argument("first", metavar="A", type=flags.PATH, help="A run folder, or anything that stats reads.")
+@click.argument(
+    "second", metavar="[B]", type=flags.PATH, required=False, help="Another, such as a second model's."
+)
+@flags.MORE_PATHS
+@click.option("--learner", multiple=True, help="Give it twice: A's learner, then B's.")
+@click.option("--condition", multiple=True, help="Give it twice or more: A's condition, then each B's.")
+@click.option(
+    "--by",
+    type=click.Choice(Basis),
+    default=Basis.experience,
+    help="What the two should have had equal amounts of.",
+)
+@click.option("--json", "as_json", is_flag=True, help="One object per suite, view and pair.")
 def compare(
-    first: Annotated[Path, typer.Argument(metavar="A", help="A run folder, or anything that stats reads.")],
-    second: Annotated[
-        Path | None, typer.Argument(metavar="[B]", help="Another, such as a second model's.")
-    ] = None,
-    more: flags.MorePaths = None,
-    learner: Annotated[list[str] | None, typer.Option(help="Give it twice: A's learner, then B's.")] = None,
-    condition: Annotated[
-        list[str] | None, typer.Option(help="Give it twice or more: A's condition, then each B's.")
-    ] = None,
-    by: Annotated[
-        Basis, typer.Option(help="What the two should have had equal amounts of.")
-    ] = Basis.experience,
-    as_json: Annotated[bool, typer.Option("--json", help="One object per suite, view and pair.")] = False,
+    first: Path,
+    second: Path | None,
+    more: Sequence[Path],
+    learner: Sequence[str],
+    condition: Sequence[str],
+    by: Basis,
+    as_json: bool,
 ) -> None:
     """Compare the gains of two learners, or of conditions or run folders.
 
@@ -45,10 +55,10 @@ def compare(
     from selfgym.cli.layout import print_blocks, print_json, wrapped
     from selfgym.report.text.notes import all_warnings
 
-    paths = [path for path in (first, second, *(more or ())) if path is not None]
-    learners = tuple(learner or ())
+    paths = [path for path in (first, second, *more) if path is not None]
+    learners = tuple(learner)
     everything = read_all(paths, steps=False)
-    conditions = [everything[position] for position in positions_of(everything, condition or ())]
+    conditions = [everything[position] for position in positions_of(everything, condition)]
     within_each = len(paths) == 1 and not condition and len(set(learners)) == 2
     pairs = pair_conditions(conditions, within_each)
     rows = compare_pairs(pairs, learners, by.value)

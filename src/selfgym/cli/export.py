@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Annotated, Literal
+from typing import IO, TYPE_CHECKING, Literal, get_args
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import say
 from selfgym.core.errors import InputError, suggestion
 
@@ -34,14 +35,16 @@ NAMES = (
 _ENDINGS: dict[str, Format] = {".csv": "csv", ".parquet": "parquet"}
 
 
+@click.command(cls=Command)
+@flags.FOLDER
+@click.argument("table", help=f"One of: {', '.join(NAMES)}.")
+@click.option(
+    "--format", type=click.Choice(get_args(Format)), help="By default jsonl, or what --output ends in."
+)
+@click.option("--output", "-o", metavar="FILE", type=flags.PATH, help="By default standard output.")
+@flags.CONDITION
 def export(
-    folder: flags.Folder,
-    table: Annotated[str, typer.Argument(metavar="TABLE", help=f"One of: {', '.join(NAMES)}.")],
-    format: Annotated[Format | None, typer.Option(help="By default jsonl, or what --output ends in.")] = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="FILE", help="By default standard output.")
-    ] = None,
-    condition: flags.Condition = None,
+    folder: Path, table: str, format: Format | None, output: Path | None, condition: str | None
 ) -> None:
     """Write a table of a run, finished or not."""
     from selfgym.core.files import replacing

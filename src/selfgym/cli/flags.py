@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError
@@ -14,45 +14,50 @@ from selfgym.core.errors import InputError
 if TYPE_CHECKING:
     from selfgym.experiment.plan import Plan
 
-File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An experiment file, in TOML.")]
-Preset = Annotated[str | None, typer.Option(help="s3gym, s3gym-sft, seagym, worlds or demo.")]
-Games = Annotated[
-    list[str] | None, typer.Option("--game", metavar="NAME", help="A game. Repeat it for more.")
-]
-Tasks = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--tasks",
-        metavar="SOURCE",
-        help="A question file, a folder of tasks, builtin, builtin-unwritten or reasoning-gym/NAME.",
-    ),
-]
-Learners = Annotated[
-    list[str] | None, typer.Option("--learner", metavar="NAME", help="A learner. Repeat it for more.")
-]
-Model = Annotated[str | None, typer.Option(help="Such as openai/NAME, local/HUB_ID or scripted/random.")]
-BaseUrl = Annotated[str | None, typer.Option(help="The server's address, such as http://127.0.0.1:8000/v1.")]
-Runs = Annotated[int | None, typer.Option(help="Independent repeats of everything.")]
-Seed = Annotated[int | None, typer.Option(help="Decides all seeds and splits.")]
-Concurrency = Annotated[int | None, typer.Option(help="The most model calls at once.")]
-Sets = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Any key of the file, such as schedule.eval_every=5."),
-]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
-Markdown = Annotated[Path | None, typer.Option(metavar="FILE", help="Write a summary for a pull request.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run folder.")]
-Condition = Annotated[str | None, typer.Option(help="Which condition, if the folder holds a sweep.")]
-ShownConditions = Annotated[
-    list[str] | None,
-    typer.Option("--condition", metavar="NAME", help="Show only this condition. Repeat it for more."),
-]
-MorePaths = Annotated[
-    list[Path] | None, typer.Argument(metavar="[MORE]...", help="More of them, to set side by side.")
-]
+PATH = click.Path(path_type=Path)
+FILE = click.argument(
+    "file", metavar="[FILE]", type=PATH, required=False, help="An experiment file, in TOML."
+)
+PRESET = click.option("--preset", help="s3gym, s3gym-sft, seagym, worlds or demo.")
+GAMES = click.option("--game", "games", metavar="NAME", multiple=True, help="A game. Repeat it for more.")
+TASKS = click.option(
+    "--tasks",
+    metavar="SOURCE",
+    multiple=True,
+    help="A question file, a folder of tasks, builtin, builtin-unwritten or reasoning-gym/NAME.",
+)
+LEARNERS = click.option(
+    "--learner", "learners", metavar="NAME", multiple=True, help="A learner. Repeat it for more."
+)
+MODEL = click.option("--model", help="Such as openai/NAME, local/HUB_ID or scripted/random.")
+BASE_URL = click.option("--base-url", help="The server's address, such as http://127.0.0.1:8000/v1.")
+RUNS = click.option("--runs", type=int, help="Independent repeats of everything.")
+SEED = click.option("--seed", type=int, help="Decides all seeds and splits.")
+CONCURRENCY = click.option("--concurrency", type=int, help="The most model calls at once.")
+SETS = click.option(
+    "--set",
+    "sets",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="Any key of the file, such as schedule.eval_every=5.",
+)
+AS_JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+MARKDOWN = click.option("--markdown", metavar="FILE", type=PATH, help="Write a summary for a pull request.")
+FOLDER = click.argument("folder", metavar="DIR", type=PATH, help="A run folder.")
+CONDITION = click.option("--condition", help="Which condition, if the folder holds a sweep.")
+SHOWN_CONDITIONS = click.option(
+    "--condition",
+    "shown",
+    metavar="NAME",
+    multiple=True,
+    help="Show only this condition. Repeat it for more.",
+)
+MORE_PATHS = click.argument(
+    "more", metavar="[MORE]...", type=PATH, nargs=-1, help="More of them, to set side by side."
+)
 
 
-def plans_of(file: Path | None, sets: Sequence[str] | None, out: Path | None, **flags: Any) -> list["Plan"]:
+def plans_of(file: Path | None, sets: Sequence[str], out: Path | None, **flags: Any) -> list["Plan"]:
     """Returns a plan for each condition of the experiment. Without `out`, a file for `ab` will do too."""
     from selfgym.experiment.load import parse_experiment, read_experiment, read_for_preview
     from selfgym.experiment.plan import Plan
@@ -90,11 +95,15 @@ _KEYS = {
 }
 
 
-def overrides(sets: Sequence[str] | None, **flags: Any) -> dict[str, Any]:
+def overrides(sets: Sequence[str], **flags: Any) -> dict[str, Any]:
     from selfgym.experiment.load import merged
 
-    pairs = [(_KEYS.get(name, name), value) for name, value in flags.items() if value is not None]
-    pairs += [_assignment(text) for text in sets or ()]
+    pairs: list[tuple[str, Any]] = [
+        (_KEYS.get(name, name), list(value) if isinstance(value, tuple) else value)
+        for name, value in flags.items()
+        if value not in (None, ())
+    ]
+    pairs += [_assignment(text) for text in sets]
     for key, times in Counter(key.strip() for key, _ in pairs).items():
         if times > 1:
             warn(f"Warning: {key} was given {times} times. Where they differ, the last --set counts.")

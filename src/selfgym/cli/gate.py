@@ -1,62 +1,72 @@
 """selfgym gate"""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
+from selfgym.cli.exits import exit_with_verdict
 from selfgym.cli.terminal import warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.gate import GateResult
     from selfgym.estimate.gate import GatePreview
 
-_STATUS = {"pass": 0, "fail": 3, "undecided": 4}
 _MOST_CASES_LISTED = 40
 
 
+@click.command(cls=Command)
+@click.argument(
+    "paths", metavar="[PATH]...", type=flags.PATH, nargs=-1, help="Only the skills in these folders."
+)
+@click.option("--base", metavar="REVISION", help="What to compare with: main by default, or none.")
+@flags.MODEL
+@click.option("--agent", metavar="PRESET", help="An agent such as codex or claude-code plays.")
+@click.option(
+    "--config", metavar="FILE", type=flags.PATH, help="[model], [judge], [agent] and [budget], in TOML."
+)
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=flags.PATH,
+    default="runs/gate",
+    help="It keeps every comparison, and resumes them.",
+)
+@click.option("--dry-run", is_flag=True, help="List the skills, cases, checks and price.")
+@click.option("--worth", type=float, help="The smallest gain that a new skill must bring. 0.1 by default.")
+@click.option("--allow-untested", is_flag=True, help="Pass skills that have no evals.")
+@click.option("--max-episodes", type=int, help="The most that each side of a skill may play.")
+@flags.AS_JSON
+@flags.MARKDOWN
+@click.option("--junit", metavar="FILE", type=flags.PATH, help="Write the results as JUnit XML.")
+@flags.BASE_URL
+@flags.CONCURRENCY
+@flags.SETS
+@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
 def gate(
-    paths: Annotated[
-        list[Path] | None, typer.Argument(metavar="[PATH]...", help="Only the skills in these folders.")
-    ] = None,
-    base: Annotated[
-        str | None, typer.Option(metavar="REVISION", help="What to compare with: main by default, or none.")
-    ] = None,
-    model: flags.Model = None,
-    agent: Annotated[
-        str | None, typer.Option(metavar="PRESET", help="An agent such as codex or claude-code plays.")
-    ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="[model], [judge], [agent] and [budget], in TOML.")
-    ] = None,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="It keeps every comparison, and resumes them.")
-    ] = Path("runs/gate"),
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the skills, cases, checks and price.")
-    ] = False,
-    worth: Annotated[
-        float | None, typer.Option(help="The smallest gain that a new skill must bring. 0.1 by default.")
-    ] = None,
-    allow_untested: Annotated[
-        bool, typer.Option("--allow-untested", help="Pass skills that have no evals.")
-    ] = False,
-    max_episodes: Annotated[
-        int | None, typer.Option(help="The most that each side of a skill may play.")
-    ] = None,
-    as_json: flags.AsJson = False,
-    markdown: flags.Markdown = None,
-    junit: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the results as JUnit XML.")
-    ] = None,
-    base_url: flags.BaseUrl = None,
-    concurrency: flags.Concurrency = None,
-    sets: flags.Sets = None,
-    report: Annotated[bool, typer.Option(help="Write report.html at the end.")] = True,
+    paths: Sequence[Path],
+    base: str | None,
+    model: str | None,
+    agent: str | None,
+    config: Path | None,
+    out: Path,
+    dry_run: bool,
+    worth: float | None,
+    allow_untested: bool,
+    max_episodes: int | None,
+    as_json: bool,
+    markdown: Path | None,
+    junit: Path | None,
+    base_url: str | None,
+    concurrency: int | None,
+    sets: Sequence[str],
+    report: bool,
 ) -> None:
     """Test each skill that has changed in this repository, with the evals that lie beside it.
 
@@ -72,7 +82,7 @@ def gate(
     changes = flags.overrides(sets, model=model, base_url=base_url, concurrency=concurrency)
     written = merged(read_toml(config) if config else {}, changes)
     written = merged(written, {"agent": {"preset": agent}} if agent else {})
-    plan = GatePlan(paths or [], GateSettings(written, config, base, worth, max_episodes, allow_untested))
+    plan = GatePlan(list(paths), GateSettings(written, config, base, worth, max_episodes, allow_untested))
     if dry_run:
         from selfgym.estimate.gate import preview
 
@@ -103,7 +113,7 @@ def gate(
     if junit is not None:
         with replacing(junit) as file:
             file.write(as_junit(result))
-    raise typer.Exit(_STATUS[result.outcome])
+    exit_with_verdict(result.passed, result.outcome == "undecided")
 
 
 def print_result(result: "GateResult", is_running: bool = False) -> None:

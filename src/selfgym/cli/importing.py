@@ -1,30 +1,28 @@
 """selfgym import"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from selfgym.cli import flags
+from selfgym.cli.command import Group
 from selfgym.cli.terminal import say
 from selfgym.core.errors import InputError
 
-app = typer.Typer(help="Turn another tool's config into an experiment file.", no_args_is_help=True)
+app = Group("import", help="Turn another tool's config into an experiment file.")
 
 
 @app.command()
-def seagym(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="A SEAGym config, in JSON.")],
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            help="The file to write. By default it has CONFIG's name with .toml, in the current folder.",
-        ),
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace existing files.")] = False,
-) -> None:
+@click.argument("config", type=flags.PATH, help="A SEAGym config, in JSON.")
+@click.option(
+    "--output",
+    "-o",
+    metavar="FILE",
+    type=flags.PATH,
+    help="The file to write. By default it has CONFIG's name with .toml, in the current folder.",
+)
+@click.option("--force", is_flag=True, help="Replace existing files.")
+def seagym(config: Path, output: Path | None, force: bool) -> None:
     """Convert a SEAGym config to an experiment file.
 
     It also lists the settings that could not be carried over.

@@ -1,48 +1,65 @@
 """selfgym improve"""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
+from selfgym.cli.exits import exit_with_verdict
 from selfgym.cli.terminal import warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.improve import ImproveResult
 
 
+@click.command(cls=Command)
+@click.argument("path", help="A skill's folder, or a text file.")
+@click.option("--config", metavar="FILE", type=flags.PATH, help="The model, the tasks and more, in TOML.")
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=flags.PATH,
+    default="runs/improve",
+    help="It keeps every search, and resumes one.",
+)
+@click.option("--learner", metavar="NAME", help="Any learner that writes text. By default skillopt.")
+@click.option("--worth", type=float, help="The smallest gain that matters. By default 0.1.")
+@click.option("--usd", type=float, help="The most to spend on all of it, in US dollars.")
+@click.option("--max-episodes", type=int, help="The most episodes to play in all.")
+@click.option("--candidates", type=int, default=50, help="The most proposals to ask for.")
+@click.option(
+    "--fixed-tasks/--new-tasks", default=None, help="Confirm for the sealed tasks, or for new ones too."
+)
+@click.option("--apply", is_flag=True, help="After a pass, write the change to PATH.")
+@flags.AS_JSON
+@flags.MODEL
+@flags.BASE_URL
+@flags.CONCURRENCY
+@flags.SETS
+@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
 def improve(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="A skill's folder, or a text file.")],
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The model, the tasks and more, in TOML.")
-    ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="It keeps every search, and resumes one.")] = Path(
-        "runs/improve"
-    ),
-    learner: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Any learner that writes text. By default skillopt.")
-    ] = None,
-    worth: Annotated[
-        float | None, typer.Option(help="The smallest gain that matters. By default 0.1.")
-    ] = None,
-    usd: Annotated[float | None, typer.Option(help="The most to spend on all of it, in US dollars.")] = None,
-    max_episodes: Annotated[int | None, typer.Option(help="The most episodes to play in all.")] = None,
-    candidates: Annotated[int, typer.Option(help="The most proposals to ask for.")] = 50,
-    fixed_tasks: Annotated[
-        bool | None,
-        typer.Option("--fixed-tasks/--new-tasks", help="Confirm for the sealed tasks, or for new ones too."),
-    ] = None,
-    apply: Annotated[bool, typer.Option("--apply", help="After a pass, write the change to PATH.")] = False,
-    as_json: flags.AsJson = False,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    concurrency: flags.Concurrency = None,
-    sets: flags.Sets = None,
-    report: Annotated[bool, typer.Option(help="Write report.html at the end.")] = True,
+    path: str,
+    config: Path | None,
+    out: Path,
+    learner: str | None,
+    worth: float | None,
+    usd: float | None,
+    max_episodes: int | None,
+    candidates: int,
+    fixed_tasks: bool | None,
+    apply: bool,
+    as_json: bool,
+    model: str | None,
+    base_url: str | None,
+    concurrency: int | None,
+    sets: Sequence[str],
+    report: bool,
 ) -> None:
     """Search for a better skill or prompt, and hand over a patch only if sealed tasks confirm its gain.
 
@@ -72,8 +89,7 @@ def improve(
             result = outcome.apply(result, plan, files) if apply else result
         finally:
             print_result(result, as_json)
-    if not result.passed:
-        raise typer.Exit(4 if result.verdict == "inconclusive" else 3)
+    exit_with_verdict(result.passed, result.verdict == "inconclusive")
 
 
 def print_result(result: "ImproveResult", as_json: bool = False, is_running: bool = False) -> None:

@@ -1,35 +1,44 @@
 """The command `selfgym plan`."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError
 
-Tokens = Annotated[int | None, typer.Option(min=1, max=1_000_000, help="Output tokens of one reply.")]
 
-
+@click.command(cls=Command)
+@flags.FILE
+@flags.PRESET
+@flags.GAMES
+@flags.TASKS
+@flags.LEARNERS
+@flags.MODEL
+@flags.BASE_URL
+@flags.RUNS
+@flags.SEED
+@flags.SETS
+@click.option("--pilot", metavar="DIR", type=flags.PATH, help="A small run to take lengths from.")
+@click.option("--steps", type=click.IntRange(1, 10_000), metavar="INTEGER", help="Steps of one episode.")
+@click.option(
+    "--reply-tokens", type=click.IntRange(1, 1_000_000), metavar="INTEGER", help="Output tokens of one reply."
+)
+@click.option("--deviation", type=float, help="The standard deviation of a score.")
+@flags.AS_JSON
 def plan(
-    file: flags.File = None,
-    preset: flags.Preset = None,
-    games: flags.Games = None,
-    tasks: flags.Tasks = None,
-    learners: flags.Learners = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    runs: flags.Runs = None,
-    seed: flags.Seed = None,
-    sets: flags.Sets = None,
-    pilot: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="A small run to take lengths from.")
-    ] = None,
-    steps: Annotated[int | None, typer.Option(min=1, max=10_000, help="Steps of one episode.")] = None,
-    reply_tokens: Tokens = None,
-    deviation: Annotated[float | None, typer.Option(help="The standard deviation of a score.")] = None,
-    as_json: flags.AsJson = False,
+    file: Path | None,
+    sets: Sequence[str],
+    pilot: Path | None,
+    steps: int | None,
+    reply_tokens: int | None,
+    deviation: float | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Check an experiment, and show its calls, tokens, price and the smallest gain that it can detect."""
     from selfgym.cli import plan_output
@@ -38,8 +47,7 @@ def plan(
 
     if deviation is not None and not 0 < deviation < 1e100:
         raise InputError("--deviation must be above 0, in the units of the score.")
-    chosen = {"preset": preset, "games": games, "tasks": tasks, "learners": learners, "runs": runs}
-    plans = flags.plans_of(file, sets, None, seed=seed, model=model, base_url=base_url, **chosen)
+    plans = flags.plans_of(file, sets, None, **settings)
     if plans[0].loaded.is_for_ab:
         warn(
             f"{file} has no learner, so it is planned for `selfgym ab`. The figures are for one side, with "

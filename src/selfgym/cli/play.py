@@ -2,12 +2,14 @@
 
 import io
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-import typer
+import click
 
+from selfgym.cli.command import Command
 from selfgym.cli.flags import overrides
 from selfgym.cli.terminal import say
 from selfgym.core.errors import InputError
@@ -17,23 +19,37 @@ if TYPE_CHECKING:
     from selfgym.games.environment import GameEnvironment
 
 
+@click.command(cls=Command)
+@click.argument("game", help="A game's name, file.py:Class or textarena/<Env-v0>.")
+@click.option(
+    "--mode",
+    type=click.Choice(["explore", "strict"]),
+    default="explore",
+    help="Train episodes use the explore rules, and tests the strict ones.",
+)
+@click.option("--seed", type=int, default=0, help="The same seed gives the same episode.")
+@click.option(
+    "--player", type=click.Choice(["random", "reference"]), help="Watch a scripted player instead of playing."
+)
+@click.option("--world", type=int, help="For a world, the seed of its hidden rule.")
+@click.option(
+    "--episodes",
+    type=click.IntRange(1),
+    metavar="INTEGER",
+    default=1,
+    help="Play this many, with one seed after another.",
+)
+@click.option(
+    "--set", "sets", metavar="KEY=VALUE", multiple=True, help="An option of the game, such as size=tiny."
+)
 def play(
-    game: Annotated[str, typer.Argument(help="A game's name, file.py:Class or textarena/<Env-v0>.")],
-    mode: Annotated[
-        Literal["explore", "strict"],
-        typer.Option(help="Train episodes use the explore rules, and tests the strict ones."),
-    ] = "explore",
-    seed: Annotated[int, typer.Option(help="The same seed gives the same episode.")] = 0,
-    player: Annotated[
-        Literal["random", "reference"] | None,
-        typer.Option(help="Watch a scripted player instead of playing."),
-    ] = None,
-    world: Annotated[int | None, typer.Option(help="For a world, the seed of its hidden rule.")] = None,
-    episodes: Annotated[int, typer.Option(min=1, help="Play this many, with one seed after another.")] = 1,
-    sets: Annotated[
-        list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="An option of the game, such as size=tiny."),
-    ] = None,
+    game: str,
+    mode: Literal["explore", "strict"],
+    seed: int,
+    player: Literal["random", "reference"] | None,
+    world: int | None,
+    episodes: int,
+    sets: Sequence[str],
 ) -> None:
     """Play a game in the terminal, and see what the agent sees."""
     from selfgym.games.registry import load_game

@@ -1,26 +1,31 @@
 """selfgym regrade"""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import say
 
 
+@click.command(cls=Command)
+@flags.FOLDER
+@click.argument(
+    "file",
+    metavar="[FILE]",
+    type=flags.PATH,
+    required=False,
+    help="An experiment file, whose [tasks] and [judge] are taken.",
+)
+@click.option("--grader", help="match, judge, math, code, rubric or file.py:function.")
+@click.option("--judge", help="The judge's model, such as openai/NAME.")
+@flags.SETS
 def regrade(
-    folder: flags.Folder,
-    file: Annotated[
-        Path | None,
-        typer.Argument(metavar="[FILE]", help="An experiment file, whose [tasks] and [judge] are taken."),
-    ] = None,
-    grader: Annotated[
-        str | None, typer.Option(help="match, judge, math, code, rubric or file.py:function.")
-    ] = None,
-    judge: Annotated[str | None, typer.Option(help="The judge's model, such as openai/NAME.")] = None,
-    sets: flags.Sets = None,
+    folder: Path, file: Path | None, grader: str | None, judge: str | None, sets: Sequence[str]
 ) -> None:
     """Grade the stored held-out replies again, without calling the agent's model."""
     from selfgym.cli.progress import with_progress

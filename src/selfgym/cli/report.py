@@ -1,36 +1,36 @@
 """selfgym report"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import say
 from selfgym.core.errors import InputError
 
 
+@click.command(cls=Command)
+@click.argument("path", metavar="DIR", type=flags.PATH, help="A run folder, or anything that stats reads.")
+@flags.MORE_PATHS
+@click.option(
+    "--output", "-o", metavar="FILE", type=flags.PATH, help="For one run folder, by default DIR/report.html."
+)
+@click.option(
+    "--figures", metavar="FOLDER", type=flags.PATH, help="Also write the charts as SVG, PNG and PDF."
+)
+@flags.SHOWN_CONDITIONS
 def report(
-    path: Annotated[Path, typer.Argument(metavar="DIR", help="A run folder, or anything that stats reads.")],
-    more: flags.MorePaths = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="For one run folder, by default DIR/report.html."
-        ),
-    ] = None,
-    figures: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Also write the charts as SVG, PNG and PDF.")
-    ] = None,
-    shown: flags.ShownConditions = None,
+    path: Path, more: Sequence[Path], output: Path | None, figures: Path | None, shown: Sequence[str]
 ) -> None:
     """Write one HTML file that works offline."""
     from selfgym.analysis.load.sources import distinct_paths
     from selfgym.report.page import write_report
 
-    paths = distinct_paths([path, *(more or ())])
+    paths = distinct_paths([path, *more])
     output = output or _default_output(paths)
-    charts = write_report(paths, output, shown or ())
+    charts = write_report(paths, output, shown)
     say(f"Wrote {output}")
     if figures is not None:
         from selfgym.analysis.findings import findings_of
@@ -39,7 +39,7 @@ def report(
         from selfgym.report.charts.files import write_charts
 
         # The pages of a gate and of a search have no charts.
-        charts = charts or all_charts(findings_of(read_all(paths), shown or ()))
+        charts = charts or all_charts(findings_of(read_all(paths), shown))
         for stem in write_charts(charts, figures):
             say(f"Wrote {stem}.svg, .png and .pdf")
 

@@ -1,45 +1,51 @@
 """selfgym run"""
 
 import os
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import say, warn
 
 if TYPE_CHECKING:
     from selfgym.experiment.plan import Plan
 
 
+@click.command(cls=Command)
+@click.option(
+    "--out",
+    metavar="DIR",
+    type=flags.PATH,
+    required=True,
+    help="The run folder. If it holds this run, it resumes.",
+)
+@flags.FILE
+@flags.PRESET
+@flags.GAMES
+@flags.TASKS
+@flags.LEARNERS
+@flags.MODEL
+@flags.BASE_URL
+@flags.RUNS
+@flags.SEED
+@flags.CONCURRENCY
+@flags.SETS
+@click.option("--ray", metavar="ADDRESS", help="A Ray cluster, as HOST:PORT.")
+@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
 def run(
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="The run folder. If it holds this run, it resumes.")
-    ],
-    file: flags.File = None,
-    preset: flags.Preset = None,
-    games: flags.Games = None,
-    tasks: flags.Tasks = None,
-    learners: flags.Learners = None,
-    model: flags.Model = None,
-    base_url: flags.BaseUrl = None,
-    runs: flags.Runs = None,
-    seed: flags.Seed = None,
-    concurrency: flags.Concurrency = None,
-    sets: flags.Sets = None,
-    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Ray cluster, as HOST:PORT.")] = None,
-    report: Annotated[bool, typer.Option(help="Write report.html at the end.")] = True,
+    out: Path, file: Path | None, sets: Sequence[str], ray: str | None, report: bool, **settings: Any
 ) -> None:
     """Run an experiment, or resume it."""
     # Polars keeps freed memory for a second, which adds a fifth to a large run's peak. This makes it return
     # the memory at once. It is not set for every command, since it slows `stats` on large tables.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
-    chosen = {"preset": preset, "games": games, "tasks": tasks, "learners": learners, "runs": runs}
-    reach = {"model": model, "base_url": base_url, "concurrency": concurrency}
-    run_plans(flags.plans_of(file, sets, out, seed=seed, **chosen, **reach), out, ray, report)
+    run_plans(flags.plans_of(file, sets, out, **settings), out, ray, report)
 
 
 def run_plans(plans: list["Plan"], out: Path, ray: str | None = None, report: bool = True) -> None:

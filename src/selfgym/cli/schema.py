@@ -1,6 +1,11 @@
 """selfgym schema"""
 
+import click
 
+from selfgym.cli.command import Command
+
+
+@click.command(cls=Command)
 def schema() -> None:
     """Print the JSON schema of experiment files, for editors."""
     import json

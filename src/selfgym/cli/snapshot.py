@@ -1,12 +1,13 @@
 """selfgym snapshot"""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from selfgym.cli import flags, snapshot_eval
+from selfgym.cli.command import Group
 from selfgym.cli.terminal import say, show_table, warn
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import BANK, Snapshot, blobs_of, titled
@@ -14,20 +15,19 @@ from selfgym.core.text import counted
 
 _SHORT_ID = 12  # This many characters of an id are shown.
 
-app = typer.Typer(help="List, show, compare, export and evaluate stored snapshots.", no_args_is_help=True)
+app = Group("snapshot", help="List, show, compare, export and evaluate stored snapshots.")
 
 
 @app.command("list")
-def list_snapshots(
-    folder: flags.Folder,
-    name: Annotated[
-        str,
-        typer.Argument(
-            metavar="[LEARNER[/SUITE[/RUN]]]", help="The snapshots to list. By default, all of them."
-        ),
-    ] = "",
-    condition: flags.Condition = None,
-) -> None:
+@flags.FOLDER
+@click.argument(
+    "name",
+    metavar="[LEARNER[/SUITE[/RUN]]]",
+    default="",
+    help="The snapshots to list. By default, all of them.",
+)
+@flags.CONDITION
+def list_snapshots(folder: Path, name: str, condition: str | None) -> None:
     """List the snapshots in a run folder."""
     from selfgym.analysis.formats import short
     from selfgym.store.chains import find_chains, validation_scores
@@ -52,7 +52,10 @@ def list_snapshots(
 
 
 @app.command()
-def show(folder: flags.Folder, name: snapshot_eval.Name, condition: flags.Condition = None) -> None:
+@flags.FOLDER
+@snapshot_eval.NAME
+@flags.CONDITION
+def show(folder: Path, name: str, condition: str | None) -> None:
     """Print a snapshot's text as the agent reads it, and list its tools and weights."""
     from selfgym.core.retrieval import bank_of
     from selfgym.report.snapshot_diff import way_of_playing
@@ -71,12 +74,11 @@ def show(folder: flags.Folder, name: snapshot_eval.Name, condition: flags.Condit
 
 
 @app.command()
-def diff(
-    folder: flags.Folder,
-    old: Annotated[str, typer.Argument(metavar="OLD", help=snapshot_eval.NAME_HELP)],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="The snapshot to compare it with.")],
-    condition: flags.Condition = None,
-) -> None:
+@flags.FOLDER
+@click.argument("old", help=snapshot_eval.NAME_HELP)
+@click.argument("new", help="The snapshot to compare it with.")
+@flags.CONDITION
+def diff(folder: Path, old: str, new: str, condition: str | None) -> None:
     """Show what changed from one snapshot to another."""
     from selfgym.report.snapshot_diff import changes
 
@@ -92,12 +94,11 @@ def diff(
 
 
 @app.command()
-def export(
-    folder: flags.Folder,
-    name: snapshot_eval.Name,
-    target: Annotated[Path, typer.Argument(metavar="FOLDER", help="A new or empty folder.")],
-    condition: flags.Condition = None,
-) -> None:
+@flags.FOLDER
+@snapshot_eval.NAME
+@click.argument("target", metavar="FOLDER", type=flags.PATH, help="A new or empty folder.")
+@flags.CONDITION
+def export(folder: Path, name: str, target: Path, condition: str | None) -> None:
     """Write a snapshot as a plain folder, to ship or to start an experiment from."""
     from selfgym.core.snapshot_folder import write_folder
 
@@ -114,21 +115,29 @@ def export(
 
 
 @app.command("eval")
+@flags.FOLDER
+@snapshot_eval.NAME
+@click.option(
+    "--view",
+    default="test",
+    help="The view to play. A game has test and lenient. Tasks have test, val, ood and replay.",
+)
+@snapshot_eval.EPISODES
+@snapshot_eval.OTHER_GAMES
+@snapshot_eval.OTHER_MODEL
+@flags.BASE_URL
+@flags.SETS
+@flags.CONDITION
 def evaluate(
-    folder: flags.Folder,
-    name: snapshot_eval.Name,
-    view: Annotated[
-        str,
-        typer.Option(
-            help="The view to play. A game has test and lenient. Tasks have test, val, ood and replay."
-        ),
-    ] = "test",
-    episodes: snapshot_eval.Episodes = None,
-    games: snapshot_eval.OtherGames = None,
-    model: snapshot_eval.OtherModel = None,
-    base_url: flags.BaseUrl = None,
-    sets: flags.Sets = None,
-    condition: flags.Condition = None,
+    folder: Path,
+    name: str,
+    view: str,
+    episodes: int | None,
+    games: Sequence[str],
+    model: str | None,
+    base_url: str | None,
+    sets: Sequence[str],
+    condition: str | None,
 ) -> None:
     """Test a snapshot against the one from before any learning.
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from selfgym.cli import flags
 from selfgym.cli.terminal import warn
@@ -15,19 +15,17 @@ if TYPE_CHECKING:
     from selfgym.engine.compare.stored_snapshots import SnapshotEvaluator, Wanted
 
 NAME_HELP = "A snapshot's id, or LEARNER[/SUITE[/RUN]][@CHECKPOINT|@first|@last|@best]."
-Name = Annotated[str, typer.Argument(metavar="SNAPSHOT", help=NAME_HELP)]
-Episodes = Annotated[
-    int | None,
-    typer.Option(
-        min=1,
-        max=100_000,
-        help="How many held-out episodes to play. By default, 20 of a game or all of a task set.",
-    ),
-]
-OtherGames = Annotated[
-    list[str] | None, typer.Option("--game", help="Play this game instead. Repeat the flag for more games.")
-]
-OtherModel = Annotated[str | None, typer.Option("--model", help="Play with this model instead.")]
+NAME = click.argument("name", metavar="SNAPSHOT", help=NAME_HELP)
+EPISODES = click.option(
+    "--episodes",
+    type=click.IntRange(1, 100_000),
+    metavar="INTEGER",
+    help="How many held-out episodes to play. By default, 20 of a game or all of a task set.",
+)
+OTHER_GAMES = click.option(
+    "--game", "games", multiple=True, help="Play this game instead. Repeat the flag for more games."
+)
+OTHER_MODEL = click.option("--model", help="Play with this model instead.")
 
 
 def evaluator_of(
@@ -35,8 +33,8 @@ def evaluator_of(
     condition: str | None,
     episodes: int | None,
     base_url: str | None,
-    sets: Sequence[str] | None,
-    games: Sequence[str] | None = None,
+    sets: Sequence[str],
+    games: Sequence[str] = (),
     model: str | None = None,
 ) -> "SnapshotEvaluator":
     """If `model` is given, `base_url` and any `--set model.…` apply to it, not to the experiment's model."""
@@ -50,7 +48,7 @@ def evaluator_of(
     if model:
         other_model = validate(ModelConfig, changes.pop("model"), "--model")
     plan = stored_plan(folder, condition, changes)
-    return SnapshotEvaluator(plan, condition, episodes, games or (), other_model)
+    return SnapshotEvaluator(plan, condition, episodes, games, other_model)
 
 
 def play(folder: Path, evaluator: "SnapshotEvaluator", wanted: Sequence["Wanted"]) -> None:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError
 
@@ -22,31 +23,29 @@ class Style(StrEnum):
     latex = "latex"
 
 
+@click.command(cls=Command)
+@click.argument(
+    "path",
+    metavar="DIR_OR_TABLE",
+    type=flags.PATH,
+    help="A run folder, a SEAGym run folder, or a table of checkpoints and scores.",
+)
+@flags.MORE_PATHS
+@click.option("--json", "as_json", is_flag=True, help="One object per condition, suite, learner and view.")
+@click.option("--tables", type=click.Choice(Style), help="Print the papers' tables and the diagnostics.")
+@click.option("--table", metavar="NAME", help="Print only this table, such as gains.")
+@click.option("--gain", type=float, help="Say how many runs it takes to detect this gain.")
+@flags.SHOWN_CONDITIONS
+@click.option("--overall", is_flag=True, help="One verdict for each learner, across suites.")
 def stats(
-    path: Annotated[
-        Path,
-        typer.Argument(
-            metavar="DIR_OR_TABLE",
-            help="A run folder, a SEAGym run folder, or a table of checkpoints and scores.",
-        ),
-    ],
-    more: flags.MorePaths = None,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="One object per condition, suite, learner and view.")
-    ] = False,
-    tables: Annotated[
-        Style | None, typer.Option(help="Print the papers' tables and the diagnostics.")
-    ] = None,
-    table: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Print only this table, such as gains.")
-    ] = None,
-    gain: Annotated[
-        float | None, typer.Option(help="Say how many runs it takes to detect this gain.")
-    ] = None,
-    shown: flags.ShownConditions = None,
-    overall: Annotated[
-        bool, typer.Option("--overall", help="One verdict for each learner, across suites.")
-    ] = False,
+    path: Path,
+    more: Sequence[Path],
+    as_json: bool,
+    tables: Style | None,
+    table: str | None,
+    gain: float | None,
+    shown: Sequence[str],
+    overall: bool,
 ) -> None:
     """Show the metrics, verdicts and costs of one or more experiments, finished or not."""
     if table is not None:
@@ -63,19 +62,19 @@ def stats(
     from selfgym.cli.results_text import results_blocks
 
     is_plain = not (more or as_json or tables or overall or gain)
-    if is_plain and _print_decision(path, shown or ()):
+    if is_plain and _print_decision(path, shown):
         return
-    conditions = read_all(distinct_paths([path, *(more or ())]), steps=tables is not None)
+    conditions = read_all(distinct_paths([path, *more]), steps=tables is not None)
     if overall:
         from selfgym.cli.overall_text import print_overall
 
-        print_overall(conditions, shown or (), as_json)
+        print_overall(conditions, shown, as_json)
     elif as_json:
-        print_json(summary_rows(conditions, shown or (), gain))
+        print_json(summary_rows(conditions, shown, gain))
     elif tables:
-        _print_tables(findings_of(conditions, shown or (), gain), tables, table)
+        _print_tables(findings_of(conditions, shown, gain), tables, table)
     else:
-        print_blocks(results_blocks(findings_of(conditions, shown or (), gain)))
+        print_blocks(results_blocks(findings_of(conditions, shown, gain)))
 
 
 def _print_decision(path: Path, shown: Sequence[str]) -> bool:

@@ -1,20 +1,21 @@
 """selfgym tasks"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
+from selfgym.cli import flags
+from selfgym.cli.command import Command
 from selfgym.cli.terminal import say
 
 
-def tasks(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    seed: Annotated[int, typer.Option(help="Another seed gives other data and other house conventions.")] = 0,
-    unwritten: Annotated[
-        bool, typer.Option("--unwritten", help="Write builtin-unwritten, with the conventions of run 0.")
-    ] = False,
-) -> None:
+@click.command(cls=Command)
+@click.argument("folder", metavar="DIR", type=flags.PATH, help="A new or empty folder.")
+@click.option(
+    "--seed", type=int, default=0, help="Another seed gives other data and other house conventions."
+)
+@click.option("--unwritten", is_flag=True, help="Write builtin-unwritten, with the conventions of run 0.")
+def tasks(folder: Path, seed: int, unwritten: bool) -> None:
     """Write the built-in terminal tasks as Harbor task folders."""
     from selfgym.tasks.builtin import generate, write_suite
     from selfgym.tasks.builtin.unwritten import UnwrittenSuite

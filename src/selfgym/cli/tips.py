@@ -1,16 +1,29 @@
 """selfgym tips"""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
 from selfgym.cli import flags, snapshot_eval
+from selfgym.cli.command import Command
 from selfgym.core.errors import InputError
 
 
+@click.command(cls=Command)
+@flags.FOLDER
+@snapshot_eval.NAME
+@snapshot_eval.EPISODES
+@flags.BASE_URL
+@flags.SETS
+@flags.CONDITION
 def tips(
-    folder: flags.Folder,
-    name: snapshot_eval.Name,
-    episodes: snapshot_eval.Episodes = None,
-    base_url: flags.BaseUrl = None,
-    sets: flags.Sets = None,
-    condition: flags.Condition = None,
+    folder: Path,
+    name: str,
+    episodes: int | None,
+    base_url: str | None,
+    sets: Sequence[str],
+    condition: str | None,
 ) -> None:
     """Measure what each learned tip is worth.
 

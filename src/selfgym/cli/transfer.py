@@ -1,17 +1,32 @@
 """selfgym transfer"""
 
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
 from selfgym.cli import flags, snapshot_eval
+from selfgym.cli.command import Command
 
 
+@click.command(cls=Command)
+@flags.FOLDER
+@snapshot_eval.NAME
+@snapshot_eval.EPISODES
+@snapshot_eval.OTHER_GAMES
+@snapshot_eval.OTHER_MODEL
+@flags.BASE_URL
+@flags.SETS
+@flags.CONDITION
 def transfer(
-    folder: flags.Folder,
-    name: snapshot_eval.Name,
-    episodes: snapshot_eval.Episodes = None,
-    games: snapshot_eval.OtherGames = None,
-    model: snapshot_eval.OtherModel = None,
-    base_url: flags.BaseUrl = None,
-    sets: flags.Sets = None,
-    condition: flags.Condition = None,
+    folder: Path,
+    name: str,
+    episodes: int | None,
+    games: Sequence[str],
+    model: str | None,
+    base_url: str | None,
+    sets: Sequence[str],
+    condition: str | None,
 ) -> None:
     """Test whether what was learned carries over to other games, tasks or models.
 

@@ -1,6 +1,7 @@
 """Turns the bytes of a user's file into text, whatever its encoding and line ends."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from selfgym.core.errors import InputError
@@ -23,10 +24,7 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
 
 def decode_text(data: bytes, name: str) -> str:
     """The text of the file `name`, with no byte-order mark and with "\\n" for every line end."""
-    import chardet
-
-    detected = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
-    encoding = detected["encoding"] or "utf-8"  # chardet names none for text with many control characters.
+    encoding = _encoding_of(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError:
@@ -38,3 +36,14 @@ def decode_text(data: bytes, name: str) -> str:
     text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Files that were joined end to end keep their byte-order marks, and DOS tools end a file with Ctrl-Z.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n").removesuffix("\x1a")
+
+
+def _encoding_of(data: bytes) -> str:
+    if b"\0" not in data:  # With zeros it may be UTF-16, although it is also valid UTF-8.
+        with suppress(UnicodeDecodeError):
+            data.decode()
+            return "utf-8"
+    import chardet
+
+    detected = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)
+    return detected["encoding"] or "utf-8"  # chardet names none for text with many control characters.

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 Floats = NDArray[np.float64]
 
@@ -37,7 +37,7 @@ def sign_test(wins: int, losses: int) -> float:
     """The two-sided p-value of the sign test. On pass/fail tasks this is McNemar's exact test."""
     if wins == losses:
         return 1.0
-    return min(1.0, 2 * float(special.betainc(max(wins, losses), min(wins, losses) + 1, 0.5)))
+    return min(1.0, 2 * float(scipy.special.betainc(max(wins, losses), min(wins, losses) + 1, 0.5)))
 
 
 def sign_flip_test(differences: Floats) -> float:
@@ -56,7 +56,7 @@ def sign_flip_test(differences: Floats) -> float:
         signs = bits * 2 - 1
         return float((np.abs(signs @ changed) >= observed).mean())
     if sizes.size > _MOST_SIZES:
-        return min(1.0, 2 * float(special.ndtr(-observed / np.sqrt(changed @ changed))))
+        return min(1.0, 2 * float(scipy.special.ndtr(-observed / np.sqrt(changed @ changed))))
     generator = np.random.default_rng(0)  # The seed is fixed so that the same data give the same p-value.
     sums = np.zeros(_DRAWS)
     for size, count in zip(sizes, counts, strict=True):
@@ -79,23 +79,23 @@ def _lower_limit(wins: int, losses: int, tasks: int, alpha: float) -> float:
         return -share_interval(changed, tasks, alpha)[1]
     is_positive = wins > losses and sign_test(wins, losses) <= alpha
     if is_positive:
-        changed_shares = special.betaincinv(changed, tasks - changed + 1, midpoints(100))
+        changed_shares = scipy.special.betaincinv(changed, tasks - changed + 1, midpoints(100))
     elif changed < tasks:
-        changed_shares = special.betaincinv(changed + 1, tasks - changed, midpoints(100))
+        changed_shares = scipy.special.betaincinv(changed + 1, tasks - changed, midpoints(100))
     else:
         changed_shares = np.ones(1)
 
     def is_past(net_share: float) -> bool:
         won_shares = np.clip((1 + net_share / changed_shares) / 2, 0, 1)
-        return bool(special.betainc(wins, losses + 1, won_shares).mean() > alpha / 2)
+        return bool(scipy.special.betainc(wins, losses + 1, won_shares).mean() > alpha / 2)
 
     return bisect(is_past, 0, 1) if is_positive else bisect(is_past, -1, 0)
 
 
 def share_interval(count: int, total: int, alpha: float) -> tuple[float, float]:
     """Clopper and Pearson's interval for count / total."""
-    low = special.betaincinv(count, total - count + 1, alpha / 2) if count else 0.0
-    high = special.betaincinv(count + 1, total - count, 1 - alpha / 2) if count < total else 1.0
+    low = scipy.special.betaincinv(count, total - count + 1, alpha / 2) if count else 0.0
+    high = scipy.special.betaincinv(count + 1, total - count, 1 - alpha / 2) if count < total else 1.0
     return float(low), float(high)
 
 
@@ -105,7 +105,7 @@ def fisher_test(first: int, first_total: int, second: int, second_total: int) ->
     # Each possible number of passes on the second side fixes all four cells of the 2 × 2 table.
     possible = np.arange(max(0, passes - first_total), min(passes, second_total) + 1)
     cells = (possible, second_total - possible, passes - possible, first_total - passes + possible)
-    chances = special.softmax(-np.sum([special.gammaln(cell + 1) for cell in cells], axis=0))
+    chances = scipy.special.softmax(-np.sum([scipy.special.gammaln(cell + 1) for cell in cells], axis=0))
     smaller_tail = min(chances[possible <= second].sum(), chances[possible >= second].sum())
     return min(1.0, 2 * float(smaller_tail))
 
@@ -125,9 +125,13 @@ def share_gap_interval(
 def sign_test_power(tasks: int, win_chance: float, loss_chance: float, alpha: float) -> float:
     """The chance that the sign test finds a gain, when each task is won or lost with these chances."""
     changed = np.arange(1, tasks + 1)
-    chance_of_changed = np.diff(special.bdtr(np.arange(tasks + 1), tasks, min(1.0, win_chance + loss_chance)))
+    chance_of_changed = np.diff(
+        scipy.special.bdtr(np.arange(tasks + 1), tasks, min(1.0, win_chance + loss_chance))
+    )
     most_losses = _most_losses(tasks, alpha)
-    chance_of_finding = special.bdtr(most_losses.clip(0), changed, loss_chance / (win_chance + loss_chance))
+    chance_of_finding = scipy.special.bdtr(
+        most_losses.clip(0), changed, loss_chance / (win_chance + loss_chance)
+    )
     return float(chance_of_changed @ np.where(most_losses >= 0, chance_of_finding, 0))
 
 

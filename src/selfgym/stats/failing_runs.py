@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from selfgym.stats.exact import Floats, bisect
 from selfgym.stats.intervals import ALPHA
@@ -23,7 +23,7 @@ def is_about_usual_run(verdict: str | None, gained: int, lost: int) -> bool:
 
 def fixed_fail_rate_limit(failed: int, runs: int) -> float:
     """The one-sided 95% limit of Clopper and Pearson on the share of runs that fail."""
-    return 1.0 if failed == runs else float(special.betaincinv(failed + 1, runs - failed, 1 - ALPHA))
+    return 1.0 if failed == runs else float(scipy.special.betaincinv(failed + 1, runs - failed, 1 - ALPHA))
 
 
 def fail_rate_limit(failed: int, runs: int) -> float:
@@ -33,7 +33,7 @@ def fail_rate_limit(failed: int, runs: int) -> float:
     shape = (failed + 1, runs - failed + 1)
 
     def is_ruled_out(rate: float) -> bool:
-        lower_rates = special.betaln(*shape) + math.log(special.betainc(*shape, rate) / rate)
+        lower_rates = scipy.special.betaln(*shape) + math.log(scipy.special.betainc(*shape, rate) / rate)
         own = failed * math.log(rate) + (runs - failed) * math.log1p(-rate)
         return bool(lower_rates - own >= -math.log(ALPHA))
 

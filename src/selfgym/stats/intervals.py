@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from selfgym.stats.exact import (
     Floats,
@@ -166,7 +166,9 @@ def estimate_mean(values: Floats) -> Estimate:
 def half_width(variances: Variances, alpha: float) -> float:
     # Each component keeps its own t quantile. With three runs, pooling the degrees of freedom would give
     # too narrow an interval.
-    return math.sqrt(sum(variance * float(special.stdtrit(df, alpha / 2)) ** 2 for variance, df in variances))
+    return math.sqrt(
+        sum(variance * float(scipy.special.stdtrit(df, alpha / 2)) ** 2 for variance, df in variances)
+    )
 
 
 def variance_of_mean(values: Floats) -> Variances:
@@ -237,7 +239,7 @@ def _p_value(distance: float, variances: Variances) -> float:
         return 0.0
     # The answer lies between the p-values that each component's degrees of freedom would give alone.
     t = distance / math.sqrt(sum(variance for variance, _ in variances))
-    log_bounds = [math.log(max(1e-100, 2 * float(special.stdtr(df, -t)))) for _, df in variances]
+    log_bounds = [math.log(max(1e-100, 2 * float(scipy.special.stdtr(df, -t)))) for _, df in variances]
     if min(log_bounds) == max(log_bounds):
         return math.exp(log_bounds[0])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy import special
+import scipy
 
 from selfgym.stats.exact import bisect, midpoints, sign_test_power
 from selfgym.stats.intervals import Cells
@@ -128,10 +128,12 @@ def spread_of(cells: Cells) -> Spread | None:
 def _standard_errors_needed(df: int, alpha: float) -> float:
     """The gain, in standard errors, at which a t test has the wanted power."""
     # The test's threshold depends on the sample's variance, so the power is averaged over its quantiles.
-    thresholds = -special.stdtrit(df, alpha / 2) * np.sqrt(special.chdtri(df, midpoints(200)) / df)
+    thresholds = -scipy.special.stdtrit(df, alpha / 2) * np.sqrt(
+        scipy.special.chdtri(df, midpoints(200)) / df
+    )
 
     def is_enough(gain: float) -> bool:
-        return bool(special.ndtr(gain - thresholds).mean() >= POWER)
+        return bool(scipy.special.ndtr(gain - thresholds).mean() >= POWER)
 
     return bisect(is_enough, 0, float(thresholds.max()) + 2)
 

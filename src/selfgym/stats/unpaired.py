@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+import scipy
 
 from selfgym.stats.exact import Floats, fisher_test, share_gap_interval
 from selfgym.stats.intervals import (
@@ -81,6 +81,6 @@ def estimate_between(first: Estimate, second: Estimate) -> Estimate:
         below = math.hypot(second.mean - second.low, first.high - first.mean)
         above = math.hypot(second.high - second.mean, first.mean - first.low)
         width_towards_zero = below if mean > 0 else above
-        z = special.ndtri(ALPHA / 2) * abs(mean) / (width_towards_zero or math.inf)
-        estimate = Estimate(mean, mean - below, mean + above, 2 * float(special.ndtr(z)), "unpaired")
+        z = scipy.special.ndtri(ALPHA / 2) * abs(mean) / (width_towards_zero or math.inf)
+        estimate = Estimate(mean, mean - below, mean + above, 2 * float(scipy.special.ndtr(z)), "unpaired")
     return replace(estimate, runs=min(first.runs, second.runs), tasks=min(first.tasks, second.tasks))

@@ -4,10 +4,12 @@ import re
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-from tabulate import DataRow, Line, TableFormat, tabulate
+from typing import TYPE_CHECKING
 
 from selfgym.core.text import printable
+
+if TYPE_CHECKING:
+    from tabulate import TableFormat
 
 _LATEX_ESCAPES = {
     **{mark: "\\" + mark for mark in "&%$#_{}"},
@@ -28,17 +30,6 @@ _LATEX_ESCAPES = {
     "−": "$-$",
     "–": "--",
 }
-# The booktabs format that comes with tabulate would escape the cells a second time.
-_BOOKTABS = TableFormat(
-    lineabove=Line(r"\toprule", "", "", ""),
-    linebelowheader=Line(r"\midrule", "", "", ""),
-    linebetweenrows=None,
-    linebelow=Line(r"\bottomrule", "", "", ""),
-    headerrow=DataRow("", " & ", r" \\"),
-    datarow=DataRow("", " & ", r" \\"),
-    padding=0,
-    with_header_hide=None,
-)
 _TEXT_WIDTH = 79
 _COLUMN_CHARACTERS = 50  # About so many small characters fit a paper's column.
 _ONLY_NUMBERS = re.compile(r"(?:[-+\d.,e%\[\]–\s]|to)*")
@@ -76,7 +67,7 @@ def as_latex(sheet: Sheet) -> str:
     columns = "".join(side[0] for side in _alignment(sheet))
     width = sum(max(map(len, cells)) + 3 for cells in zip(sheet.header, *sheet.rows, strict=True))
     kind = "table" if width <= _COLUMN_CHARACTERS else "table*"
-    table = [rf"\begin{{tabular}}{{{columns}}}", _tabulated(sheet, _BOOKTABS, latex_text), r"\end{tabular}"]
+    table = [rf"\begin{{tabular}}{{{columns}}}", _tabulated(sheet, _booktabs(), latex_text), r"\end{tabular}"]
     if kind == "table*":  # It is shrunk if even the page is too narrow, and never enlarged.
         table = [
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
@@ -108,7 +99,26 @@ def latex_text(text: str) -> str:
     return "".join(_LATEX_ESCAPES.get(character, character) for character in text)
 
 
-def _tabulated(sheet: Sheet, style: str | TableFormat, escape: Callable[[str], str]) -> str:
+def _booktabs() -> "TableFormat":
+    """The format of this name that comes with tabulate would escape the cells a second time."""
+    from tabulate import DataRow, Line, TableFormat
+
+    row = DataRow("", " & ", r" \\")
+    return TableFormat(
+        lineabove=Line(r"\toprule", "", "", ""),
+        linebelowheader=Line(r"\midrule", "", "", ""),
+        linebetweenrows=None,
+        linebelow=Line(r"\bottomrule", "", "", ""),
+        headerrow=row,
+        datarow=row,
+        padding=0,
+        with_header_hide=None,
+    )
+
+
+def _tabulated(sheet: Sheet, style: "str | TableFormat", escape: Callable[[str], str]) -> str:
+    from tabulate import tabulate
+
     return tabulate(
         [[escape(cell) for cell in row] for row in sheet.rows],
         headers=[escape(name) for name in sheet.header],

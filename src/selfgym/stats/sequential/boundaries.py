@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy import special
+import scipy
 
 from selfgym.stats.exact import Floats, bisect
 
@@ -48,7 +48,7 @@ class Walk:
         means = self.scores + self.drift * step
 
         def excess(score: float) -> float:
-            return float(self.chances @ special.ndtr(side * (means - score) / math.sqrt(step))) - error
+            return float(self.chances @ scipy.special.ndtr(side * (means - score) / math.sqrt(step))) - error
 
         reach = 2 * _REACH * math.sqrt(information)
         near, far = self.drift * information - side * reach, self.drift * information + side * reach
@@ -83,7 +83,7 @@ class Walk:
 
 @lru_cache(maxsize=1)
 def _quadrature() -> tuple[Floats, Floats]:
-    nodes, weights = special.roots_legendre(_POINTS)
+    nodes, weights = scipy.special.roots_legendre(_POINTS)
     return nodes, weights
 
 
@@ -142,7 +142,7 @@ def boundaries(gain_error: float, no_gain_error: float, growth: float) -> Bounda
     no_gain_errors = np.diff(no_gain_error * shares**_SPENDING_POWER, prepend=0).tolist()
 
     # Search for the largest information at which the boundaries have not met before the last look.
-    fixed_design = float(special.ndtri(gain_error) + special.ndtri(no_gain_error)) ** 2
+    fixed_design = float(scipy.special.ndtri(gain_error) + scipy.special.ndtri(no_gain_error)) ** 2
     too_little, too_much = fixed_design, 3 * fixed_design
     while too_much > 1.002 * too_little:
         largest = (too_little + too_much) / 2
@@ -157,6 +157,6 @@ def boundaries(gain_error: float, no_gain_error: float, growth: float) -> Bounda
     start = math.ceil(math.log(2) / math.log(growth))
     return Boundaries(
         np.log(information[start:]),
-        special.log_ndtr(-np.array(above_zero[start:])),
-        special.log_ndtr(-np.array(below_worth[start:])),
+        scipy.special.log_ndtr(-np.array(above_zero[start:])),
+        scipy.special.log_ndtr(-np.array(below_worth[start:])),
     )

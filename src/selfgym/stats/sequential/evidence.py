@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from selfgym.core.comparison import TaskCheck
 from selfgym.stats.exact import Floats
@@ -134,7 +134,7 @@ class Sample:
 
     def limit(self, rate: float, side: int) -> float:
         """The upper limit of the true gain if `side` is 1, or the lower if -1, with this error rate."""
-        z = float(special.ndtri(rate))
+        z = float(scipy.special.ndtri(rate))
         room = self.span - side * self.mean
         width = max(half_width(choice, 2 * rate) for choice in self.choices)
         # Where few tasks change, a sample with fewer changes than usual also seems less noisy. So the spread
