@@ -185,7 +185,7 @@ def test_one_budget_covers_all_skills_and_the_gate_resumes(repository, server):
     with pytest.raises(RunStopped, match="budget"):
         gate(server, base="none", config={"budget": {"tokens": 3_000}})
     assert gate(server, base="none").passed
-    assert len(server.requests) == library.load("runs/gate").calls.height
+    assert len(server.requests) + server.trials == library.load("runs/gate").calls.height
 
 
 def test_a_shallow_clone_gets_the_command_that_mends_it(repository, server, tmp_path, monkeypatch):

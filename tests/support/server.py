@@ -10,6 +10,8 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
+from support.trial import is_trial, right_marks
+
 _PIECES = 3
 _CHARACTERS_PER_TOKEN = 4
 
@@ -61,10 +63,12 @@ class Server:
     `respond(body)`, plain or async, returns the reply's text or a `Raw`. It runs on the server's own loop, so
     it should wait with `asyncio.sleep`. What it raises is raised again on leaving the block. `routes` maps
     other paths, such as "/v1/models", to functions like it; their requests are kept in `server.others`.
-    With `tls`, an SSL context, it serves HTTPS.
+    With `tls`, an SSL context, it serves HTTPS. With `passes_trial`, it answers a judge's trial by itself, and only
+    counts those calls, in `server.trials`.
     """
 
-    def __init__(self, respond, keep=True, routes=None, port=0, tls=None):
+    def __init__(self, respond, keep=True, routes=None, port=0, tls=None, passes_trial=True):
+        self.passes_trial, self.trials = passes_trial, 0
         self.respond, self.keep, self.port, self.tls = respond, keep, port, tls
         self.routes = {"/v1/models": lambda _: Raw(200, {"object": "list", "data": []}), **(routes or {})}
         self.requests, self.others, self._errors = [], [], []
@@ -106,6 +110,9 @@ class Server:
         body = Body({} if not data or is_form else msgspec.json.decode(data))
         body.path, body.headers = request.path, request.headers
         is_call = request.path.endswith(("/chat/completions", "/responses", "/messages"))
+        if self.passes_trial and is_trial(data):
+            self.trials += 1
+            return await _send(_wrap(right_marks(messages(body)), body), request)
         if self.keep:
             (self.requests if is_call else self.others).append(body)
         respond = self.respond if is_call else self.routes.get(request.path, lambda _: Raw(404, "Not Found"))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from selfgym.core.censor import Censor
 from selfgym.core.snapshot import HOME, Snapshot, blobs_of
+from selfgym.engine.calls.judge_trials import JudgeTrials
 from selfgym.engine.calls.models import Models
 from selfgym.engine.calls.progress import Progress
 from selfgym.engine.calls.recorder import Recorder
@@ -23,9 +24,10 @@ from selfgym.machines.resources import host_resources
 from selfgym.models.address import secrets_of
 from selfgym.store.changed_files import watch_of
 from selfgym.store.comparisons import given_comparison
+from selfgym.store.history import has_judged
 from selfgym.store.reach import Watch
 from selfgym.store.reader import Owner
-from selfgym.store.records import Round
+from selfgym.store.records import JUDGE, Round
 from selfgym.store.writer import Store
 
 _SANDBOXES_A_CORE = 4
@@ -51,6 +53,7 @@ class Context:
     failures: FailureLog
     model_slots: Slots  # A game or a question holds one of these while it plays.
     sandbox_slots: Slots  # A terminal task holds these instead.
+    judge_trials: JudgeTrials
     has_missing: bool = False
     # Each entry has the models that answer the sides of a comparison, where those differ time after time.
     usual_answerers: set[frozenset[frozenset[str]]] = field(default_factory=set)
@@ -104,6 +107,15 @@ class Context:
     def recorder(self, owner: Owner, number: int, *, is_new: bool = False) -> Recorder:
         return Recorder(self.store, self.models, self.progress, owner, number, is_new=is_new)
 
+    async def try_judge(self, task: TaskFacts, recorder: Recorder, is_replaced: bool = False) -> None:
+        """Raises RunStopped if the judge fails. One that has graded here already may finish its work."""
+        if task.judge_form and (is_replaced or not self._had_judged):
+            await self.judge_trials.require_passed(self.models.roles[JUDGE], task.judge_form, recorder)
+
+    @cached_property
+    def _had_judged(self) -> bool:
+        return has_judged(self.store)
+
     def finish(self) -> None:
         """Marks the condition as complete, unless something is left to do."""
         if not self.progress.stopped and not self.has_missing:
@@ -119,7 +131,7 @@ class Context:
 
 
 def make_contexts(
-    conditions: Sequence[Prepared], stores: Sequence[Store], progress: Progress
+    conditions: Sequence[Prepared], stores: Sequence[Store], progress: Progress, trials: JudgeTrials
 ) -> list[Context]:
     """Conditions that call one model at one address share its concurrency, and all share the sandboxes."""
     configs = [role.config for condition in conditions for role in condition.models.roles.values()]
@@ -134,7 +146,9 @@ def make_contexts(
         slots = model_slots.setdefault(
             (model.name, model.base_url, model.concurrency), Slots(model.concurrency)
         )
-        contexts.append(Context(plan, store, models, executor, progress, failures, slots, sandbox_slots))
+        contexts.append(
+            Context(plan, store, models, executor, progress, failures, slots, sandbox_slots, trials)
+        )
     return contexts
 
 

@@ -174,6 +174,7 @@ class RoundPlayer:
 
         started = time.monotonic()
         try:
+            await context.try_judge(self._suite.describe(task), recorder)
             episode = context.failures.censored(await self._play_with_retries(task, recorder))
         except Exception as error:
             reason = context.failures.explain(error, self._round.episode_key(task))

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import Snapshot, code_of
+from selfgym.engine.calls.judge_trials import JudgeTrials
 from selfgym.engine.calls.models import Models, OpenModels
 from selfgym.engine.calls.progress import Progress
 from selfgym.engine.context import Context, Prepared, make_contexts
@@ -29,6 +30,7 @@ class Session:
         self._out = out
         self._progress = progress
         self._stack = AsyncExitStack()
+        self._judge_trials = JudgeTrials()
         self.opened = OpenModels()
         self.folder: RunFolder | None = None  # It is None until there is a run folder.
 
@@ -83,7 +85,7 @@ class Session:
         return self.folder
 
     def contexts(self, prepared: Sequence[Prepared], stores: Sequence[Store]) -> list[Context]:
-        return make_contexts(prepared, stores, self._progress)
+        return make_contexts(prepared, stores, self._progress, self._judge_trials)
 
     async def run(
         self,

@@ -11,6 +11,8 @@ from selfgym.core.model import AskRole
 # Raise this with any change to how replies are read or matched.
 # A resumed run then grades its stored replies again.
 GRADING_VERSION = 3
+# A judge is asked about an answer, about a reply's expectations, or about a case's checks.
+JudgeForm = Literal["answer", "rubric", "case"]
 
 
 class Expected(NamedTuple):
@@ -35,6 +37,10 @@ class Grader(ABC):
     def __init__(self, name: str, seconds: float | None = None) -> None:
         self.name = name
         self.seconds = seconds or self.default_seconds  # The time for grading one reply.
+
+    def judge_form(self, expected: Expected) -> JudgeForm | None:
+        """How it asks the judge about this task, if it does."""
+        return None
 
     def require_working(self) -> None:
         """Raises InputError if this machine lacks something that the grader needs."""

@@ -10,7 +10,7 @@ from selfgym.core.model import AskRole
 from selfgym.core.seeds import digest
 from selfgym.core.shapes import OneOf
 from selfgym.core.thinking import think_tags
-from selfgym.graders.base import Expected, Grader, full_reference, right_or_wrong
+from selfgym.graders.base import Expected, Grader, JudgeForm, full_reference, right_or_wrong
 from selfgym.graders.withdrawal import withdraws
 
 INSTRUCTIONS = """\
@@ -55,6 +55,9 @@ _SHAPE = (OneOf(("Verdict:",)), OneOf((" correct", " incorrect")))
 
 class JudgeGrader(Grader):
     needs_judge = True
+
+    def judge_form(self, expected: Expected) -> JudgeForm:
+        return "answer"
 
     async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
         reply = transcript.reply.strip() or transcript.answer

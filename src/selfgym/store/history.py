@@ -33,6 +33,12 @@ def has_used_model(reader: Reader, model: str) -> bool:
     return _exists(reader, f"{_EPISODES} AND r.model = ? AND (calls > 0 OR status != 'missing')", model)
 
 
+def has_judged(reader: Reader) -> bool:
+    """Whether the judge has been asked about an episode."""
+    calls = "SELECT episode FROM calls WHERE role != 'agent' AND episode IS NOT NULL AND role = 'judge'"
+    return _exists(reader, f"{_EPISODES} AND e.id IN ({calls} AND instr(name, '!') = 0)")
+
+
 def has_shown_a_gain(reader: Reader) -> bool:
     """Whether a user could have seen a held-out score of a snapshot after the first."""
     sql = f"{_EPISODES} AND checkpoint > 0 AND view IN ('test', 'ood', 'val') AND score IS NOT NULL"

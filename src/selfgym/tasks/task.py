@@ -11,6 +11,9 @@ from selfgym.core.errors import InputError
 from selfgym.core.text import count_tokens
 from selfgym.machines.resources import Resources
 
+if TYPE_CHECKING:
+    from selfgym.graders.base import JudgeForm
+
 MAX_ID_CHARACTERS = 200
 Attributes = Mapping[str, tuple[str, ...]]  # Most attributes have one value, but tags have several.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -65,6 +68,11 @@ class Task:
     def roles(self) -> Mapping[str, float]:
         """The roles that its environment asks, such as "judge", each with its usual calls in an episode."""
         return {}
+
+    @property
+    def judge_form(self) -> "JudgeForm | None":
+        """How the judge is asked, if that is by a prompt of selfgym's own."""
+        return None
 
     @property
     def names_checks(self) -> bool:

@@ -19,6 +19,7 @@ from selfgym.core.model import AskRole
 from selfgym.core.plugins import digest_with_imports, grader_label
 from selfgym.core.seeds import derive_seed, digest
 from selfgym.core.snapshot import Snapshot
+from selfgym.engine.calls.recorder import Recorder
 from selfgym.engine.context import Context
 from selfgym.engine.executors.job import graded_episode
 from selfgym.engine.scheduling import side_by_side
@@ -112,7 +113,8 @@ class Regrader:
         self._graded = 0
         old_identity = store.manifest.identity
         self._judge = model_identity(context.plan.experiment.judge)
-        self._has_other_judge = store.manifest.has_judge_changed or self._judge != old_identity["judge"]
+        self._is_judge_new = self._judge != old_identity["judge"]
+        self._has_other_judge = store.manifest.has_judge_changed or self._is_judge_new
         names = {*old_identity["tasks"].get("graders", {}).values()} or {
             "judge" if old_identity["judge"] else "match"
         }
@@ -149,10 +151,12 @@ class Regrader:
         step, version = old.steps[0], suite.describe(stored.task).version
         reply = step.reply(self._store.replies("episode", stored.id))
         try:
+            recorder = context.recorder("episode", stored.id)
+            await context.try_judge(suite.describe(stored.task), recorder, self._is_judge_new)
             move = environment.read(reply, is_printed=not step.call)
             step = replace(step, action=move.action, self_score=move.self_score, outcome=move.outcome)
             step = replace(step, reward=None, feedback=step.feedback if move.action is None else "")
-            ask = self._asking(stored, step, version == stored.version)
+            ask = self._asking(recorder, stored, step, version == stored.version)
             opening = await environment.reset(Snapshot(), ask)
             grade = await environment.grade(Transcript((*opening.messages, reply.message), move.action), ask)
         except Unanswerable as error:
@@ -181,9 +185,8 @@ class Regrader:
         if not is_same_grade or new.steps != old.steps or version != stored.version:
             self._changes.append(_Change(stored, old, new, version))
 
-    def _asking(self, stored: GradedEpisode, step: Step, is_same_task: bool) -> AskRole:
+    def _asking(self, recorder: Recorder, stored: GradedEpisode, step: Step, is_same_task: bool) -> AskRole:
         """A judge's stored reply is used again if the same judge was asked the same."""
-        recorder = self._context.recorder("episode", stored.id)
         numbers: defaultdict[str, Iterator[int]] = defaultdict(count)
 
         async def ask(role: str, request: Request) -> Reply:

@@ -18,6 +18,7 @@ from selfgym.replies import format_of
 
 if TYPE_CHECKING:
     from selfgym.graders import Grader
+    from selfgym.graders.base import JudgeForm
     from selfgym.tasks.terminal.images import NeededImage
 
 # A game plays these views in its forgiving mode, and all others in its strict mode.
@@ -47,6 +48,7 @@ class TaskFacts(NamedTuple):
     can_regrade: bool = False  # Whether the grade rests on one stored reply alone.
     resources: Resources | None = None  # What its containers ask for, if it has any.
     has_tools: bool = False  # Whether its replies are plain messages and tool calls, in no form of ours.
+    judge_form: "JudgeForm | None" = None
 
 
 @dataclass(frozen=True)

@@ -91,6 +91,7 @@ class TaskSetSuite(Suite):
             found.is_one_reply and not self._has_servers,
             found.resources,
             found.is_conversation or self._has_servers or (found.has_machine and self._has_native_shell),
+            found.judge_form,
         )
 
     @cached_property

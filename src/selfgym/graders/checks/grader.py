@@ -6,7 +6,7 @@ Code checks those that are patterns, and a judge model checks the rest.
 from selfgym.core.grade import Check, Grade, Transcript
 from selfgym.core.messages import Message, Request
 from selfgym.core.model import AskRole
-from selfgym.graders.base import Expected, Grader, too_slow
+from selfgym.graders.base import Expected, Grader, JudgeForm, too_slow
 from selfgym.graders.checks.verdicts import read_verdicts, verdict_shape
 from selfgym.graders.judge import CUT_OFF, between_marks
 
@@ -30,6 +30,10 @@ class RubricGrader(Grader):
 
     reads = "reply"
     needs_judge = True
+
+    def judge_form(self, expected: Expected) -> JudgeForm | None:
+        assert expected.row is not None
+        return "rubric" if len(expected.row.get("patterns", ())) < len(expected.row["expectations"]) else None
 
     async def grade(self, transcript: Transcript, expected: Expected, ask: AskRole) -> Grade:
         # Most runs need none of the libraries behind these.

@@ -13,6 +13,7 @@ from selfgym.core.errors import Fault, InputError
 from selfgym.core.messages import Message
 from selfgym.core.seeds import digest
 from selfgym.core.text import count_tokens, encode_json
+from selfgym.graders.base import JudgeForm
 from selfgym.graders.checks import kinds
 from selfgym.graders.checks.checklist import Checklist
 from selfgym.graders.checks.scripts import ScriptPasses
@@ -78,7 +79,11 @@ class Case(Task):
 
     @property
     def roles(self) -> Mapping[str, float]:
-        return {"judge": 1} if self.checklist.has(kinds.Judged) else {}
+        return {"judge": 1} if self.judge_form else {}
+
+    @property
+    def judge_form(self) -> JudgeForm | None:
+        return "case" if self.checklist.has(kinds.Judged) else None
 
     @property
     def names_checks(self) -> bool:

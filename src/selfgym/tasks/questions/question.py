@@ -19,7 +19,7 @@ from selfgym.core.seeds import digest
 from selfgym.core.shapes import OneOf, Pattern
 from selfgym.core.text import column_key, count_tokens
 from selfgym.graders import default_grader
-from selfgym.graders.base import Expected, Grader, full_reference
+from selfgym.graders.base import Expected, Grader, JudgeForm, full_reference
 from selfgym.replies.environment import TextEnvironment
 from selfgym.tasks.questions.briefings import BRIEFINGS
 from selfgym.tasks.task import Attributes, Task
@@ -63,6 +63,10 @@ class Question(msgspec.Struct, Task, frozen=True, gc=False):
     @property
     def roles(self) -> Mapping[str, float]:
         return {"judge": 1} if self.grader and self.grader.needs_judge else {}
+
+    @property
+    def judge_form(self) -> JudgeForm | None:
+        return self.grader.judge_form(self.expected) if self.grader else None
 
     @property
     def names_checks(self) -> bool:
