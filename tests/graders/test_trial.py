@@ -34,7 +34,7 @@ def with_judge(row, agent, judge):
 )
 def test_a_bad_judge_stops_the_run_before_the_agent_is_paid_for(row, respond, said):
     with Server(lambda _: "Answer: 5") as agent, Server(respond, passes_trial=False) as judge:
-        with pytest.raises(RunStopped, match=f"openai/j cannot be the judge.*{said}"):
+        with pytest.raises(RunStopped, match=f"(?s)openai/j cannot be the judge.*{said}"):
             run(with_judge(row, agent, judge), "out")
         assert not agent.requests
         judge.passes_trial = True  # The server has been mended.

@@ -63,8 +63,8 @@ class Server:
     `respond(body)`, plain or async, returns the reply's text or a `Raw`. It runs on the server's own loop, so
     it should wait with `asyncio.sleep`. What it raises is raised again on leaving the block. `routes` maps
     other paths, such as "/v1/models", to functions like it; their requests are kept in `server.others`.
-    With `tls`, an SSL context, it serves HTTPS. With `passes_trial`, it answers a judge's trial by itself, and only
-    counts those calls, in `server.trials`.
+    With `tls`, an SSL context, it serves HTTPS. With `passes_trial`, it answers a judge's trial by itself,
+    and only counts those calls, in `server.trials`.
     """
 
     def __init__(self, respond, keep=True, routes=None, port=0, tls=None, passes_trial=True):

@@ -82,7 +82,7 @@ async def failure_in_trial(form: JudgeForm, ask: AskRole) -> str:
     async for slip in _slips(form, ask):
         slips.append(slip)
         if len(slips) > _SLIPS_ALLOWED:
-            return " ".join(dict.fromkeys(slips))
+            return "\n".join(f"- {each}" for each in dict.fromkeys(slips))
     return ""
 
 

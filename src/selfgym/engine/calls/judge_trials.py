@@ -38,6 +38,6 @@ class JudgeTrials:
                 self._failures[judge.model, form] = await failure_in_trial(form, ask)
         if failure := self._failures[judge.model, form]:
             raise RunStopped(
-                f"{judge.config.name} cannot be the judge: it has failed a trial on a few easy examples. "
+                f"{judge.config.name} cannot be the judge: it has failed a trial on a few easy examples.\n"
                 f"{failure}\nName a stronger model under [judge], which gate and improve take in --config."
             )
