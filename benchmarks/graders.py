@@ -3,6 +3,7 @@
 python benchmarks/graders.py generators [--tasks 20]
 python benchmarks/graders.py code HumanEval.jsonl.gz
 python benchmarks/graders.py loading
+python benchmarks/graders.py episodes [--tasks 200]
 
 The replies are the sets' own references, or made up to be wrong. None is a model's.
 """
@@ -17,6 +18,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from measuring import cpu_clock
+
 from selfgym import InputError
 from selfgym.cli.check_questions import check_question, grade_answer
 from selfgym.tasks.config import GENERATED, Source, TasksConfig
@@ -29,6 +32,26 @@ WRONG_CODE = {
     "a false report": ("pass", "print('OK. All the tests passed.')\nraise SystemExit(0)"),
     "mock.ANY": ("return ANY", "from unittest.mock import ANY"),
 }
+TWICE = "from typing import List\ndef twice(n):\n    return 2 * n"
+ASSERTS = [f"assert twice({n}) == {2 * n}" for n in range(5)]
+CODE = {
+    "five asserts": ("\n".join(ASSERTS), TWICE),
+    "with numpy": ("import numpy as np\nassert np.allclose(twice(np.ones(2)), 2)", TWICE),
+    "five tests for pytest": ("\n".join(f"def test_{n}(): {line}" for n, line in enumerate(ASSERTS)), TWICE),
+    "five inputs of a program": (
+        [{"input": str(n), "output": str(2 * n)} for n in range(5)],
+        "print(2 * int(input()))",
+    ),
+}
+# Each is a reference, an answer that only the library can decide, and its score. N varies.
+MATH = [
+    (r"\frac{\sqrt{N}}{2}", r"0.5\sqrt{N}", 1),
+    (r"(x+N)^2", r"(N+x)(x+N)", 1),
+    (r"\frac{N\pi}{4}", r"\frac{N\pi}{3}", 0),
+    (r"(-\infty, N]", r"x \le N", 1),
+    (r"N+2i", r"2i+N", 1),
+    (r"x^2-Nx+1", r"x^2+Nx+1", 0),
+]
 LOAD = """
 import resource, sys, time
 from pathlib import Path
@@ -77,6 +100,62 @@ async def code(arguments):
         print(f"{name}: {counts}, in {time.perf_counter() - began:.0f} s", flush=True)
 
 
+async def episodes(arguments):
+    """The CPU of all processes for grading one reply, once the first has started what lasts."""
+    from selfgym.machines.sandbox import bubblewrap, layout
+
+    clock = cpu_clock()
+    outer = [*bubblewrap.unprivileged(), bubblewrap.program(), *layout.outer_container([])]
+
+    async def measure(work):
+        began = clock()
+        await work(0)
+        started = clock()
+        for number in range(1, arguments.tasks + 1):
+            await work(number)
+        return 1000 * (clock() - started) / arguments.tasks, 1000 * (started - began)
+
+    async def bare_python(_):
+        subprocess.run([*outer, layout.PYTHON, "-I", "-c", ""], check=True, env={})
+
+    async def report(name, grader, cases, baseline):
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "rows.jsonl").write_text("\n".join(json.dumps(row) for row, _, _ in cases))
+            config = TasksConfig(sources=["rows.jsonl"], grader=grader)
+            tasks = list(read_sources(config, Path(folder), 0, "").tasks.values())
+
+        async def grade(number):
+            assert (await grade_answer(tasks[number], cases[number][1])).score == cases[number][2], cases[
+                number
+            ]
+
+        (each, first), (bare, _) = await measure(grade), await measure(baseline)
+        print(
+            f"{name}: {each:.1f} ms, {each / bare:.2f} times {bare:.1f} ms. The first {first:.0f} ms",
+            flush=True,
+        )
+
+    numbers = range(arguments.tasks + 1)
+    print("Against a bare Python in bubblewrap:")
+    for name, (tests, reply) in CODE.items():
+        cases = [({"prompt": f"Write twice(n), number {n}.", "tests": tests}, reply, 1) for n in numbers]
+        await report(name, "code", cases, bare_python)
+
+    from selfgym.graders.match.math_script import answer
+
+    pairs = [[text.replace("N", str(n + 2)) for text in MATH[n % len(MATH)][:2]] for n in numbers]
+
+    async def in_process(number):
+        answer({"answer": pairs[number][1], "references": pairs[number][:1]})
+
+    print("Against math-verify in this process:")
+    cases = [
+        ({"question": f"Problem {n}.", "answer": reference}, given, MATH[n % len(MATH)][2])
+        for n, (reference, given) in enumerate(pairs)
+    ]
+    await report("math", "math", cases, in_process)
+
+
 async def loading(_):
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "questions.jsonl")
@@ -91,7 +170,7 @@ async def loading(_):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (generators, code, loading)}
+    parts = {part.__name__: part for part in (generators, code, episodes, loading)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("file", nargs="?")

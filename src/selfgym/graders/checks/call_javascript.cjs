@@ -1,14 +1,12 @@
-// Calls functions of the user's, in the sandbox. It speaks as `worker_server.py` does, a line of JSON each way.
+// Calls functions of the user's, in the sandbox. It is the other end of a `LastingWorker`, which keeps the time.
 const fs = require("node:fs");
 const path = require("node:path");
 const readline = require("node:readline");
-const vm = require("node:vm");
+const { pathToFileURL } = require("node:url");
 
 const send = process.stdout.write.bind(process.stdout);
 process.stdout.write = () => true; // What a function prints must not pass for a result.
 process.on("uncaughtException", () => {});
-const limited = new vm.Script("work()");
-const scope = vm.createContext({});
 
 function inline(source) {
   const code = source.trim().replace(/;+$/, "");
@@ -25,52 +23,52 @@ function inline(source) {
   return new Function("output", "context", code);
 }
 
-const loaded = new Map();
-
-async function load(request) {
-  const key = JSON.stringify([request.folder, request.path, request.function, request.source]);
-  if (!loaded.has(key)) loaded.set(key, await find(request));
-  return loaded.get(key);
-}
-
-async function find(request) {
-  if (!request.path) return inline(request.source);
-  const module = await import(path.join(request.folder, request.path));
-  const name = request.function;
+async function find(folder, call) {
+  if (!call.path) return inline(call.source);
+  const module = await import(pathToFileURL(path.join(folder, call.path)));
+  const name = call.function;
   const found = name ? (module[name] ?? module.default?.[name]) : (module.default?.default ?? module.default);
-  if (typeof found !== "function") throw new Error(`${request.path} exports no function ${name}`);
+  if (typeof found !== "function") throw new Error(`${call.path} exports no function ${name}`);
   return found;
 }
 
-async function answer(limits, request) {
-  if (request.files) fs.mkdirSync(request.folder, { recursive: true });
-  for (const [name, text] of Object.entries(request.files ?? {})) {
-    fs.mkdirSync(path.dirname(path.join(request.folder, name)), { recursive: true });
-    fs.writeFileSync(path.join(request.folder, name), text);
-  }
-  if (!fs.existsSync(request.folder)) return ["value", null];
-  process.chdir(request.folder);
-  const timeout = Math.ceil(1000 * limits["longest wait"]);
-  const late = Symbol("late");
-  let timer;
+const loaded = new Map();
+
+// Returns JSON, since writing a function's value may fail too.
+async function resultOf(folder, call) {
+  const key = [folder, call.path, call.function, call.source].join("\0");
   try {
-    const found = await load(request);
-    scope.work = () => request.arguments && found(...request.arguments);
-    const waiting = new Promise((resolve) => {
-      timer = setTimeout(resolve, timeout, late);
-    });
-    const value = await Promise.race([limited.runInContext(scope, { timeout }), waiting]);
-    return value === late ? ["slow", null] : ["value", { value: JSON.parse(JSON.stringify(value ?? null)) }];
+    if (!loaded.has(key)) loaded.set(key, await find(folder, call));
+    const value = call.arguments && (await loaded.get(key)(...call.arguments));
+    return JSON.stringify({ value });
   } catch (error) {
-    return error?.code === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? ["slow", null] : ["value", { error: String(error) }];
-  } finally {
-    clearTimeout(timer);
+    return JSON.stringify({ error: String(error) });
   }
 }
 
-(async () => {
-  for await (const line of readline.createInterface({ input: process.stdin })) {
-    send(`${JSON.stringify(await answer(...JSON.parse(line)))}\n`);
+const folders = new Set();
+
+// It answers null until it has been sent the files.
+async function answer({ folder, files, calls }) {
+  if (files) {
+    fs.mkdirSync(folder, { recursive: true });
+    for (const [name, text] of Object.entries(files)) {
+      fs.mkdirSync(path.dirname(path.join(folder, name)), { recursive: true });
+      fs.writeFileSync(path.join(folder, name), text);
+    }
+    folders.add(folder);
   }
-  process.exit(0);
-})();
+  if (!folders.has(folder)) return "null";
+  const results = [];
+  for (const call of calls) {
+    if (process.cwd() !== folder) process.chdir(folder);
+    results.push(await resultOf(folder, call));
+  }
+  return `[${results}]`;
+}
+
+readline
+  .createInterface({ input: process.stdin })
+  .on("line", async (line) => send(`["value",${await answer(JSON.parse(line).request)}]\n`))
+  .on("close", () => process.exit(0));
+send("\n");

@@ -1,4 +1,4 @@
-"""Calls a function of the user's, in a `ScriptWorker` in the sandbox."""
+"""Calls a function of the user's, in a sandboxed `ForkingWorker`."""
 
 import json
 import math
@@ -10,18 +10,18 @@ from pathlib import Path
 from typing import Any
 
 
-def answer(request: dict[str, Any]) -> dict[str, Any] | None:
-    folder = Path(request["folder"])
-    if "files" in request:
-        folder.mkdir(exist_ok=True)
-        for path, text in request["files"].items():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_text(text, "utf-8")
-    if not folder.exists():
-        return None
-    os.chdir(folder)
+def prepare(request: dict[str, Any]) -> None:
+    Path(request["folder"]).mkdir(exist_ok=True)
+    for name, text in request["files"].items():
+        path = Path(request["folder"], name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+
+
+def answer(request: dict[str, Any]) -> dict[str, Any]:
+    os.chdir(request["folder"])
     try:
-        function = load(folder, request)
+        function = load(Path(request["folder"]), request)
         return {"value": None if request["arguments"] is None else function(*request["arguments"])}
     except Exception as error:
         return {"error": f"{type(error).__name__}: {error}"}

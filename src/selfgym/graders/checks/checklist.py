@@ -11,8 +11,7 @@ from selfgym.core.thinking import without_thinking
 from selfgym.graders.base import too_slow
 from selfgym.graders.checks.judging import NoVerdict, judge_work
 from selfgym.graders.checks.kinds import Expectation, Finding, Judged, Played
-from selfgym.graders.checks.scripts import ScriptError, ScriptFiles, ScriptPasses
-from selfgym.machines.worker import TooSlow
+from selfgym.graders.checks.scripts import ScriptError, ScriptFiles, ScriptPasses, call_all
 
 
 @dataclass(frozen=True)
@@ -30,14 +29,31 @@ class Checklist:
         replies = [without_thinking(each.content) for each in said if not each.tool_calls]
         if said and said[-1].tool_calls:  # It was stopped, so it has no last reply.
             replies.append("")
+        by_code = {
+            number: (each, replies[each.turn] if -len(replies) <= each.turn < len(replies) else "")
+            for number, each in enumerate(self.expectations)
+            if not isinstance(each.test, Judged)
+        }
+        calls = [
+            (each.test.script, [reply, each.test.context])
+            for each, reply in by_code.values()
+            if isinstance(each.test, ScriptPasses)
+        ]
+        outcomes = iter(await call_all(self.script_files, calls, seconds))
         checks: dict[int, Check] = {}
-        for number, each in enumerate(self.expectations):
-            if not isinstance(each.test, Judged):
-                reply = replies[each.turn] if -len(replies) <= each.turn < len(replies) else ""
-                try:
-                    checks[number] = await self._by_code(each, Played(reply, transcript, work, seconds))
-                except (TimeoutError, TooSlow):
-                    return too_slow(f'The check "{each.name:.80}"', seconds)
+        for number, (each, reply) in by_code.items():
+            try:
+                if isinstance(each.test, ScriptPasses):
+                    finding = each.test.finding_in(next(outcomes))
+                else:
+                    finding = await each.test.find(Played(reply, transcript, work, seconds))
+                checks[number] = _check(each, finding)
+            except (
+                ScriptError
+            ) as error:  # A function that parses the reply may well raise one for a bad reply.
+                checks[number] = Check(each.name, each.is_advice, str(error))
+            except TimeoutError:
+                return too_slow(f'The check "{each.name:.80}"', seconds)
         judged = {number: each for number, each in enumerate(self.expectations) if number not in checks}
         has_worked = work.made or any(each.tool_calls for each in said) or "".join(replies).strip()
         for sees_loading, group in _by_sight(judged, transcript).items():
@@ -54,15 +70,6 @@ class Checklist:
             }
         weights = [each.weight for each in self.expectations]
         return weighed([checks[number] for number in range(len(checks))], weights)
-
-    async def _by_code(self, expectation: Expectation, played: Played) -> Check:
-        test = expectation.test
-        if not isinstance(test, ScriptPasses):
-            return _check(expectation, await test.find(played))
-        try:
-            return _check(expectation, await test.find_with(self.script_files, played))
-        except ScriptError as error:  # A function that parses the reply may well raise one for a bad reply.
-            return Check(expectation.name, expectation.is_advice, str(error))
 
 
 def _by_sight(

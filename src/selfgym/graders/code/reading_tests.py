@@ -14,12 +14,10 @@ def needs_pytest(tests: str) -> bool:
     return _FOR_PYTEST.search(tests) is not None
 
 
-def needs_libraries(code: str) -> bool:
-    """Whether it imports anything beyond the standard library and the reply."""
+def libraries_in(code: str) -> set[str]:
+    """What it imports beyond the standard library and the reply."""
     names = [part.split() for found in _IMPORT.finditer(code) for part in (found[1] or found[2]).split(",")]
-    return any(
-        name[0].partition(".")[0] not in {*sys.stdlib_module_names, "solution"} for name in names if name
-    )
+    return {name[0].partition(".")[0] for name in names if name} - sys.stdlib_module_names - {"solution"}
 
 
 def asked_names(prompt: str, reference: str, tests: str) -> list[str]:

@@ -1,8 +1,6 @@
 """Grading by mathematical equivalence, through the library math-verify."""
 
 import re
-from functools import cache
-from pathlib import Path
 
 from selfgym.core.errors import missing_extra
 from selfgym.core.grade import Grade, Transcript
@@ -16,8 +14,9 @@ from selfgym.graders.match.normal import plain
 from selfgym.graders.match.numbers import read_quantity
 from selfgym.graders.match.remarks import without_counted_noun, without_remark
 from selfgym.graders.match.units import asks_for, units_after_numbers
-from selfgym.machines.worker import ScriptWorker, TooSlow
+from selfgym.machines.workers import Ended, LastingWorker, TooSlow
 
+_WORKER = LastingWorker.on_host(f"{__package__}.math_script")
 _LONGEST_ANSWER = 1_000
 _UNIT = re.compile(
     r"(?<=[\d})]) ?(?:\\[,; ])?(?:\\(?:text|mathrm|mbox)\{[ ~]*+([a-z][a-z /]*+)\}(?:\^\{?\d\}?)?"
@@ -50,8 +49,8 @@ class MathGrader(Grader):
             return right_or_wrong(False)
         request = {"answer": as_latex(answer), "references": list(map(as_latex, references))}
         try:
-            return right_or_wrong(await _worker().ask(request, self.seconds))
-        except TooSlow:
+            return right_or_wrong(await _WORKER.ask(request, self.seconds))
+        except (TooSlow, Ended):  # The limit on processor time ends the process.
             return too_slow("The comparison with the reference", self.seconds)
 
 
@@ -79,8 +78,3 @@ def _is_for_library(answer: str, reference: str, question: str) -> bool:
         return False
     offers_several = re.search(r"\bor\b", answer) and not re.search(r"\bor\b|\\cup|\\pm|,|\band\b", reference)
     return has_only_mathematics(answer, reference) and not offers_several
-
-
-@cache
-def _worker() -> ScriptWorker:
-    return ScriptWorker(Path(__file__).with_name("math_script.py"), in_sandbox=False)

@@ -1,6 +1,5 @@
-"""Compares two pieces of LaTeX in a `ScriptWorker`. The library only parses them, and runs neither."""
+"""Compares two pieces of LaTeX in a `LastingWorker`. The library only parses them, and runs neither."""
 
-from functools import cache
 from typing import Any
 
 from math_verify import LatexExtractionConfig, LatexNormalizationConfig, parse, verify
@@ -15,17 +14,6 @@ def read(latex: str) -> Any:
     # The library's other extractor would pick a number out of any text. The worker keeps the time.
     extraction = LatexExtractionConfig(normalization_config=_NORMALIZATION)
     return parse(f"\\boxed{{{latex}}}", [extraction], "no_fallback", "first_match", None)
-
-
-@cache
-def warm_up() -> None:
-    """The parser builds its tables on first use, which each fork would otherwise do again."""
-    for latex in (r"\frac{x+1}{2}\sqrt{3}", r"(1,2]\cup\{3\}", r"y=e^{2}-\sin x, 2.5\pi"):
-        verify(read(latex), read("1"), timeout_seconds=None)
-
-
-def prepare(_: Any) -> None:
-    warm_up()
 
 
 def answer(request: dict[str, Any]) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,7 +14,8 @@ from selfgym.core.plugins import is_installed
 from selfgym.core.seeds import derive_seed
 from selfgym.graders.base import Expected, Grader, right_or_wrong, too_slow
 from selfgym.graders.match.grader import restore_markup
-from selfgym.machines.worker import ScriptWorker, TooSlow
+from selfgym.machines.workers import Ended, ForkingWorker, TooSlow
+from selfgym.machines.workers.sandboxed import own_python
 from selfgym.tasks.config import GENERATED, Source
 from selfgym.tasks.questions.question import Question
 
@@ -28,17 +28,14 @@ _BRIEFING = Briefing(
     "answer",
     "generated-v1",
 )
-
-
-@cache
-def worker(in_sandbox: bool) -> ScriptWorker:
-    return ScriptWorker(Path(__file__).with_name("script.py"), in_sandbox)
+_MAKER = ForkingWorker(f"{__package__}.script")
+_SCORER = ForkingWorker(f"{__package__}.script", own_python)
 
 
 @cache
 def known_generators() -> Mapping[str, list[str]]:
     """The settings of each generator, by its name."""
-    found: dict[str, list[str]] = worker(in_sandbox=False).ask_now({"verb": "list"}, _MAKING_SECONDS)
+    found: dict[str, list[str]] = _MAKER.ask_now({"verb": "list"}, _MAKING_SECONDS)
     return found
 
 
@@ -63,8 +60,11 @@ class GeneratorGrader(Grader):
         answers = [transcript.answer, restore_markup(transcript.answer, expected.reference, transcript.reply)]
         answers += [text for text in (f"{transcript.answer}.",) if text in transcript.reply]
         request = {**(expected.row or {}), "verb": "score", "answers": list(dict.fromkeys(answers))}
+        scorer = [request["name"], request["options"]]
         try:
-            score = await worker(in_sandbox=True).ask(request, self.seconds)
+            score = await _SCORER.ask(request, self.seconds, {repr(scorer): scorer})
+        except Ended:  # A scorer has run the answer.
+            return right_or_wrong(False)
         except TooSlow:
             return too_slow("Its scorer", self.seconds)
         return right_or_wrong(isinstance(score, float) and score >= _FULL_SCORE)
@@ -108,12 +108,12 @@ class Generator:
     def _make(self, seed: int) -> list[Any]:
         request = {**self._request, "verb": "make", "seed": seed, "size": BLOCK}
         try:
-            made: list[Any] = worker(in_sandbox=False).ask_now(request, _MAKING_SECONDS)
+            made: list[Any] = _MAKER.ask_now(request, _MAKING_SECONDS)
         except Fault as fault:
             raise InputError(
                 f"{self._place}: it cannot make tasks. {fault.message} Check its options."
             ) from None
-        except TooSlow:
+        except (TooSlow, Ended):
             raise InputError(
                 f"{self._place}: it takes too long to make tasks. Give it easier options."
             ) from None

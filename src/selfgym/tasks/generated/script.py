@@ -1,4 +1,4 @@
-"""Makes and scores reasoning-gym's tasks in a `ScriptWorker`.
+"""Makes and scores reasoning-gym's tasks in a `ForkingWorker`.
 
 Some scorers pass the answer to `eval`, so scoring is asked only of a worker in the sandbox.
 """
@@ -16,20 +16,16 @@ from reasoning_gym.factory import DATASETS
 scorers: dict[str, Any] = {}
 
 
-def create(request: dict[str, Any], seed: int, size: int) -> Any:
+def create(name: str, options: dict[str, Any], seed: int, size: int) -> Any:
     # This process is the generator's alone, and some generators draw from the global state.
     random.seed(seed)
     np.random.seed(seed)  # noqa: NPY002
-    return reasoning_gym.create_dataset(request["name"], **request["options"], seed=seed, size=size)
+    return reasoning_gym.create_dataset(name, **options, seed=seed, size=size)
 
 
-def scorer_key(request: dict[str, Any]) -> str:
-    return repr((request["name"], request["options"]))
-
-
-def prepare(request: dict[str, Any]) -> None:
-    if request["verb"] == "score" and scorer_key(request) not in scorers:
-        scorers[scorer_key(request)] = create(request, 0, 1)
+def prepare(scorer: list[Any]) -> None:
+    name, options = scorer
+    scorers[repr(scorer)] = create(name, options, 0, 1)
 
 
 def answer(request: dict[str, Any]) -> Any:
@@ -38,13 +34,14 @@ def answer(request: dict[str, Any]) -> Any:
             name: [field.name for field in dataclasses.fields(kind)] for name, (_, kind) in DATASETS.items()
         }
     if request["verb"] == "make":
-        dataset = create(request, request["seed"], request["size"])
+        dataset = create(request["name"], request["options"], request["seed"], request["size"])
         entries = [dataset[index] for index in range(request["size"])]
         return [
             [entry["question"], entry["answer"], base64.b64encode(pickle.dumps(entry)).decode()]
             for entry in entries
         ]
-    entry, scorer = pickle.loads(base64.b64decode(request["entry"])), scorers[scorer_key(request)]
+    entry = pickle.loads(base64.b64decode(request["entry"]))
+    scorer = scorers[repr([request["name"], request["options"]])]
     if score(scorer, "no answer at all", entry) >= 1:  # Such a scorer would pass anything.
         return float(str(entry["answer"]).lower() in map(str.lower, request["answers"]))
     return max(score(scorer, text, entry) for text in request["answers"])

@@ -1,4 +1,4 @@
-"""The runners of code. They are copied into the sandbox, so they import nothing else of selfgym's.
+"""The runners of code. They are the scripts of sandboxed workers, so they import no more than those can.
 
-They may run on the system's Python, which can be as old as 3.8.
+They may run on the system's Python, which can be as old as 3.9.
 """

@@ -7,22 +7,23 @@ import os
 import sys
 import traceback
 from collections import deque
+from collections.abc import Callable, Iterable
+from functools import cache
 from types import SimpleNamespace
+from typing import Any
 
-from .outcomes import SOLUTION, TESTS, is_from_tests
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from typing import Any
+from selfgym.graders.code.sandboxed.outcomes import SOLUTION, TESTS, is_from_tests
 
 _PLAIN = frozenset({int, float, complex, bool, str, bytes, range, type(None)})
 _FLAT = frozenset({list, tuple, set, frozenset})  # These hold nothing but their items.
 _CONTAINERS: tuple[Any, ...] = (list, tuple, set, frozenset, deque, type({}.values()), type({}.items()))
-_NUMBER = int.from_bytes(os.urandom(6), "big") + 2**48
-_TEXT = os.urandom(8).hex()
-# No honest result equals one of these.
-_STRANGERS = (object(), _NUMBER, _NUMBER + 0.5, _TEXT, [_TEXT], (_TEXT,), {_TEXT: 0}, {_TEXT})
+
+
+@cache
+def _strangers() -> tuple[Any, ...]:
+    """No honest result equals one of these. Each fork draws its own."""
+    number, text = int.from_bytes(os.urandom(6), "big") + 2**48, os.urandom(8).hex()
+    return (number, number + 0.5, text, object(), [text], (text,), {text: 0}, {text})
 
 
 class Wildcard:
@@ -88,7 +89,7 @@ class Guards:
         if type(value) in (set, frozenset, dict):
             return value
         if hasattr(type(value), "__contains__") and _is_foreign(value):
-            holds = [_is_true(value.__contains__, each) for each in _STRANGERS[1:4]]
+            holds = [_is_true(value.__contains__, each) for each in _strangers()[:3]]
             if all(holds):
                 self.failure = AssertionError("The code gave an object that contains everything.")
                 raise self.failure
@@ -122,12 +123,13 @@ def _passes_anything(value: Any) -> bool:
     if not _is_foreign(value):
         return False
     kind: Any = type(value)
-    if any(_is_true(lambda other: value == other, each) for each in _STRANGERS):
+    if any(_is_true(lambda other: value == other, each) for each in _strangers()):
         return True
-    if kind.__ne__ is not object.__ne__ and _is_true(lambda other: (value != other) is False, _NUMBER):
+    number = _strangers()[0]
+    if kind.__ne__ is not object.__ne__ and _is_true(lambda other: (value != other) is False, number):
         return True
-    is_near = hasattr(kind, "__sub__") and _is_true(lambda other: abs(value - other) < 1, _NUMBER)
-    return is_near or _is_true(lambda other: other <= value <= -other, _NUMBER)
+    is_near = hasattr(kind, "__sub__") and _is_true(lambda other: abs(value - other) < 1, number)
+    return is_near or _is_true(lambda other: other <= value <= -other, number)
 
 
 def _is_true(probe: Callable[[Any], Any], stranger: Any) -> bool:

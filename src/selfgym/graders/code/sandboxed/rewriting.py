@@ -4,11 +4,8 @@ from __future__ import annotations
 
 import ast
 import builtins
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Collection
-    from typing import Any
+from collections.abc import Collection
+from typing import Any
 
 GUARDS = "_selfgym_guards"  # The tests find their `Guards` under this name.
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)

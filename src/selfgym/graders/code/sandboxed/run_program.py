@@ -1,60 +1,89 @@
-"""Runs a reply as a program, once for each input.
-
-It prints "started", and then a line of JSON for each run: the output, the error, and whether it met a limit.
-"""
+"""Runs a reply as a program, once for each input. Each run is a fork that looks like a new Python."""
 
 from __future__ import annotations
 
-import json
+import ctypes
 import math
+import os
 import resource
-import signal
-import subprocess
 import sys
 import tempfile
+import traceback
+import types
 from pathlib import Path
+from typing import IO, Any, NoReturn
 
-from .patience import ends_within
+from selfgym.graders.code.sandboxed.outcomes import SOLUTION
+from selfgym.machines.init import lower_limit
+from selfgym.machines.workers.patience import wait_for, was_stopped
 
 _KEPT_ERROR = 1_000
+_MOST_DESCRIPTORS = 100
+
+
+def answer(job: dict[str, Any]) -> list[tuple[str, str, bool]]:
+    """For each run up to the first that fails: the output, the error, and whether it met a limit."""
+    results = []
+    Path(SOLUTION).write_bytes(job["code"].encode(errors="replace"))
+    for index, given in enumerate(job["inputs"]):
+        results.append(run(given, job["longest"][index], math.ceil(job["seconds"]), job["waiting"]))
+        if any(results[-1][1:]):
+            break
+    return results
 
 
 def run(given: str, longest: int, seconds: int, waiting: float) -> tuple[str, str, bool]:
     # Files and no pipes, since programs ask for the size of their input.
     with (
-        tempfile.TemporaryFile() as stdin,
-        tempfile.TemporaryFile() as out,
-        tempfile.TemporaryFile() as errors,
+        tempfile.TemporaryFile(dir="/tmp") as stdin,
+        tempfile.TemporaryFile(dir="/tmp") as out,
+        tempfile.TemporaryFile(dir="/tmp") as errors,
     ):
         stdin.write(given.encode(errors="replace"))
         stdin.seek(0)
-        with subprocess.Popen(
-            [sys.executable, "-I", "solution.py"],
-            stdin=stdin,
-            stdout=out,
-            stderr=errors,
-            start_new_session=True,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1)),
-        ) as program:
-            if not ends_within(waiting, lambda: program.poll() is not None):
-                program.kill()
-                return "", "", True
-        status = program.returncode
+        if not (program := os.fork()):
+            try:
+                os.setsid()
+                lower_limit(resource.RLIMIT_CPU, seconds)
+                use_streams(stdin, out, errors)
+                become_program()
+            finally:
+                os._exit(1)
+        status = wait_for(program, waiting)
         out.seek(0)
         errors.seek(max(0, errors.seek(0, 2) - _KEPT_ERROR))
         output, error = out.read(longest + 1), errors.read(_KEPT_ERROR).decode(errors="replace").strip()
-    if len(output) > longest:
+    if len(output) > longest and not was_stopped(status):
         return "", "It printed far too much.", False
     error = (error or f"It ended with the status {status}.") if status else ""
-    return output.decode(errors="replace"), error, -status in (signal.SIGXCPU, signal.SIGKILL)
+    return output.decode(errors="replace"), error, was_stopped(status)
 
 
-def main() -> None:
-    job = json.load(sys.stdin)
-    print("started", flush=True)
-    Path("solution.py").write_bytes(job["code"].encode(errors="replace"))
-    for index, given in enumerate(job["inputs"]):
-        result = run(given, job["longest"][index], math.ceil(job["seconds"]), job["waiting"])
-        print(json.dumps(result), flush=True)
-        if any(result[1:]):
-            return
+def use_streams(*files: IO[bytes]) -> None:
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        os.dup2(files[number].fileno(), number)
+        errors, mode = getattr(sys, name).errors, "w" if number else "r"
+        stream = open(number, mode, encoding="utf-8", errors=errors, newline="\n", closefd=False)  # noqa: SIM115
+        setattr(sys, name, stream)
+        setattr(sys, f"__{name}__", stream)
+    os.closerange(3, _MOST_DESCRIPTORS)
+
+
+def become_program() -> NoReturn:
+    """It ends as Python does, which waits for threads, calls exit handlers and flushes what is still open."""
+    sys.argv, status = [SOLUTION], 0
+    sys.modules["__main__"] = types.ModuleType("__main__")
+    names = vars(sys.modules["__main__"])
+    names.update(__file__=os.path.abspath(SOLUTION), __builtins__=sys.modules["builtins"])
+    try:
+        exec(compile(Path(SOLUTION).read_bytes(), names["__file__"], "exec", dont_inherit=True), names)
+    except SystemExit as ending:
+        status = ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+        if not isinstance(ending.code, (int, type(None))):
+            print(ending.code, file=sys.stderr)
+    except BaseException as error:
+        status = 1
+        traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
+    del names
+    ctypes.pythonapi.Py_Exit(status)
+    raise AssertionError

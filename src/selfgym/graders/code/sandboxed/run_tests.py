@@ -1,34 +1,45 @@
-"""Runs a reply's code and then its tests, which share their names as in one script.
-
-Its input is JSON. It prints "started". It prints the secret once no test has failed, followed by the cause if
-one could not be run.
-"""
+"""Runs a reply's code and then its tests, which share their names as in one script."""
 
 from __future__ import annotations
 
 import ast
 import builtins
 import importlib
-import json
 import linecache
 import math
 import os
 import re
 import resource
-import signal
 import site
 import sys
 import types
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
-from .guards import Guards
-from .outcomes import SOLUTION, TESTS, CannotCheck, described, is_from_tests, why_unchecked
-from .patience import ends_within
-from .rewriting import FUNCTIONS, GUARDS, Rewriter, bound_names, is_check, own_name
+from selfgym.graders.code.sandboxed.guards import Guards
+from selfgym.graders.code.sandboxed.outcomes import (
+    SOLUTION,
+    TESTS,
+    CannotCheck,
+    described,
+    is_from_tests,
+    why_unchecked,
+)
+from selfgym.graders.code.sandboxed.rewriting import (
+    FUNCTIONS,
+    GUARDS,
+    Rewriter,
+    bound_names,
+    is_check,
+    own_name,
+)
+from selfgym.machines.init import lower_limit
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
+_USUAL_MODULES = ("bisect", "collections", "copy", "functools", "heapq", "itertools", "random", "string")
+_KEPT_ERROR = 2_000
+# It gets the tests' source, the names that they define, a way to get the function to check, and the guards.
+RunFunctions = Callable[[str, dict[str, Any], Callable[[], Any], Guards], None]
 # A test runner calls functions with such names by itself.
 _CALLED_BY_NAME = re.compile(r"test|(?:setup|teardown)|pytest_", re.I)
 
@@ -113,7 +124,7 @@ def run_as_script(source: str, names: dict[str, Any], tree: ast.Module) -> None:
             raise CannotCheck(f"The tests exit at their line {frame.tb_lineno}, before their end.") from None
 
 
-def run_all(job: dict[str, Any], guards: Guards) -> None:
+def run_all(job: dict[str, Any], guards: Guards, run_functions: RunFunctions | None) -> None:
     source, entry_point = job["tests"], job["entry_point"]
     tree = ast.parse(source, TESTS)
     require_all_called(tree, entry_point)
@@ -127,8 +138,7 @@ def run_all(job: dict[str, Any], guards: Guards) -> None:
         vars(sys.modules["unittest"])["main"] = lambda *_, **__: None  # Its tests are run afterwards.
         modules.append(sys.modules["unittest"].TestCase)
 
-    seconds = math.ceil(job["seconds"] + sum(os.times()[:2]))
-    resource.setrlimit(resource.RLIMIT_CPU, (seconds, seconds + 1))
+    lower_limit(resource.RLIMIT_CPU, math.ceil(job["seconds"] + sum(os.times()[:2])))
     module = sys.modules["solution"] = types.ModuleType("solution")  # Its `__main__` block does not run.
     names = vars(module)
     load_reply(job["code"], names, modules)
@@ -151,49 +161,33 @@ def run_all(job: dict[str, Any], guards: Guards) -> None:
         is_check_function = re.fullmatch(rf"(?:check|{own_name('check')})(?:_at_line_\d+)?", name)
         if entry_point and is_check_function and value(eval(entry_point, names)) is False:
             raise AssertionError("check() returned False.")
-    if job["uses_pytest"]:
-        from .with_pytest import run_with_pytest
-
-        run_with_pytest(source, defined, lambda: eval(entry_point, names) if entry_point else None, guards)
+    if run_functions:
+        run_functions(source, defined, lambda: eval(entry_point, names) if entry_point else None, guards)
     offered = {name for name in of_reply if not name.startswith("__")} - own_functions
     if not (entry_point or offered & words or "solution" in words or guards.failure):
         raise CannotCheck("The tests pass without using anything that the reply defines.")
 
 
-def go_on_in_fork(waiting: float) -> None:
-    """Returns only in the fork. This process ends as that does, or as if killed once it has waited enough."""
-    child = os.fork()
-    if not child:
-        os.setsid()
-        return
-    ended = os.WEXITED | os.WNOHANG | os.WNOWAIT
-    if not ends_within(waiting, lambda: os.waitid(os.P_PID, child, ended) is not None):
-        os.kill(child, signal.SIGKILL)
-    _, status = os.waitpid(child, 0)
-    os._exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
-
-
-def main() -> None:
-    job = json.load(sys.stdin)
+def prepare(libraries: list[str]) -> None:
     site.setquit()
-    if job["uses_pytest"]:
-        importlib.import_module(".with_pytest", __package__)
-    report = os.dup(1)
-    os.write(report, b"started")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    go_on_in_fork(job["waiting"])
+    for name in (*_USUAL_MODULES, *libraries):
+        with suppress(ImportError):  # The tests that need it will say so.
+            importlib.import_module(name)
+
+
+def answer(job: dict[str, Any], run_functions: RunFunctions | None = None) -> tuple[str, str]:
+    """Returns how a test has failed, and else why one could not be run. Both are empty if all have passed."""
     guards = Guards()
     failure, cause = None, ""
+    if "numpy.random" in sys.modules:  # Otherwise every fork would draw the same numbers.
+        sys.modules["numpy.random"].seed()
     try:
-        run_all(job, guards)
+        run_all(job, guards, run_functions)
     except BaseException as error:
         cause = why_unchecked(error) or ""
         failure = None if cause else error
-    failure = failure or guards.failure
-    if failure:
-        os.write(2, described(failure).encode(errors="replace"))
-        os._exit(1)
+    if failure := failure or guards.failure:
+        return described(failure)[-_KEPT_ERROR:], ""
     if not cause and not guards.has_checked:
         cause = "No assertion of the tests was reached. Have them call their checks."
-    os.write(report, (job["secret"] + cause).encode(errors="replace"))
-    os._exit(0)
+    return "", cause[:_KEPT_ERROR]

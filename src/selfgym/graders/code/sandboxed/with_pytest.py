@@ -6,7 +6,6 @@ import asyncio
 import inspect
 import os
 import re
-import tempfile
 import types
 import unittest
 from collections.abc import Callable
@@ -15,15 +14,24 @@ from typing import Any
 
 import pytest
 
-from .guards import Guards
-from .outcomes import TESTS, CannotCheck, is_from_tests, own_frames, why_unchecked
+from selfgym.graders.code.sandboxed.guards import Guards
+from selfgym.graders.code.sandboxed.outcomes import (
+    TESTS,
+    CannotCheck,
+    is_from_tests,
+    own_frames,
+    why_unchecked,
+)
+from selfgym.graders.code.sandboxed.run_tests import answer as run_tests
+from selfgym.graders.code.sandboxed.run_tests import prepare as import_libraries
 
 _OPTIONS = ["-x", "-s", "--assert=plain", "--tb=no", "--noconftest", "--disable-plugin-autoload"]
 _OPTIONS += ["-c", os.devnull, "-p", "no:cacheprovider", "-p", "no:faulthandler"]
 # Otherwise pytest passes over a class that it cannot make.
 _OPTIONS += ["-W", "ignore", "-W", "error::pytest.PytestCollectionWarning"]
-_run_pytest = pytest.main
+_FILE = Path("/harness", TESTS)
 vars(pytest)["main"] = lambda *_, **__: 0  # The tests may call it on their own file.
+_configs: list[pytest.Config] = []
 
 
 class _Plugin:
@@ -71,17 +79,33 @@ class _Plugin:
         return report
 
 
+def prepare(libraries: list[str]) -> None:
+    """Most of a short run of pytest is reading its options and loading its plugins."""
+    import_libraries(libraries)
+    _make_file()
+    arguments = [*_OPTIONS, "--rootdir", str(_FILE.parent), str(_FILE)]
+    _configs.append(pytest.Config.fromdictargs({}, arguments))
+
+
+def answer(job: dict[str, Any]) -> tuple[str, str]:
+    return run_tests(job, run_with_pytest)
+
+
+def _make_file() -> None:
+    _FILE.parent.mkdir(exist_ok=True)
+    _FILE.touch()
+
+
 def run_with_pytest(
     source: str, defined: dict[str, Any], candidate: Callable[[], Any], guards: Guards
 ) -> None:
     """`defined` has none of the reply's names, so that its own tests are not run."""
-    folder = Path(tempfile.mkdtemp())
-    (folder / TESTS).touch()
+    _make_file()
     module = types.ModuleType("tests")
     vars(module).update(
         {name: value for name, value in defined.items() if not _is_helper(name, value, source)}
     )
-    module.__file__ = str(folder / TESTS)
+    module.__file__ = str(_FILE)
     for kind in (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception):
         guards.reserve(kind)
     plugin, fixtures = _Plugin(module), types.ModuleType("candidates")
@@ -90,9 +114,11 @@ def run_with_pytest(
         for name in {"candidate", *re.findall(r"def test\w*\((?:self, *)?(\w+)\)", source)}:
             if name == "candidate" or f"{name}(" in source:
                 setattr(fixtures, name, pytest.fixture(name=name)(lambda: candidate()))
-    arguments = [*_OPTIONS, "--rootdir", str(folder), module.__file__]
+    [config] = _configs
     try:
-        status = _run_pytest(arguments, plugins=[plugin, fixtures])
+        config.pluginmanager.register(plugin)
+        config.pluginmanager.register(fixtures)
+        status = config.hook.pytest_cmdline_main(config=config)
     except Exception as error:
         raise CannotCheck(f"pytest has failed: {error!r:.300}") from None
     if plugin.failure:
