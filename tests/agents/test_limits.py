@@ -95,7 +95,7 @@ def test_it_is_stopped_at_a_limit_and_the_run_goes_on(code, settings, status, no
         (
             {"command": ["/usr/bin/python3", "-c", "import absent"]},
             {},
-            r"(?s)trial episode failed.*No module named 'absent'",
+            r"(?s)trial episode failed.*No module named 'absent'.*to agent.mounts",
         ),
     ],
 )

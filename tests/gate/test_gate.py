@@ -149,6 +149,15 @@ def test_a_change_that_no_case_reads_is_undecided(repository, server):
     assert (result.passed, result.reason) == (False, "not reached")
 
 
+def test_evals_that_neither_side_ever_passes_clear_no_change(repository, server):
+    write(
+        repository, {"skills/pdf/SKILL.md": skill("pdf"), "skills/pdf/evals/evals.json": evals("pdf", "owl")}
+    )
+    [result] = gate(server).skills
+    assert (result.passed, result.verdict, result.reason) == (False, "inconclusive", "all wrong")
+    assert "nothing could have fallen" in result.advice
+
+
 def test_moving_deleting_and_editing_only_evals_or_a_readme_are_free(repository, server):
     git(repository, "mv", "skills/pdf", "moved")
     git(repository, "rm", "-rq", "skills/csv")

@@ -6,6 +6,7 @@ import re
 import threading
 
 import pytest
+from support.agents import with_agent
 from support.cli import selfgym
 from support.players import LESSON, clerk, code_questions, system_of, wanderer
 from support.runs import games, piped, run, stat, tasks, written
@@ -15,6 +16,8 @@ from support.terminal import evaluation, make_task
 from selfgym import InputError, RunStopped, check_learner
 from selfgym.analysis.load.run_folder import read_run
 from selfgym.analysis.metrics.self_scores import judgment
+
+ENDS = {"schedule": {"batch_size": 8, "replay_tasks": 0}}
 
 
 def told(*arguments, **options):
@@ -119,6 +122,29 @@ def test_unusable_replies_and_failed_updates_come_with_their_cause(tmp_path):
     )
     assert 'One that was unreadable ends: "I would rather not."' in printed
     assert stat(found)["detectable_gain"] is None
+
+
+def test_a_loss_that_comes_from_the_form_of_the_replies_is_said_to(tmp_path):
+    def respond(body):
+        return "I would rather not." if "Past episodes" in system_of(body) else clerk(body, lucky=True)
+
+    with Server(respond) as server:
+        run(
+            tasks(code_questions(tmp_path / "q.jsonl"), server, learners=["history"]) | ENDS, tmp_path / "out"
+        )
+    assert "no legal action went from 0% to 100% for history on q" in told("stats", tmp_path / "out")
+
+
+@pytest.mark.sandbox
+@pytest.mark.usefixtures("in_tmp_path")
+def test_an_agent_whose_memory_is_not_in_its_home_is_told_so_at_once_and_how_to_go_on(tmp_path, caplog):
+    code = "open('notes.txt', 'a').write(task); print(ask(task))"
+    with Server(clerk) as server:
+        found = run(with_agent(tmp_path, code, server, 1, 2, decide={"worth": 0.1}), tmp_path / "out")
+    assert "first batch has left its home as it was" in caplog.text
+    [own] = found.stats.filter(learner="own", view="test").to_dicts()
+    assert not own["uses_verifier"]
+    assert "selfgym ab FILE DIR:own@first DIR:own@last --worth 0.1" in own["advice"]
 
 
 @pytest.mark.sandbox

@@ -32,6 +32,11 @@ def sequential_advice(test: SequentialTest, is_running: bool) -> str | None:
         return "The mean has moved, but too many of the runs have not moved with it."
     if reason == "not reached":
         return "No changed file reached the model in any episode, so the change was not tested."
+    if reason == "all wrong":
+        return (
+            "Both sides always scored 0, so nothing could have fallen. Read an episode in the report: the "
+            "model may be too weak, or the checks wrong."
+        )
     unsettled = look.unsettled if look else ()
     if reason == "no data" and unsettled:
         return f"These could not be graded on either side, or stayed unclear: {named_checks(unsettled)}."
@@ -63,7 +68,13 @@ def _on_more_tasks(test: SequentialTest) -> str:
     cause = "The held-out tasks have run out"
     if test.reason == "cap":
         cause = f"It has reached its cap, and all {test.rule.supply:,} held-out tasks would probably not do"
-    return f"{cause}. To settle it, add more that are unrelated to these{guess}, in a new folder."
+    advice = f"{cause}. To settle it, add more that are unrelated to these{guess}, in a new folder."
+    key = test.comparison.key
+    if test.rule.unit == "runs" or key.view != "test":
+        return advice
+    sides = f"DIR:{key.learner}@first DIR:{key.learner}@last"
+    command = f"selfgym ab FILE {sides} --worth {test.rule.size:g} --out NEW"
+    return f"{advice} For a verdict on these very tasks, repeat them: {command}."
 
 
 def named_checks(checks: Sequence[TaskCheck]) -> str:

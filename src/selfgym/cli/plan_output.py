@@ -82,9 +82,9 @@ def _overview(plan: Plan) -> str:
     lines += [
         f'{label} is the same as in "{name}", and is counted there.' for label, name in plan.lenders.items()
     ]
-    lines.append(f"{counted(plan.episodes, 'episode')} are scheduled. The table adds gates and other extras.")
-    if plan.deciding:
-        lines.append("It counts a shared checkpoint 0 once.")
+    shared = ", and counts only once those that learners share" if plan.deciding else ""
+    scheduled = counted(plan.episodes, "episode")
+    lines.append(f"{scheduled} are scheduled. The table adds gates and other extras{shared}.")
     return "\n".join(map(wrapped, lines))
 
 

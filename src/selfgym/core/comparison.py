@@ -8,7 +8,7 @@ Verdict = Literal["improved", "harmed", "no gain", "no worse"]
 # "worth" asks whether B is better, "margin" whether it is not much worse, and "breakage" whether any broke.
 Question = Literal["worth", "margin", "breakage"]
 # Why playing more would settle nothing.
-DeadEnd = Literal["tasks", "noise", "no data", "failing runs", "not reached"]
+DeadEnd = Literal["tasks", "noise", "no data", "failing runs", "not reached", "all wrong"]
 
 # To pass the question "breakage", no check may have fallen by the first of these, nor the mean by the second.
 CHECK_FALL = 0.8

@@ -44,7 +44,8 @@ def notes_on_deciding(forecast: DecidingForecast) -> Iterator[str]:
         key, needed = forecast.lacks_tasks
         yield (
             f"On {key.suite} {key.view} a verdict is out of reach unless the gain is large: that takes about "
-            f"{needed:,} held-out tasks, or a larger decide.worth."
+            f"{needed:,} held-out tasks, or a larger decide.worth. Afterwards, `selfgym ab` can repeat "
+            "the tasks that you have, for a verdict on those alone."
         )
     if forecast.advised_cap and forecast.advised_cap > forecast.cap:
         yield (

@@ -18,7 +18,7 @@ def stage_of(reader: Reader, episode: EpisodeResult | None) -> Literal["untouche
         return "untouched"
     if episode.status != "missing":
         return "finished"
-    sql = "SELECT 1 FROM calls WHERE episode = ? AND finish != 'failed' LIMIT 1"
+    sql = "SELECT 1 FROM calls WHERE episode = ? AND finish != 'failed' AND name NOT LIKE 'trial!%' LIMIT 1"
     return "begun" if reader.database.one(sql, (episode.id,)) else "untouched"
 
 

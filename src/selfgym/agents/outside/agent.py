@@ -32,6 +32,11 @@ from selfgym.tasks.terminal.environment import TerminalEnvironment
 # With these words or statuses, the loader or the shell says that a program cannot start.
 _CANNOT_LOAD = re.compile(r"version `\w+_[\d.]+' not found|error while loading shared libraries")
 _CANNOT_START = (126, 127)
+_NOT_FOUND = re.compile(r"No module named|Cannot find (?:module|package)|No such file|can't open file")
+_MOUNT_HINT = (
+    "\nIn the sandbox it sees only the system and its mounts. Add what it needs to agent.mounts, "
+    'such as ".venv" for its packages.'
+)
 
 
 class OutsideAgent(Agent):
@@ -217,7 +222,8 @@ def _check_setup(launch: Launch, ended: ProgramResult, calls: RelayedCalls) -> N
     if not was_answered and launch.calls.declined:
         calls.suspect_setup(f"The agent's requests were turned away. {launch.calls.declined}", was_answered)
     elif ended.has_crashed and not ended.has_met_sandbox_limit:
-        calls.suspect_setup(ended.describe(), was_answered)
+        hint = _MOUNT_HINT if _NOT_FOUND.search(ended.errors) else ""
+        calls.suspect_setup(ended.describe() + hint, was_answered)
     elif not was_answered and not ended.has_crashed:
         calls.warn(
             "In some episodes the agent made no model call. It may answer from a cache, or ignore the proxy."

@@ -38,6 +38,7 @@ def unusable_replies(results: Results) -> Iterator[str]:
     rows = counts.agg(failed=pl.sum_horizontal(FAILURES).sum(), steps=pl.sum("steps")).collect()
     worst = rows.filter(pl.col("failed") > pl.col("steps") / 2).sort("suite", "learner")
     if not worst.height:
+        yield from _unusable_at_one_end(results)
         return
     failed, steps = rows.select(pl.sum("failed", "steps")).row(0)
     shares = f"{failed / steps:.0%}"
@@ -47,6 +48,20 @@ def unusable_replies(results: Results) -> Iterator[str]:
         )
     problem = f"Most held-out replies gave no legal action ({shares})"
     yield _with_example(f"{problem}, so the scores say more about form than skill.", results, "reply")
+
+
+def _unusable_at_one_end(results: Results) -> Iterator[str]:
+    """A gain or a loss then comes from the form of the replies, which a share over all of them hides."""
+    counts = checkpoint_counts(results).filter(pl.col("view") == "test", pl.col("steps") > 0)
+    share = (pl.sum_horizontal(FAILURES) / pl.col("steps")).sort_by("checkpoint")
+    ends = counts.group_by("suite", "learner").agg(first=share.first(), last=share.last())
+    moved = ends.filter((pl.col("last") - pl.col("first")).abs() > 0.5).sort("suite", "learner")
+    if moved.height:
+        shares = some(
+            [f"{a:.0%} to {b:.0%} for {learner} on {suite}" for suite, learner, a, b in moved.rows()]
+        )
+        problem = f"The share of held-out replies with no legal action went from {shares}"
+        yield _with_example(f"{problem}, so that change says more about form than skill.", results, "reply")
 
 
 def _missing_episodes(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:

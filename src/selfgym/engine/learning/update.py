@@ -56,6 +56,11 @@ class Updater:
             return None
         if record.status != "failed":
             record.status = "unchanged" if proposed.id == parent.id else "changed"
+        if record.status == "unchanged" and self._chain.learner.traits.keeps_home and not stage.updates:
+            self._context.failures.warn_once(
+                "The agent's first batch has left its home as it was. Only what it writes under $HOME, and "
+                "within `state`, is kept. If its memory lies elsewhere, stop now and move it there."
+            )
 
         if record.status == "changed" and self._chain.learner.config.gate:
             # The proposal is stored first, so that a stop during the gate does not lose it.

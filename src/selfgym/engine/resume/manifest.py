@@ -13,6 +13,7 @@ from selfgym.core.learning import TRUE_SCORES
 from selfgym.engine.calls.models import Models
 from selfgym.engine.resume.earlier_defaults import set_default_output_tokens
 from selfgym.experiment.fingerprint import identity
+from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.load import merged, parse_experiment, read_experiment
 from selfgym.experiment.plan import Plan
 from selfgym.experiment.secrets import restored, still_hidden, storable
@@ -37,8 +38,7 @@ def record_plan(store: Store, plan: Plan) -> None:
             learner.config.name,
             learner.feedback,
             control=learner.traits.control,
-            uses_verifier=not learner.traits.ignores_experience
-            and (learner.feedback in TRUE_SCORES or learner.config.gate > 0),
+            uses_verifier=_uses_verifier(learner, plan),
         )
         for learner in plan.own_learners
     ]
@@ -154,3 +154,9 @@ def stored_plan(
         with suppress(InputError):
             return plan_in(base)
     return plan_in(last)
+
+
+def _uses_verifier(learner: PlannedLearner, plan: Plan) -> bool:
+    """An outside agent learns its scores only through `reflect`."""
+    is_told = learner.feedback in TRUE_SCORES and (plan.agent.reflects or not learner.traits.keeps_home)
+    return not learner.traits.ignores_experience and (is_told or learner.config.gate > 0)

@@ -26,6 +26,7 @@ REASONS = {
     "tasks": "ran out of tasks",
     "failing runs": "too many runs did not move with the mean",
     "not reached": "no changed file reached the model",
+    "all wrong": "both sides always scored 0",
 }
 # Up to this many verdicts are each explained in sentences. More than that are only counted.
 MOST_EXPLAINED = 6
