@@ -48,7 +48,7 @@ def write_run(folder, count):
                 WITH RECURSIVE n(k) AS (SELECT 0 UNION SELECT k + 1 FROM n LIMIT 9999) SELECT k FROM n;
             INSERT INTO rounds SELECT id + 1000 * k, k, chain, learner, suite, view, checkpoint, updates,
                 variant, snapshot, model, condition, kind, gate_role, rollout_number, left_out, source,
-                other_model FROM rounds, n WHERE k BETWEEN 1 AND 9;
+                other_model, beside FROM rounds, n WHERE k BETWEEN 1 AND 9;
             INSERT INTO planned SELECT k, suite, learner, view, checkpoint, episodes, condition
                 FROM planned, n WHERE k BETWEEN 1 AND 9;
             UPDATE planned SET episodes = episodes * {tasks};

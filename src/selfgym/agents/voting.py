@@ -3,9 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from selfgym.graders.match.normal import plain, text_key
-from selfgym.graders.match.numbers import read_quantity
-
 
 def majority(answers: Sequence[str | None]) -> int:
     """The index of the first reply that has the most common answer. A reply with no answer has no vote."""
@@ -16,6 +13,9 @@ def majority(answers: Sequence[str | None]) -> int:
 
 def _key(answer: str) -> object:
     """Answers agree if they differ only in notation, as 0.5 and 1/2 do."""
+    from selfgym.graders.match.normal import plain, text_key
+    from selfgym.graders.match.numbers import read_quantity
+
     text = plain(answer)
     quantity = read_quantity(text)
     return (

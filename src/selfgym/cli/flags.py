@@ -61,10 +61,11 @@ def plans_of(file: Path | None, sets: Sequence[str], out: Path | None, **flags: 
     """Returns a plan for each condition of the experiment. Without `out`, a file for `ab` will do too."""
     from selfgym.experiment.load import parse_experiment, read_experiment, read_for_preview
     from selfgym.experiment.plan import Plan
-    from selfgym.tasks.config import GENERATED
-    from selfgym.tasks.sources import NAMED_SOURCES
 
     if sources := flags.get("tasks"):  # A flag's paths start at the current folder, not at the file.
+        from selfgym.tasks.config import GENERATED
+        from selfgym.tasks.sources import NAMED_SOURCES
+
         flags["tasks"] = [
             name if name in NAMED_SOURCES or name.startswith(GENERATED) else str(Path(name).absolute())
             for name in sources

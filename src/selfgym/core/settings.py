@@ -13,6 +13,16 @@ from selfgym.core.credentials import secrets_in_settings
 from selfgym.core.errors import InputError, suggestion
 
 
+def _describe_keys(schema: dict[str, Any], table: type) -> None:
+    """Gives each key of a JSON schema its docstring. Pydantic would parse the source on every import."""
+    from docstring_parser.attrdoc import AttributeDocstrings
+
+    for base in reversed(table.__mro__[: table.__mro__.index(BaseModel)]):
+        for name, (text, _, _) in AttributeDocstrings().get_attr_docs(base).items():
+            if name in schema["properties"]:
+                schema["properties"][name]["description"] = inspect.cleandoc(text).strip()
+
+
 class Settings(BaseModel):
     """A table of an experiment file. An unknown key is an error."""
 
@@ -21,7 +31,7 @@ class Settings(BaseModel):
         frozen=True,
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
-        use_attribute_docstrings=True,
+        json_schema_extra=_describe_keys,
         defer_build=True,
     )
 
