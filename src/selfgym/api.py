@@ -14,7 +14,7 @@ from selfgym.core.snapshot import Snapshot
 from selfgym.engine.foreground import wait_for
 from selfgym.engine.run import run_experiment
 from selfgym.experiment.load import merged, parse_experiment, read_experiment
-from selfgym.experiment.plan import Plan
+from selfgym.experiment.plan import plan_conditions
 from selfgym.report.export import frame
 from selfgym.report.refresh import reporting
 from selfgym.store.chains import find_snapshot
@@ -115,7 +115,7 @@ def run(
     else:
         conditions = read_experiment(Path(experiment))
     folder = Path(out)
-    plans = [Plan(condition) for condition in conditions]
+    plans = plan_conditions(conditions)
     with reporting(folder) if report else nullcontext():
         wait_for(partial(run_experiment, plans, folder, ray=ray))
     return Run(folder)

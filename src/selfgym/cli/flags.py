@@ -60,7 +60,7 @@ MORE_PATHS = click.argument(
 def plans_of(file: Path | None, sets: Sequence[str], out: Path | None, **flags: Any) -> list["Plan"]:
     """Returns a plan for each condition of the experiment. Without `out`, a file for `ab` will do too."""
     from selfgym.experiment.load import parse_experiment, read_experiment, read_for_preview
-    from selfgym.experiment.plan import Plan
+    from selfgym.experiment.plan import plan_conditions
 
     if sources := flags.get("tasks"):  # A flag's paths start at the current folder, not at the file.
         from selfgym.tasks.config import GENERATED
@@ -79,7 +79,7 @@ def plans_of(file: Path | None, sets: Sequence[str], out: Path | None, **flags: 
         raise InputError(
             "Give an experiment file, or flags such as --game trust --learner history --model …."
         )
-    return [Plan(condition) for condition in conditions]
+    return plan_conditions(conditions)
 
 
 def grader_from_here(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -278,3 +278,17 @@ def _curriculum_of(loaded: LoadedExperiment) -> Curriculum:
     from selfgym.experiment.schedule.tasks import TaskCurriculum
 
     return TaskCurriculum(loaded.experiment.tasks, loaded)
+
+
+def plan_conditions(conditions: Sequence[LoadedExperiment]) -> list[Plan]:
+    """Models are comparable only if they meet one user and one judge, so none may play those for itself."""
+    plans = [Plan(condition) for condition in conditions]
+    for role in ("user", "judge"):
+        asking = [plan for plan in plans if any(each.needs.roles.get(role) for each in plan.suites.values())]
+        own = [plan for plan in asking if role not in plan.experiment.role_models]
+        if len({plan.experiment.model.name for plan in own}) > 1:
+            raise InputError(
+                f"{own[0].loaded.place}: each model of this sweep would be its own {role}, so their scores "
+                f"could not be compared. Name one for all, in a table [{role}]."
+            )
+    return plans

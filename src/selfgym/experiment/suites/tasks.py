@@ -35,7 +35,6 @@ _OUTPUT_TOKENS = 200
 _ANSWER_TOKENS = 10
 _WHOLE_REPLY_TOKENS = 300
 _MOST_TYPICAL_EPISODES = 200
-_OWN_USER = "the agent's own model plays the user. To compare models with one user, name that in [user]."
 
 
 class TaskSetSuite(Suite):
@@ -67,7 +66,7 @@ class TaskSetSuite(Suite):
         scripts = [f"{word}:" for server in config.mcp for word in server.command if word.endswith(".py")]
         self.traits = Traits(
             code=[*tasks.code, *scripts],
-            notes=(*tasks.notes, *([_OWN_USER] if tasks.roles.get("user") and not experiment.user else [])),
+            notes=tasks.notes,
             overview=f"Tasks: {', '.join(sizes)}.{fresh}",
             players=() if "conversation" in forms else ("random", "reference"),
             has_short_answers=forms <= {"answer"} and not config.mcp,
