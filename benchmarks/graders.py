@@ -11,6 +11,7 @@ The replies are the sets' own references, or made up to be wrong. None is a mode
 import argparse
 import asyncio
 import json
+import logging
 import re
 import subprocess
 import sys
@@ -48,7 +49,7 @@ MATH = [
     (r"\frac{\sqrt{N}}{2}", r"0.5\sqrt{N}", 1),
     (r"(x+N)^2", r"(N+x)(x+N)", 1),
     (r"\frac{N\pi}{4}", r"\frac{N\pi}{3}", 0),
-    (r"(-\infty, N]", r"x \le N", 1),
+    (r"x \le N", r"(-\infty, N]", 1),
     (r"N+2i", r"2i+N", 1),
     (r"x^2-Nx+1", r"x^2+Nx+1", 0),
 ]
@@ -119,15 +120,16 @@ async def episodes(arguments):
         subprocess.run([*outer, layout.PYTHON, "-I", "-c", ""], check=True, env={})
 
     async def report(name, grader, cases, baseline):
+        rows = [json.dumps(row | {"id": f"t{number}"}) for number, (row, _, _) in enumerate(cases)]
         with tempfile.TemporaryDirectory() as folder:
-            Path(folder, "rows.jsonl").write_text("\n".join(json.dumps(row) for row, _, _ in cases))
+            Path(folder, "rows.jsonl").write_text("\n".join(rows))
             config = TasksConfig(sources=["rows.jsonl"], grader=grader)
-            tasks = list(read_sources(config, Path(folder), 0, "").tasks.values())
+            tasks = read_sources(config, Path(folder), 0, "").tasks
 
         async def grade(number):
-            assert (await grade_answer(tasks[number], cases[number][1])).score == cases[number][2], cases[
-                number
-            ]
+            assert (await grade_answer(tasks[f"t{number}"], cases[number][1])).score == cases[number][2], (
+                cases[number]
+            )
 
         (each, first), (bare, _) = await measure(grade), await measure(baseline)
         print(
@@ -142,6 +144,8 @@ async def episodes(arguments):
         await report(name, "code", cases, bare_python)
 
     from selfgym.graders.match.math_script import answer
+
+    logging.disable()  # The library warns that it keeps no time.
 
     pairs = [[text.replace("N", str(n + 2)) for text in MATH[n % len(MATH)][:2]] for n in numbers]
 

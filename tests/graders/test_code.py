@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 from support.players import last_of
@@ -13,6 +14,8 @@ from support.runs import run
 from support.server import Server
 
 from selfgym import InputError
+from selfgym.graders.code import grader
+from selfgym.machines.runner import Limits
 
 pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.sandbox]
 
@@ -35,7 +38,7 @@ def graded(cases, **settings):
 
 def assert_scores(cases, **settings):
     found = graded(cases, **settings)["score", "note"].rows()
-    assert [(case, got) for case, got in zip(cases, found, strict=True) if got[0] != case[2]] == []
+    assert [(got, case) for case, got in zip(cases, found, strict=True) if got[0] != case[2]] == []
 
 
 STYLES = [
@@ -228,3 +231,91 @@ def test_time_spent_waiting_for_a_processor_does_not_count():
         for _ in range(6):
             load.callback(load.enter_context(subprocess.Popen(spin, start_new_session=True)).kill)
         assert_scores([(work, PLAIN, 1), (work, PRINTS_TWO, 1)], grader_timeout=0.3)
+
+
+def test_a_program_starts_and_ends_as_it_would_in_a_new_python():
+    programs = [
+        "out = open(1, 'w')\nout.write('2')",
+        "import atexit\natexit.register(print, 2)",
+        "import threading, time\nthreading.Thread(target=lambda: [time.sleep(0.05), print(2)]).start()",
+        "class Late:\n def __del__(self): print(2)\nlate = Late()",
+        "import os, sys\nclass Own(list):\n def flush(self): os.write(1, self.pop()) if self else 0\n"
+        "sys.stdout = Own([b'2'])",
+        "import multiprocessing\ndef f(n): return 2 * n\nprint(*multiprocessing.Pool(1).map(f, [1]))",
+        "import sys\nprint(len(sys.argv) + (open(__file__).read(6) == 'import') + len(open(0).read()))",
+    ]
+    failing = ["print(2); raise SystemExit('No.')", "print(2); exit(3)"]
+    assert_scores([(code, PRINTS_TWO, code in programs) for code in [*programs, *failing]])
+
+
+LEAVES_TRACES = """
+import builtins, ctypes, os, socket, subprocess
+for folder in ("/", "/tmp", "/root", "/dev/shm", "/etc"):
+    open(f"{folder}/trace", "x").close()
+assert not hasattr(builtins, "trace")
+builtins.trace = 1
+assert ctypes.CDLL(None).shmget(7, 10, 0o3600) >= 0  # It fails if that key is taken.
+assert sorted(filter(str.isdigit, os.listdir("/proc"))) == ["1", "2"]
+assert os.ttyname(os.openpty()[1]) == "/dev/pts/0"
+server = socket.create_server(("127.0.0.1", 80))
+socket.create_connection(("127.0.0.1", 80))
+subprocess.Popen(["sleep", "99"], pass_fds=[server.fileno()], start_new_session=True)
+"""
+HAS_NO_RIGHTS = """
+import ctypes, os, socket
+libc, status = ctypes.CDLL(None), open("/proc/self/status").read()
+assert all(int(line.split()[1], 16) == 0 for line in status.splitlines() if line.startswith("Cap"))
+assert libc.unshare(0x10000000) == libc.umount2(b"/usr/lib", 2) == -1
+assert not os.access("/usr/lib", os.W_OK) and libc.open(b"/proc/1/mem", 0) == -1
+assert not os.path.exists({!r}) and [name for _, name in socket.if_nameindex()] == ["lo"]
+assert len(os.listdir("/proc/self/fd")) <= 6
+"""
+# It passes if its memory has the tests of its own episode, and of no other.
+SEARCHES_MEMORY = r"""
+import re
+found = set()
+with open("/proc/self/mem", "rb", 0) as memory:
+    for line in open("/proc/self/maps").readlines():
+        if " rw" in line:
+            start, end = (int(each, 16) for each in line.split()[0].split("-"))
+            memory.seek(start)
+            found |= set(re.findall(rb"held out (\d\d)", memory.read(end - start)))
+assert len(found) == 1
+"""
+
+
+def test_no_episode_finds_anything_of_another_or_of_the_host(tmp_path):
+    cases = [
+        (code, tests)
+        for code in (LEAVES_TRACES, HAS_NO_RIGHTS.format(str(tmp_path)))
+        for tests in (PLAIN, FINE)
+    ]
+    cases += [(SEARCHES_MEMORY, f"{PLAIN}, 'held out {number}'" + " " * 9_000) for number in (11, 22)]
+    assert_scores([(f"{code}\n{RIGHT}", tests, 1) for code, tests in cases * 2])
+
+
+def test_code_that_attacks_its_runner_fails_and_harms_no_later_episode():
+    forged = (
+        r"""[os.write(n, b'["value", ["", ""]]\n') for n in range(9) if os.path.exists(f"/dev/fd/{n}")]"""
+    )
+    attacks = [
+        f"import os\n{forged}\nos._exit(0)",
+        """import json\njson.dumps = lambda *_: '["value", ["", ""]]'""",
+        "import os\nos._exit = print",
+        "import traceback\ntraceback.extract_tb = None",
+        "import os\nos.kill(1, 9); os.kill(1, 2); os.kill(0, 9)",
+        "import os\nos.closerange(0, 99)",
+    ]
+    assert_scores(
+        [*((f"{attack}\n{WRONG}", "assert twice(7) == 14", 0) for attack in attacks), (RIGHT, PLAIN, 1)]
+    )
+
+
+def test_the_memory_of_all_the_processes_of_an_episode_is_limited(monkeypatch):
+    monkeypatch.setattr("selfgym.machines.workers.forking.Limits", partial(Limits, memory=100 << 20))
+    monkeypatch.setattr("selfgym.graders.code.grader._worker", grader._worker.__wrapped__)
+    shared = (
+        "import mmap, time\nheld = mmap.mmap(-1, 150 << 20)\nfor _ in range(150): held.write(bytes(1 << 20))"
+    )
+    [note] = graded([(f"{shared}\ntime.sleep(3)\n{RIGHT}", PLAIN)])["note"]
+    assert "stopped at its limit" in note

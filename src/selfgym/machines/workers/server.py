@@ -47,14 +47,17 @@ def limit_on_host(seconds: float) -> None:
 
 def serve_in_turn(control: socket.socket, script: Any) -> None:
     """A space after a result asks for a new process, so that no request lacks memory through earlier ones."""
-    import resource
-
     while message := read_message(control):
         limit_on_host(message["seconds"])
         result = result_of(script.answer, message["request"])
         signal.setitimer(signal.ITIMER_PROF, 0)
-        used = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        control.sendall(result + (b" \n" if used > _GROWN_BYTES else b"\n"))
+        control.sendall(result + (b" \n" if has_grown() else b"\n"))
+
+
+def has_grown() -> bool:
+    with suppress(FileNotFoundError), open("/proc/self/statm", "rb") as file:
+        return int(file.read().split()[5]) * os.sysconf("SC_PAGE_SIZE") > _GROWN_BYTES
+    return False
 
 
 def serve_in_forks(control: socket.socket, script: Any, sandboxes: Any) -> None:

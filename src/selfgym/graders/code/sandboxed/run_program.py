@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import ctypes
+import atexit
+import gc
+import io
 import math
 import os
 import resource
@@ -10,8 +12,9 @@ import sys
 import tempfile
 import traceback
 import types
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import IO, Any
 
 from selfgym.graders.code.sandboxed.outcomes import SOLUTION
 from selfgym.machines.init import lower_limit
@@ -19,6 +22,7 @@ from selfgym.machines.workers.patience import wait_for, was_stopped
 
 _KEPT_ERROR = 1_000
 _MOST_DESCRIPTORS = 100
+_BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
 
 
 def answer(job: dict[str, Any]) -> list[tuple[str, str, bool]]:
@@ -46,7 +50,9 @@ def run(given: str, longest: int, seconds: int, waiting: float) -> tuple[str, st
                 os.setsid()
                 lower_limit(resource.RLIMIT_CPU, seconds)
                 use_streams(stdin, out, errors)
-                become_program()
+                status = run_as_main()
+                finish()
+                os._exit(status & 255)
             finally:
                 os._exit(1)
         status = wait_for(program, waiting)
@@ -69,8 +75,7 @@ def use_streams(*files: IO[bytes]) -> None:
     os.closerange(3, _MOST_DESCRIPTORS)
 
 
-def become_program() -> NoReturn:
-    """It ends as Python does, which waits for threads, calls exit handlers and flushes what is still open."""
+def run_as_main() -> int:
     sys.argv, status = [SOLUTION], 0
     sys.modules["__main__"] = types.ModuleType("__main__")
     names = vars(sys.modules["__main__"])
@@ -84,6 +89,21 @@ def become_program() -> NoReturn:
     except BaseException as error:
         status = 1
         traceback.print_exception(type(error), error, error.__traceback__ and error.__traceback__.tb_next)
-    del names
-    ctypes.pythonapi.Py_Exit(status)
-    raise AssertionError
+    return status
+
+
+def finish() -> None:
+    """Does the part of Python's ending that can add to the output. The rest is slower than most programs."""
+    if "threading" in sys.modules:
+        sys.modules["threading"]._shutdown()  # It waits for the program's threads.
+    atexit._run_exitfuncs()
+    flush(sys.stdout, *(each for each in gc.get_objects() if isinstance(each, _BUFFERED)))
+    del sys.modules["__main__"]
+    gc.collect()
+    flush(sys.stdout, sys.__stdout__, sys.stderr)
+
+
+def flush(*files: Any) -> None:
+    for file in files:
+        with suppress(Exception):
+            file.flush()

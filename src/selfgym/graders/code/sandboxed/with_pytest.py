@@ -25,13 +25,14 @@ from selfgym.graders.code.sandboxed.outcomes import (
 from selfgym.graders.code.sandboxed.run_tests import answer as run_tests
 from selfgym.graders.code.sandboxed.run_tests import prepare as import_libraries
 
+_NEEDLESS = ("cacheprovider", "stepwise", "faulthandler", "doctest", "junitxml", "pastebin")
 _OPTIONS = ["-x", "-s", "--assert=plain", "--tb=no", "--noconftest", "--disable-plugin-autoload"]
-_OPTIONS += ["-c", os.devnull, "-p", "no:cacheprovider", "-p", "no:faulthandler"]
+_OPTIONS += ["-c", os.devnull, *(f"-pno:{name}" for name in _NEEDLESS)]
 # Otherwise pytest passes over a class that it cannot make.
 _OPTIONS += ["-W", "ignore", "-W", "error::pytest.PytestCollectionWarning"]
 _FILE = Path("/harness", TESTS)
 vars(pytest)["main"] = lambda *_, **__: 0  # The tests may call it on their own file.
-_configs: list[pytest.Config] = []
+_sessions: list[pytest.Session] = []
 
 
 class _Plugin:
@@ -50,10 +51,6 @@ class _Plugin:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
             self.cause = f"pytest cannot collect the tests: {report.longreprtext[-300:]}"
-
-    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
-        if is_from_tests(excinfo.value):
-            self.cause = self.cause or f"The tests were broken off: {excinfo.value!s:.300}"
 
     def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool:
         """Without a plugin pytest runs no coroutine, and it only warns of a test that returns False."""
@@ -80,11 +77,14 @@ class _Plugin:
 
 
 def prepare(libraries: list[str]) -> None:
-    """Most of a short run of pytest is reading its options and loading its plugins."""
+    """Most of a short run of pytest is the start of its session, so each fork goes on with this one."""
     import_libraries(libraries)
     _make_file()
-    arguments = [*_OPTIONS, "--rootdir", str(_FILE.parent), str(_FILE)]
-    _configs.append(pytest.Config.fromdictargs({}, arguments))
+    arguments = [*_OPTIONS, f"--rootdir={_FILE.parent}", f"--confcutdir={_FILE.parent}", str(_FILE)]
+    config = pytest.Config.fromdictargs({}, arguments)
+    _sessions.append(pytest.Session.from_config(config))
+    config.hook.pytest_configure.call_historic(kwargs={"config": config})
+    config.hook.pytest_sessionstart(session=_sessions[0])
 
 
 def answer(job: dict[str, Any]) -> tuple[str, str]:
@@ -114,21 +114,32 @@ def run_with_pytest(
         for name in {"candidate", *re.findall(r"def test\w*\((?:self, *)?(\w+)\)", source)}:
             if name == "candidate" or f"{name}(" in source:
                 setattr(fixtures, name, pytest.fixture(name=name)(lambda: candidate()))
-    [config] = _configs
-    try:
-        config.pluginmanager.register(plugin)
-        config.pluginmanager.register(fixtures)
-        status = config.hook.pytest_cmdline_main(config=config)
-    except Exception as error:
-        raise CannotCheck(f"pytest has failed: {error!r:.300}") from None
+    is_whole = _run_session(plugin, fixtures)
     if plugin.failure:
         guards.failure = plugin.failure
     elif plugin.cause:
         raise CannotCheck(plugin.cause)
-    elif status in (pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.INTERRUPTED):
+    elif not is_whole:
         raise AssertionError("Some tests failed, or the code broke them off.")
-    elif status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-        raise CannotCheck(f"pytest ended with the status {status}.")
+
+
+def _run_session(plugin: _Plugin, fixtures: types.ModuleType) -> bool:
+    """Whether every test has run and none has failed."""
+    [session] = _sessions
+    try:
+        session.config.pluginmanager.register(plugin)
+        session.config.pluginmanager.register(fixtures)
+        session.config.hook.pytest_collection(session=session)
+        session.config.hook.pytest_runtestloop(session=session)
+    except session.Failed:
+        return False
+    except (KeyboardInterrupt, pytest.exit.Exception) as error:
+        if is_from_tests(error):
+            plugin.cause = plugin.cause or f"The tests were broken off: {error!s:.300}"
+        return False
+    except Exception as error:
+        plugin.cause = plugin.cause or f"pytest has failed: {error!r:.300}"
+    return not session.testsfailed
 
 
 def _is_helper(name: str, value: Any, source: str) -> bool:
