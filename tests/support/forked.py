@@ -4,6 +4,7 @@ This file imports little, since each fork loads it.
 """
 
 import gc
+import importlib.util
 import io
 import multiprocessing
 import os
@@ -12,8 +13,22 @@ import sys
 import tempfile
 from pathlib import Path
 
-_LIBRARIES = ("aiohttp", "chardet", "genai_prices", "rich.progress", "rich.table", "scipy.optimize")
-_MODULES = ("api", "cli", "analysis.findings", "report.page", "experiment.schedule.tasks")
+_LIBRARIES = """aiohttp chardet docstring_parser filelock genai_prices regex rich.progress rich.table
+scipy.optimize typer yaml"""
+_MODULES = """api.py cli/[!_]*.py analysis/findings.py report/page.py engine/compare/*.py engine/search/*.py
+experiment/schedule/*.py learners/summary.py learners/skillopt/*.py machines/container/container.py
+models/apis/*.py models/remote/*.py tasks/conversations/*.py tasks/terminal/*.py"""
+
+
+def _preloaded():
+    package = Path(importlib.util.find_spec("selfgym").origin).parent
+    files = (
+        file.relative_to(package.parent) for pattern in _MODULES.split() for file in package.glob(pattern)
+    )
+    return [
+        *_LIBRARIES.split(),
+        *(".".join(file.with_suffix("").parts).removesuffix(".__init__") for file in files),
+    ]
 
 
 class Forked:
@@ -21,7 +36,7 @@ class Forked:
 
     def __init__(self, arguments, cwd=None, input=""):
         forks = multiprocessing.get_context("forkserver")
-        forks.set_forkserver_preload([*_LIBRARIES, *(f"selfgym.{name}" for name in _MODULES)])
+        forks.set_forkserver_preload(_preloaded())
         self._folder = tempfile.TemporaryDirectory()
         self._streams = [Path(self._folder.name, name) for name in ("stdin", "stdout", "stderr")]
         for path, text in zip(self._streams, (input, "", ""), strict=True):

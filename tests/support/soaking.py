@@ -1,85 +1,24 @@
-"""Kills runs at random moments while one call in five fails, and compares them with calm runs.
+"""Kills runs at random moments while one call in five fails, and compares them with calm runs."""
 
-Each experiment is a function that writes its files into the current folder, and returns the command's words.
-The players behind the server are scripted, and give the same reply to the same prompt.
-"""
-
+import ctypes
+import json
 import random
 import sqlite3
 import time
-from contextlib import closing
+from collections import Counter
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import polars as pl
+import psutil
 
 import selfgym as library
-from support.agents import NOTE_KEEPER, with_agent
-from support.cli import selfgym
-from support.learning import Student, lesson, questions, skill, writer
-from support.players import clerk, code_questions, order_from_anyone, wanderer
-from support.runs import counted_episodes, games, started, tasks, written
+from support.containers import containers_of
+from support.runs import counted_episodes, started, until
 from support.server import Raw, Server
-from support.stored import respond as play_and_learn
+from support.soaked_runs import RUNS
 
-PATIENT = {"concurrency": 4, "retries": 30}
-
-
-def _run(experiment):
-    models = experiment["model"] if isinstance(experiment["model"], list) else [experiment["model"]]
-    for model in models:
-        model.update(PATIENT)
-    return ["run", written(experiment, Path("experiment.toml"))]
-
-
-def _games(server):
-    return _run(games(server, games=["trust", "snake"], learners=["history", "summary", "retrieval"]))
-
-
-def _worlds(server):
-    world = {"name": "suppliers", "options": {"size": "tiny", "change_at": 2}}
-    return _run(games(server, games=[world], learners=["ideal", "summary"]))
-
-
-def _gate(server):
-    learners = [{"name": "tfgrpo", "group_size": 2, "gate": 1}, {"name": "summary", "gate": 1}]
-    source = code_questions(Path("q.jsonl")).absolute()
-    return _run(tasks(source, server, learners=learners, schedule={"val_every": 1}))
-
-
-def _sweep(server):
-    experiment = games(server, sweep={"schedule.batch_size": [1, 2]})
-    models = [experiment["model"] | {"name": f"openai/{name}"} for name in ("small", "large")]
-    return _run(experiment | {"model": models})
-
-
-def _decide(server):
-    learners = [writer("good", skill(0.9)), writer("idle", "Keep going.")]
-    return _run(lesson(Path.cwd(), server, learners, test=150, decide={"worth": 0.2}))
-
-
-def _ab(server):
-    Path("a.md").write_text(skill(0.4))
-    Path("b.md").write_text(skill(0.8))
-    model = {"name": "openai/mock", "base_url": server.url} | PATIENT
-    experiment = {"model": model, "tasks": {"sources": [str(questions(Path("q.jsonl"), 200))]}}
-    return ["ab", written(experiment, Path("experiment.toml")), "a.md", "b.md", "--worth", 0.2]
-
-
-def _outside_agent(server):
-    experiment = with_agent(Path.cwd(), NOTE_KEEPER, server, train=4, test=4)
-    experiment["schedule"]["batch_size"] = 2
-    return _run(experiment)
-
-
-EXPERIMENTS = {
-    "games": (_games, wanderer),
-    "worlds": (_worlds, order_from_anyone),
-    "tasks with a gate": (_gate, play_and_learn),
-    "sweep": (_sweep, wanderer),
-    "decide": (_decide, Student()),
-    "ab": (_ab, Student()),
-    "outside agent": (_outside_agent, clerk),
-}
+_SET_CHILD_SUBREAPER = 36
 
 
 class Unsteady:
@@ -87,19 +26,19 @@ class Unsteady:
 
     def __init__(self, respond, luck):
         self.failing = 0.0
-        self.answered = 0
+        self.answered_at = []
         self._respond = respond
         self._luck = luck
 
     def __call__(self, body):
         if self._luck.random() < self.failing:
             return Raw(self._luck.choice([429, 500, 503]), "Try again.", {"retry-after-ms": "1"})
-        self.answered += 1
+        self.answered_at.append(time.monotonic())
         return self._respond(body)
 
 
-def outcome(folder, with_costs=True):
-    """The episodes, steps, snapshots, decisions and verdicts of a folder, by name."""
+def outcome(folder, printed, with_costs=True):
+    """The episodes, steps, snapshots, decisions, verdicts and patch of a folder, by name."""
     found = library.load(folder)
     left_out = pl.selectors.contains("seconds")
     if not with_costs:
@@ -111,45 +50,104 @@ def outcome(folder, with_costs=True):
         looks = database.execute(
             "SELECT condition, suite, learner, view, look, next_units FROM looks ORDER BY 1, 2, 3, 4, id"
         ).fetchall()
-    return {name: table.drop(left_out).rows(named=True) for name, table in tables.items()} | {"looks": looks}
+    return {name: table.drop(left_out).rows(named=True) for name, table in tables.items()} | {
+        "looks": looks,
+        "patches": [path.read_text() for path in Path(folder).glob("*.patch")],
+        "answers": _without_bill(json.loads(printed.replace(folder, "run"))) if printed[:1] == "{" else None,
+    }
+
+
+def _without_bill(value):
+    """A pair that a kill has parted is played again, and both halves stay in the bill."""
+    if isinstance(value, dict):
+        return {key: _without_bill(item) for key, item in value.items() if key not in ("episodes", "usd")}
+    return list(map(_without_bill, value)) if isinstance(value, list) else value
+
+
+@contextmanager
+def nothing_left_running():
+    """Orphans become children of this process meanwhile, so that none can be overlooked."""
+    own, libc = psutil.Process(), ctypes.CDLL(None)
+    before = set(own.children(recursive=True))
+
+    def have_ended():
+        for orphan in set(own.children()) - before:
+            with suppress(psutil.TimeoutExpired):
+                orphan.wait(0)
+        return set(own.children(recursive=True)) <= before
+
+    libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield
+        with suppress(AssertionError):
+            until(have_ended, seconds=60)
+        assert [each.cmdline() for each in set(own.children(recursive=True)) - before] == []
+    finally:
+        libc.prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+class _Killer:
+    """Most kills follow a call. Others fall while a folder is opened and replayed, or after the last call."""
+
+    def __init__(self, words, unsteady, luck):
+        self._words, self._unsteady, self._luck = words, unsteady, luck
+        self.moments = Counter()
+        self.killed = []
+
+    def finish(self, out):
+        with started(*self._words, "--out", out) as process:
+            began, (printed, errors) = time.monotonic(), process.communicate()
+        assert "Traceback" not in errors, errors
+        assert process.returncode in (0, 3, 4), errors  # The last two are verdicts.
+        calls = self._unsteady.answered_at
+        self._calls, self._opening, self._closing = len(calls), calls[0] - began, time.monotonic() - calls[-1]
+        return process.returncode, printed
+
+    def kill_once(self, out, kills):
+        """Returns False if the run ended first."""
+        luck, calls = self._luck, self._unsteady.answered_at
+        before = len(calls)
+        target = before + luck.randint(1, max(1, round(2 * self._calls / kills)))
+        opening = luck.uniform(0, 1.5 * self._opening) if luck.random() < 0.2 else 120
+        closing = luck.uniform(0, self._closing)
+
+        def is_due():
+            is_quiet = len(calls) > 2 * self._calls and time.monotonic() > max(calls[-1], began) + closing
+            return len(calls) >= target or time.monotonic() > began + opening or is_quiet
+
+        with started(*self._words, "--out", out) as process:
+            began = time.monotonic()
+            while process.poll() is None and not is_due():
+                time.sleep(0.002)
+            time.sleep(luck.expovariate(100))  # So it may also fall between calls.
+            process.kill()
+            errors = process.communicate()[1]
+        assert "Traceback" not in errors, errors
+        if process.returncode < 0:
+            self.killed.append(process.pid)
+            self.moments["after a call" if len(calls) > before else "before a call"] += 1
+        return process.returncode < 0
 
 
 def soak(name, seed, kills):
-    """Plays in the current folder. Returns how often the run was killed, which is less if it ended first."""
-    luck = random.Random(f"{name} {seed}")
-    write_experiment, respond = EXPERIMENTS[name]
+    """Plays in the current folder. Returns how many kills fell when, which are fewer if it ended first."""
+    write_experiment, respond = RUNS[name]
     unsteady = Unsteady(respond, random.Random(seed))
     with Server(unsteady, keep=False) as server:
         words = [*write_experiment(server), "--set", f"seed={seed}", "--no-report"]
-        with started(*words, "--out", "calm") as process:
-            errors = process.communicate()[1]
-        assert "Traceback" not in errors, errors
-        status, needed = process.returncode, unsteady.answered
-        assert status in (0, 3, 4), errors  # The last two are verdicts of `ab`.
+        killer = _Killer(words + ["--json"] * (words[0] != "run"), unsteady, random.Random(f"{name} {seed}"))
+        status, printed = killer.finish("calm")
         unsteady.failing = 0.2
-        killed = 0
-        while killed < kills and _kill_once([*words, "--out", "soaked"], unsteady, needed / kills, luck):
-            killed += 1
-        selfgym(*words, "--out", "soaked", status=status)
+        with nothing_left_running():
+            while len(killer.killed) < kills and killer.kill_once("soaked", kills):
+                pass
+            last_status, last_printed = killer.finish("soaked")
+    assert last_status == status
+    assert name != "containers" or not any(map(containers_of, killer.killed))
     # An outside agent starts a killed episode again, and what the first attempt has cost stays in the bill.
     with_costs = name != "outside agent"
-    calm, soaked = outcome("calm", with_costs), outcome("soaked", with_costs)
+    calm, soaked = outcome("calm", printed, with_costs), outcome("soaked", last_printed, with_costs)
     assert calm["episodes"]
     for table in calm:
         assert soaked[table] == calm[table], f"The {table} of {name} differ, with seed {seed}."
-    return killed
-
-
-def _kill_once(words, unsteady, mean_calls, luck):
-    """Returns False if the run ended first. The short wait lets a kill fall between calls as well."""
-    target = unsteady.answered + luck.randint(1, max(1, round(1.5 * mean_calls)))
-    # Some kills come by the clock, and so also hit a run that is still opening or replaying its folder.
-    deadline = time.monotonic() + (luck.uniform(0, 0.5) if luck.random() < 0.2 else 120)
-    with started(*words) as process:
-        while process.poll() is None and unsteady.answered < target and time.monotonic() < deadline:
-            time.sleep(0.001)
-        time.sleep(luck.expovariate(300))
-        process.kill()
-        errors = process.communicate()[1]
-    assert "Traceback" not in errors, errors
-    return process.returncode < 0
+    return killer.moments
