@@ -10,7 +10,8 @@ HOME = f"{AGENT_FOLDER}/home"
 
 @dataclass(frozen=True)
 class Extras:
-    home: Path  # The agent starts from this folder of the host, and can never change it.
+    # The agent starts from this folder of the host, and can never change it. A run's homes have one parent.
+    home: Path
     home_bytes: int
     uses_overlay: bool  # If not, the home is copied.
     mounts: Mapping[str, Path] = field(default_factory=dict)  # The host's folders, by where they appear.

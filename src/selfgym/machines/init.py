@@ -1,10 +1,11 @@
 """Process 1 of a machine. It starts and stops commands as asked over the socket that is its standard input.
 
-When selfgym dies the socket closes, this process ends, and the kernel kills all the others. It runs on the
-system's Python, which may be old, and imports only built-in modules, so as to start in a few milliseconds.
+When selfgym dies the socket closes, this process ends, and the kernel kills all the others. It may run on the
+system's Python, which may be old. It imports few modules, since each would make every fork slower.
 
 A request is a verb, a name and arguments, separated by NUL. It comes with a pipe, on which one number is sent
-back. The verbs are ping, start, stop, pause, resume, clear, listen, limit_memory, and those in `questions`.
+back. The verbs are ping, stop, pause, resume, clear, listen, limit_memory, and those in `starters` and
+`questions`.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -16,22 +17,41 @@ import stat
 import sys
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import BinaryIO
+
+    Starter = tuple[Callable[[], int], Callable[[list[bytes], list[int]], None]]
+
 MAX_REQUEST = 200_000
 EVERY_PROCESS = -1
 GONE = (b"X", 0)
 SETTLE_SECONDS = 2
+SHORTEST_WAIT, LONGEST_WAIT = 0.001, 0.02  # These are the seconds between two looks at busy processes.
 MEMORY_CHECK_SECONDS = 0.025
-LONGEST_LINK = 500
 SPARE_DESCRIPTORS = 100  # No command is given a descriptor this high.
 
 commands: "dict[bytes, tuple[int, int]]" = {}  # Each name has a process id and a pipe for the status.
 paused: "list[int]" = []  # A parent comes before its children.
 
 
+def read_small(path: str) -> bytes:
+    """It takes half the system calls of `open`."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return os.read(descriptor, 8_192)
+    finally:
+        os.close(descriptor)
+
+
+def process_ids() -> "list[int]":
+    return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+
 def state_and_parent(pid: int) -> "tuple[bytes, int]":
     try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            state, parent = file.read().rpartition(b")")[2].split()[:2]
+        state, parent = read_small(f"/proc/{pid}/stat").rpartition(b")")[2].split()[:2]
     except (OSError, ValueError):
         return GONE
     return state, int(parent)
@@ -39,8 +59,7 @@ def state_and_parent(pid: int) -> "tuple[bytes, int]":
 
 def processes() -> "dict[int, tuple[bytes, int]]":
     """Return the state and the parent of every other process, by its id."""
-    ids = [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
-    return {pid: found for pid in ids if (found := state_and_parent(pid)) != GONE}
+    return {pid: found for pid in process_ids() if (found := state_and_parent(pid)) != GONE}
 
 
 def send(process: int, number: int) -> None:
@@ -95,11 +114,11 @@ class MemoryGuard:
 
     def measure(self) -> "dict[int, int]":
         """Return each process's private and shared memory, without the files that it has mapped from disk."""
-        # An inner container's bubblewrap and its first process are selfgym's own, and are not counted.
+        # An inner container's first process is selfgym's own, and is not counted.
         own = {pid for pid, _ in commands.values()} if self.has_inner_containers else set()
         sizes = {}
-        for pid, (_, parent) in processes().items():
-            if pid not in own and parent not in own:
+        for pid in process_ids():
+            if pid not in own:
                 sizes[pid] = read_sizes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0
         if sum(sizes.values()) > self.limit:
             # That counted a shared page once for each process. The slower measure divides it among them.
@@ -116,29 +135,28 @@ memory_guard = MemoryGuard()
 questions = {b"count_memory_kills": lambda _: memory_guard.kills}
 
 
-def fork() -> int:
-    """A container replaces this function, since there the commands can use up the processes."""
-    return os.fork()
-
-
 def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
     """A container replaces this function. In the sandbox, each side has its own init.py, and all are root."""
 
 
 def write_files() -> None:
-    """Write the files on standard input. Each is a line of four numbers, its path and its content."""
     with open(0, "rb") as stream:
-        while line := stream.readline():
-            mode, modified, path_size, size = map(int, line.split())
-            path = stream.read(path_size)
-            os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
-            if os.path.lexists(path):
-                remove(path)
-            with open(path, "xb") as file:
-                for left in range(size, 0, -(1 << 20)):
-                    file.write(stream.read(min(left, 1 << 20)))
-            os.chmod(path, mode)
-            os.utime(path, (modified, modified))
+        write_files_from(stream)
+
+
+def write_files_from(stream: "BinaryIO") -> None:
+    """Each file is a line of four numbers, its path and its content."""
+    while line := stream.readline():
+        mode, modified, path_size, size = map(int, line.split())
+        path = stream.read(path_size)
+        os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
+        if os.path.lexists(path):
+            remove(path)
+        with open(path, "xb") as file:
+            for left in range(size, 0, -(1 << 20)):
+                file.write(stream.read(min(left, 1 << 20)))
+        os.chmod(path, mode)
+        os.utime(path, (modified, modified))
 
 
 def remove(path: bytes) -> None:
@@ -164,23 +182,6 @@ def read_first(size: bytes, *paths: bytes) -> None:
         return
 
 
-def list_oldest(folder: bytes, count: bytes, *also: bytes) -> None:
-    """Print a folder's oldest entries, and then those of the paths `also` that are folders in it.
-
-    Each has two fields that end in NUL: its name, and its target if it is a link.
-    """
-    os.chdir(folder)
-    entries = []
-    for name in os.listdir(b"."):
-        status = os.lstat(name)
-        target = os.readlink(name) if stat.S_ISLNK(status.st_mode) else b""
-        if len(target) < LONGEST_LINK:
-            entries.append((status.st_mtime_ns, name, target))
-    listed = sorted(entries)[: int(count)] + [(0, path, b"") for path in also if os.path.isdir(path)]
-    with open(1, "wb") as output:
-        output.writelines(b"%s\0%s\0" % entry[1:] for entry in listed)
-
-
 def run_script(source: bytes, *arguments: bytes) -> None:
     """Run one of selfgym's own scripts, without the time that a new Python takes to start."""
     sys.argv[1:] = map(os.fsdecode, arguments)
@@ -192,8 +193,7 @@ def run_script(source: bytes, *arguments: bytes) -> None:
 
 # These commands need no program of the machine's, which the agent may have removed or replaced.
 OWN_COMMANDS = {
-    command.__name__.encode(): command
-    for command in (write_files, empty_folders, read_first, list_oldest, run_script)
+    command.__name__.encode(): command for command in (write_files, empty_folders, read_first, run_script)
 }
 
 
@@ -246,7 +246,14 @@ def lower_limit(kind: int, limit: int) -> None:
         resource.setrlimit(kind, (limit, limit))
 
 
-def start(name: bytes, arguments: "list[bytes]", reply: int, streams: "list[int]") -> None:
+# Each of these verbs has a function that forks, and one that the child calls with the arguments and streams.
+starters: "dict[bytes, Starter]" = {b"start": (os.fork, exec_command)}
+
+
+def start(
+    starter: "Starter", name: bytes, arguments: "list[bytes]", reply: int, streams: "list[int]"
+) -> None:
+    fork, work = starter
     try:
         child = fork()
     except OSError:
@@ -254,12 +261,19 @@ def start(name: bytes, arguments: "list[bytes]", reply: int, streams: "list[int]
         return
     if not child:
         try:
-            exec_command(arguments, streams)
+            work(arguments, streams)
         except Exception as error:
             os.write(2, f"{error}\n".encode(errors="replace"))
         finally:
             os._exit(126)
     commands[name] = (child, reply)
+
+
+def forget_commands() -> None:
+    """A fork that goes on to serve requests begins with this."""
+    commands.clear()
+    paused.clear()
+    memory_guard.limit = 0
 
 
 def stop(leader: int, last_spared_pid: int) -> None:
@@ -282,16 +296,19 @@ def stop(leader: int, last_spared_pid: int) -> None:
 def pause() -> None:
     """Give busy processes, such as a server that is starting, a moment to go idle. Then stop them all."""
     deadline = time.monotonic() + SETTLE_SECONDS
-    idle_checks = 0
-    while idle_checks < 2 and time.monotonic() < deadline:
-        is_busy = any(state in b"RD" for state, _ in processes().values())
+    idle_checks, wait = 0, SHORTEST_WAIT
+    while True:
+        found = processes()
+        is_busy = any(state in b"RD" for state, _ in found.values())
         idle_checks = 0 if is_busy else idle_checks + 1
-        time.sleep(0.02 if is_busy else 0.001)
+        if idle_checks == 2 or time.monotonic() > deadline:
+            break
+        time.sleep(wait if is_busy else SHORTEST_WAIT)
+        wait = min(2 * wait, LONGEST_WAIT)
         memory_guard.check_if_due()
-    found = processes()
     stop_parents_first(found)
     send(EVERY_PROCESS, _signal.SIGSTOP)
-    paused.extend(set(processes()) - set(found))
+    paused.extend(set(process_ids()) - set(found))
 
 
 def stop_parents_first(found: "dict[int, tuple[bytes, int]]") -> None:
@@ -330,8 +347,8 @@ def listen(port: int, channel: int) -> int:
 def handle_request(request: bytes, descriptors: "list[int]") -> None:
     verb, name, *arguments = request.split(b"\0")
     reply, *streams = descriptors
-    if verb == b"start":
-        start(name, arguments, reply, streams)
+    if verb in starters:
+        start(starters[verb], name, arguments, reply, streams)
         for stream in streams:
             os.close(stream)
         return
@@ -399,15 +416,3 @@ def serve() -> None:
             return
         _, _, packed_descriptors = ancillary[0]
         handle_request(request, list(memoryview(packed_descriptors).cast("i")))
-
-
-def main() -> None:
-    # If the host runs out of memory, the sandbox goes first.
-    try_to_write("/proc/self/oom_score_adj", "1000")
-    try_to_write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")  # A server may listen on port 80.
-    serve()
-    os._exit(0)  # There is nothing to tidy up, which would take Python as long as its start.
-
-
-if __name__ == "__main__":
-    main()

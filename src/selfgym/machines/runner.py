@@ -21,6 +21,7 @@ MAX_OUTPUT = 100_000
 KILLED = 137  # The exit status of a process that SIGKILL ended.
 # Commands start through bash, which finds them on the PATH and can run a script that has no #! line.
 _LAUNCH = 'cd -- "$1" 2>/dev/null; unset OLDPWD; shift; exec "$@"'
+_command_numbers = count()  # Several runners may share one init.py.
 
 
 def in_folder(folder: str, command: Sequence[str]) -> list[str]:
@@ -58,12 +59,11 @@ class Runner:
 
     def __init__(self, control: socket.socket, errors: OutputPipe, limits: ProcessLimits) -> None:
         self._control = control
-        self._control.setblocking(False)
+        self._control.settimeout(ANSWER_SECONDS)  # A request waits only if hundreds are unread.
         self._errors = errors
         self._limits = limits
         self._side = "agent"
         self._user = ""
-        self._command_numbers = count()
         self._replies: dict[int, asyncio.Future[int | None]] = {}
         self._loop = asyncio.get_running_loop()
         self._open_pipes = ExitStack()
@@ -106,11 +106,17 @@ class Runner:
         self, command: Sequence[str], streams: Sequence[int], variables: Mapping[str, str] = PLAIN_VARIABLES
     ) -> RunningCommand:
         """Start a program by its absolute path. The streams become its descriptors 0, 1, 2 and so on."""
-        name = str(next(self._command_numbers))
+        name = str(next(_command_numbers))
         settings = [self._side, self._user, *map(str, self._limits)]
         assignments = [f"{key}={value}" for key, value in variables.items()]
         request = ["start", name, *settings, str(len(assignments)), *assignments, *command]
         return RunningCommand(name, self._send(request, streams))
+
+    def contain(self, streams: Sequence[int], shares_processes: bool) -> RunningCommand:
+        """Start a container within a sandbox's base or outer one. sandbox/inside.py explains the streams."""
+        name = str(next(_command_numbers))
+        verb = "contain_beside" if shares_processes else "contain"
+        return RunningCommand(name, self._send([verb, name], streams))
 
     async def stop(self, command: RunningCommand, last_spared_pid: int = 0) -> None:
         """Kill a command and its descendants, except its children with ids up to `last_spared_pid`."""

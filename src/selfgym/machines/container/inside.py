@@ -12,6 +12,8 @@ import os
 import time
 
 import init  # type: ignore[import-not-found]
+import kernel  # type: ignore[import-not-found]
+from kernel import CLONE_NEWNS, MS_BIND, MS_RDONLY, MS_REC, PR_CAPBSET_DROP, call, mount, set_capabilities
 
 RUNTIME = "/dev/.selfgym"
 SOCKET = "/dev/.selfgym-socket"
@@ -23,54 +25,33 @@ SECONDS_TO_DIE = 20
 LEAST_FREE_MB = 4
 
 CAP_SYS_ADMIN, CAP_LEASE = 21, 28
-CAPABILITY_VERSION = 0x20080522
-CLONE_NEWNS = 0x20000
-MS_RDONLY, MS_BIND, MS_REC, MS_PRIVATE = 1, 1 << 12, 1 << 14, 1 << 18
-MNT_DETACH = 2
-PR_SET_DUMPABLE, PR_SET_KEEPCAPS, PR_SET_SECCOMP, PR_CAPBSET_DROP, PR_CAP_AMBIENT = 4, 8, 22, 24, 47
-SECCOMP_MODE_FILTER, PR_CAP_AMBIENT_RAISE = 2, 2
+PR_SET_KEEPCAPS, PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 8, 22, 2
 
-libc = ctypes.CDLL(None, use_errno=True)
 views: "dict[bytes, int]" = {}  # The tests' mount namespace is kept here, as a descriptor.
 clearings = 0  # All processes have been killed this often, since they were at their limit.
 
 
-def call(name: str, *arguments: object) -> None:
-    converted = [ctypes.c_ulong(value) if isinstance(value, int) else value for value in arguments]
-    if getattr(libc, name)(*converted):
-        number = ctypes.get_errno()
-        raise OSError(number, f"{name}: {os.strerror(number)}")
-
-
-def set_capabilities(kept: int, inherited: int = 0) -> None:
-    """Drop every capability that is not in the mask `kept`."""
-    header, sets = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
-    call("capget", header, sets)
-    permitted = sets[1] & kept
-    call("capset", header, (ctypes.c_uint32 * 6)(permitted, permitted, inherited))
-
-
-def cover(path: bytes) -> None:
+def cover(path: str) -> None:
     if os.path.isdir(path):
-        call("mount", b"tmpfs", path, b"tmpfs", MS_RDONLY, None)
+        mount("tmpfs", path, "tmpfs", MS_RDONLY)
     else:
-        call("mount", f"{RUNTIME}/empty".encode(), path, None, MS_BIND, None)
+        mount(f"{RUNTIME}/empty", path, "", MS_BIND)
 
 
 def isolate(hidden: "list[bytes]") -> int:
     """Cover the hidden paths for everyone, and then move into the agent's view."""
     for path in hidden:
-        cover(path)
+        cover(os.fsdecode(path))
     for folder in (*PRIVATE_FOLDERS, *OPEN_FOLDERS):
         os.makedirs(folder, exist_ok=True)
     for folder in OPEN_FOLDERS:
         os.chmod(folder, 0o777)
     views[b"verifier"] = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     call("unshare", CLONE_NEWNS)
-    call("mount", None, b"/", None, MS_REC | MS_PRIVATE, None)
-    call("mount", b"/logs", b"/logs", None, MS_BIND | MS_REC, None)  # A mount point cannot be renamed.
+    mount("", "/", "", MS_REC | kernel.MS_PRIVATE)
+    mount("/logs", "/logs", "", MS_BIND | MS_REC)  # A mount point cannot be renamed.
     for folder in PRIVATE_FOLDERS:
-        call("mount", b"tmpfs", folder.encode(), b"tmpfs", 0, b"size=64m,mode=777")
+        mount("tmpfs", folder, "tmpfs", 0, "size=64m,mode=777")
     return 0
 
 
@@ -115,8 +96,8 @@ def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
     os.setgid(group_id)
     os.setuid(user_id)
     set_capabilities(marker if user_id else marker | ~(1 << CAP_SYS_ADMIN | 1 << CAP_LEASE), marker)
-    if marker:  # An ambient capability passes on to the programs of a user who is not root.
-        call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_LEASE, 0, 0)
+    if marker:
+        kernel.pass_on(CAP_LEASE)
 
 
 def cgroup_number(*places: str) -> int:
@@ -203,17 +184,18 @@ def main() -> None:
     control.connect(SOCKET)
     os.dup2(control.fileno(), 0)
     control.close()
-    call("prctl", PR_SET_DUMPABLE, 0, 0, 0, 0)
+    kernel.forbid_tracing()
     # The list of libraries to preload was covered, so that the image's code is not in this process.
     for path in (SOCKET, PRELOAD):
-        call("umount2", path.encode(), MNT_DETACH)
+        call("umount2", path.encode(), kernel.MNT_DETACH)
         if not os.path.getsize(path):
             os.unlink(path)
     filter_system_calls()
     call("prctl", PR_CAPBSET_DROP, CAP_SYS_ADMIN, 0, 0, 0)
     set_capabilities(-1)
     os.umask(0o022)
-    init.become, init.fork = become, fork
+    init.become = become
+    init.starters[b"start"] = (fork, init.exec_command)
     init.questions |= {
         b"isolate": isolate,
         b"count_memory_kills": count_memory_kills,

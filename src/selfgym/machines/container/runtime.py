@@ -20,11 +20,11 @@ from selfgym.machines.container.seccomp import system_call_filter
 
 RUNTIME = "/dev/.selfgym"  # The copy is mounted here, where it adds nothing to the image's files.
 START_PYTHON = (f"{RUNTIME}/loader", "--library-path", f"{RUNTIME}/lib", f"{RUNTIME}/python", "-X", "utf8")
-_OWN_SCRIPTS = (Path(__file__).parents[1] / "init.py", Path(__file__).with_name("inside.py"))
+_OWN_SCRIPTS = [Path(__file__).parents[1] / name for name in ("init.py", "kernel.py", "container/inside.py")]
 # Those scripts import these modules, and so does the one that reads an outside agent's home.
 _LIST_MODULES = """
-import __future__, _signal, _socket, ctypes, encodings.ascii, encodings.utf_8, fnmatch, json, marshal
-import resource, select, stat, sys, time
+import __future__, _signal, _socket, ctypes, encodings.ascii, encodings.utf_8, errno, fnmatch, json
+import marshal, resource, select, stat, sys, time
 files = {name: getattr(module, "__file__", None) for name, module in sys.modules.items()}
 sys.stdout.buffer.write(marshal.dumps({name: file for name, file in files.items() if file}))
 """

@@ -1,21 +1,21 @@
-"""What sandboxed code can see, as arguments for bubblewrap.
+"""What sandboxed code can see.
 
-The outer container holds the host's system folders, read-only, and the episode's files, in memory. The
-agent's and the verifier's containers are built inside it from those alone, so no link that an agent plants
-can lead anywhere on the host.
+Bubblewrap makes the base container, which lasts, and shows only the host's system folders, read-only. Each
+episode's outer container is made within that, and adds the episode's files, in memory. The agent's and the
+verifier's containers are built inside it from those alone, so no link that an agent plants can lead to the
+host or to another episode. All but the base are given as steps of inside.py.
 """
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from selfgym.machines.files import File
+from selfgym.machines.files import MODIFIED, File
 from selfgym.machines.system import USUAL_PATH
 
 PYTHON = "/usr/bin/python3"
-INIT = "/dev/.init"
-BWRAP = "/dev/.bwrap"
 STAND_INS = "/usr/local/lib/stand-ins"  # It is read-only, and has the command `python`.
 VARIABLES: Mapping[str, str] = {
     "PATH": f"{USUAL_PATH}:{STAND_INS}",
@@ -46,6 +46,18 @@ _EMPTY_FOLDERS = ("root", "home", "opt", "mnt", "srv", "run", "var/log", "var/li
 AGENT_LOGS = ("logs/agent", "logs/artifacts")
 # The verifier does not take these names from the agent's root folder.
 NOT_SHARED = frozenset({*_SYSTEM_IN_ROOT, "usr", "etc", "dev", "proc", "tests", "logs", ".tmp"})
+_MOST_SHARED = 100  # Each is a mount in the verifier's container.
+_LONGEST_LINK = 500
+
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_LINKS_IN_DEV = {"fd": "/proc/self/fd", "core": "/proc/kcore", "ptmx": "pts/ptmx"} | {
+    name: f"/proc/self/fd/{number}" for number, name in enumerate(("stdin", "stdout", "stderr"))
+}
+# With CAP_DAC_OVERRIDE and CAP_FOWNER root passes permission checks, as it does in Docker.
+_CAPABILITIES = (1, 3)
+_PYTHON = File(f'#!/bin/sh\nexec {PYTHON} "$@"\n'.encode(), executable=True)
+
+Step = tuple[Any, ...]  # It holds the name of a step of inside.py, and its arguments.
 
 _hidden: set[Path] = set()
 
@@ -61,48 +73,84 @@ def is_system_path(path: Path) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def outer_container(size_option: list[str]) -> list[str]:
-    """Return the arguments for a container with the host's system. `size_option` limits its file system."""
+def host_system(size_option: list[str]) -> list[str]:
+    """Return bubblewrap's arguments for a container with the host's system. `size_option` limits its root."""
     arguments = ["--unshare-all", "--unshare-user", "--uid", "0", "--gid", "0", "--hostname", "sandbox"]
-    arguments += ["--die-with-parent", "--new-session", "--as-pid-1"]
-    arguments += [*size_option, "--tmpfs", "/", "--dir", "/usr"]
-    system = [*(f"/usr/{name}" for name in _SYSTEM_IN_USR), *_mounted_from_etc()]
-    for path in system:
-        arguments += _mirror(path, follow_link=path.startswith("/etc"))
-    arguments += _system_in_root()
-    for folder in private_system_folders([*system, *(f"/{name}" for name in _SYSTEM_IN_ROOT)]):
+    arguments += ["--new-session", "--as-pid-1", *size_option, "--tmpfs", "/", "--dir", "/usr"]
+    for path in _system():
+        arguments += ("--symlink", link, path) if (link := _link_at(path)) else ("--ro-bind", path, path)
+    for folder in private_system_folders(_system()):
         arguments += ["--tmpfs", folder, "--remount-ro", folder]
-    return [*arguments, "--proc", "/proc", "--dev", "/dev", "--dir", "/tmp", "--dir", "/root"]
+    return [*arguments, "--proc", "/proc"]
 
 
-def support_for_inner_containers(size_option: list[str]) -> list[str]:
-    """Return the further arguments that the outer container needs to hold the agent's and the verifier's."""
-    folders = [f"{AGENT_ROOT}/{name}" for name in (*_EMPTY_FOLDERS, *AGENT_LOGS, "logs/verifier")]
+def outer_container(size_option: list[str]) -> list[str]:
+    """The same, with what a program expects."""
+    return [*host_system(size_option), "--dev", "/dev", "--dir", "/tmp", "--dir", "/root"]
+
+
+def base_arguments() -> list[str]:
+    # With this capability it can map root into a further user namespace.
+    arguments = [*host_system([]), "--cap-add", "CAP_SETFCAP", "--dir", "/dev"]
+    for name in _DEVICES:
+        arguments += ["--dev-bind", f"/dev/{name}", f"/dev/{name}"]
+    return arguments
+
+
+def base_steps() -> list[Step]:
+    folders = ["/store", VERIFIER_ROOT, "/dev/pts", *_WRITABLE_SYSTEM]
+    return [
+        ("folders", *folders, *(f"/fixed{path}" for path in FIXED_FOLDERS)),
+        *(("link", target, f"/dev/{name}") for name, target in _LINKS_IN_DEV.items()),
+        ("write_files",),
+        ("freeze", MODIFIED),
+    ]
+
+
+def base_files() -> dict[str, File]:
+    return etc_files("/fixed/etc") | {f"/fixed{STAND_INS}/python": _PYTHON}
+
+
+def outer_steps(size: int, has_network: bool) -> list[Step]:
+    folders = [
+        AGENT_ROOT,
+        *(f"{AGENT_ROOT}/{name}" for name in ("var", "logs", *_EMPTY_FOLDERS, *AGENT_LOGS)),
+    ]
+    folders += [f"{AGENT_ROOT}/logs/verifier", "/store/usr", "/store/dev"]
     folders += [f"/store{path}" for path in (*_WRITABLE_SYSTEM, "/usr/local/bin", "/usr/local/sbin")]
-    folders += _WRITABLE_MOUNT_POINTS
-    folders += [f"/fixed{path}" for path in FIXED_FOLDERS]
-    arguments = [*size_option, "--tmpfs", VERIFIER_ROOT, *_capabilities("SETFCAP", "NET_ADMIN")]
-    for folder in folders:
-        arguments += ["--dir", folder]
-    return arguments
+    return [
+        ("begin_episode",),
+        *([] if has_network else [("own_network",)]),
+        ("memory", "/store", size),
+        ("folders", *folders),
+        ("write_files",),
+    ]
 
 
-def agent_container() -> list[str]:
-    return ["--unshare-pid", "--as-pid-1", "--bind", AGENT_ROOT, "/", *_inner_system(), "--proc", "/proc"]
+def agent_steps(extra: Sequence[Step] = (), user: int = 0) -> list[Step]:
+    steps = [*_inner_system(), ("folders", "/proc"), ("own_processes",), *extra]
+    return [*_with_root(AGENT_ROOT, steps), ("give_up_rights", user, _CAPABILITIES)]
 
 
-def verifier_container(shared: Mapping[str, str]) -> list[str]:
-    """Return the arguments for a container that sees the agent's files and processes, but has its own root.
+def verifier_steps(size: int) -> list[Step]:
+    """This container sees the agent's files and processes, but has its own root."""
+    steps = [
+        ("folders", "/logs", "/logs/verifier", "/.tmp"),
+        ("write_files",),
+        *_inner_system(),
+        ("bind", "/proc", "/proc"),
+        ("share", AGENT_ROOT, _MOST_SHARED, _LONGEST_LINK, sorted(NOT_SHARED), AGENT_LOGS),
+    ]
+    root = ("memory", VERIFIER_ROOT, size)
+    return [root, *_with_root(VERIFIER_ROOT, steps), ("give_up_rights", 0, _CAPABILITIES)]
 
-    `shared` maps each name in the agent's root folder to its target if it is a link, and else to "".
-    """
-    arguments = ["--bind", VERIFIER_ROOT, "/", *_inner_system(), "--bind", "/proc", "/proc"]
-    for name, target in shared.items():
-        if target:
-            arguments += ["--symlink", target, f"/{name}"]
-        else:
-            arguments += ["--bind", f"{AGENT_ROOT}/{name}", f"/{name}"]
-    return arguments
+
+def single_steps(size: int) -> list[Step]:
+    """A container directly within the base, for one command. It has no capabilities."""
+    steps = [("folders", "/tmp", "/root", "/usr"), *map(_shown, _system()), ("bind", "/proc", "/proc")]
+    steps += [("bind", "/dev", "/dev"), ("own_terminals",), ("memory", "/dev/shm", size), ("write_files",)]
+    own = [("begin_episode",), ("own_network",), ("memory", "/store", size)]
+    return [*own, *_with_root("/store", steps), ("give_up_rights", 0, ())]
 
 
 def etc_files(folder: str) -> dict[str, File]:
@@ -110,50 +158,44 @@ def etc_files(folder: str) -> dict[str, File]:
     return {f"{folder}/{name}": file for name, file in _etc_contents().items()}
 
 
-def _inner_system() -> list[str]:
-    arguments = ["--ro-bind", "/usr", "/usr", *_system_in_root(), "--dev", "/dev", "--ro-bind", INIT, INIT]
-    for path in _WRITABLE_SYSTEM:
-        arguments += ["--bind", f"/store{path}", path]
-    for path in _mounted_from_etc():
-        arguments += ["--ro-bind", path, path]
-    for path in (*FIXED_FOLDERS, *_FIXED_FILES):
-        arguments += ["--ro-bind", f"/fixed{path}", path]
-    arguments += ["--remount-ro", "/dev", "--unshare-user", "--uid", "0", "--gid", "0"]
-    return [*arguments, "--cap-drop", "ALL", *_capabilities()]
-
-
-def _capabilities(*more: str) -> list[str]:
-    """Let root pass permission checks, as it does in Docker. This holds only for the sandbox's own files."""
-    arguments = []
-    for name in ("DAC_OVERRIDE", "FOWNER", *more):
-        arguments += ["--cap-add", f"CAP_{name}"]
-    return arguments
-
-
-def _system_in_root() -> list[str]:
-    arguments: list[str] = []
-    for name in _SYSTEM_IN_ROOT:
-        arguments += _mirror(f"/{name}")
-    return arguments
+def _with_root(root: str, steps: Sequence[Step]) -> list[Step]:
+    return [("begin_root", root), *steps, ("finish_root", root)]
 
 
 @cache
-def _mirror(path: str, follow_link: bool = False) -> tuple[str, ...]:
-    """Return the arguments that show one of the host's paths at the same place, read-only."""
-    if os.path.islink(path) and not follow_link:
-        return ("--symlink", os.readlink(path), path)
-    return ("--ro-bind", path, path) if os.path.exists(path) else ()
+def _inner_system() -> tuple[Step, ...]:
+    return (
+        ("bind", "/usr", "/usr"),
+        *(_shown(path) for path in _system() if path.count("/") == 1),
+        ("bind", "/dev", "/dev"),
+        ("own_terminals",),
+        *(("bind", f"/store{path}", path) for path in _WRITABLE_SYSTEM),
+        *(_shown(path) for path in _system() if path.startswith("/etc/")),
+        *(("bind", f"/fixed{path}", path) for path in (*FIXED_FOLDERS, *_FIXED_FILES)),
+    )
+
+
+def _shown(path: str) -> Step:
+    return ("link", link, path) if (link := _link_at(path)) else ("bind", path, path)
 
 
 @cache
-def _mounted_from_etc() -> tuple[str, ...]:
-    found = (path for pattern in _MOUNTED_FROM_ETC for path in Path("/etc").glob(pattern))
-    return tuple(sorted(str(path) for path in found if path.exists()))
+def _link_at(path: str) -> str:
+    """The target if the path is shown as a link, and else "". Links in /etc may lead to what is not shown."""
+    return os.readlink(path) if os.path.islink(path) and not path.startswith("/etc/") else ""
+
+
+@cache
+def _system() -> tuple[str, ...]:
+    """The host's paths that every sandbox shows, read-only."""
+    in_etc = sorted(str(path) for pattern in _MOUNTED_FROM_ETC for path in Path("/etc").glob(pattern))
+    paths = [*(f"/usr/{name}" for name in _SYSTEM_IN_USR), *in_etc, *(f"/{name}" for name in _SYSTEM_IN_ROOT)]
+    return tuple(path for path in paths if os.path.exists(path))
 
 
 def private_system_folders(system: Iterable[str]) -> list[str]:
     """Return those of the home, working and hidden folders that the system's mounts would expose."""
-    mounted = [path for path in system if not os.path.islink(path)]
+    mounted = [path for path in system if not _link_at(path)]
     private = _hidden | {Path(os.path.realpath(os.path.expanduser("~")))}
     if os.path.exists("/proc/self/cwd/."):
         private.add(Path(os.path.realpath("/proc/self/cwd")))

@@ -1,7 +1,7 @@
 """A sandbox for a whole episode, and one for a single command."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
@@ -12,11 +12,8 @@ from selfgym.machines.machine import Machine
 from selfgym.machines.pipes import Completed
 from selfgym.machines.runner import Limits, Runner
 from selfgym.machines.sandbox import bubblewrap, extra_layout, layout
-from selfgym.machines.sandbox.extra_layout import FIRST_HOME, HOME_CHANGES
+from selfgym.machines.sandbox.base import Plan, open_in_base, open_within
 from selfgym.machines.system import SYSTEM_PATH
-
-_PYTHON = File(f'#!/bin/sh\nexec {layout.PYTHON} "$@"\n'.encode(), executable=True)
-MAX_SHARED_ENTRIES = 100  # Each is a mount in the verifier's container.
 
 
 class Sandbox(Machine):
@@ -27,36 +24,24 @@ class Sandbox(Machine):
         self._extras = extras
 
     async def start(self) -> None:
-        size, extras = bubblewrap.size_option(self.limits.storage), self._extras
-        arguments = [*layout.outer_container(size), *layout.support_for_inner_containers(size)]
-        arguments += ["--ro-bind", bubblewrap.program(), layout.BWRAP]
-        files = layout.etc_files("/store/etc") | layout.etc_files("/fixed/etc")
-        files[f"/fixed{layout.STAND_INS}/python"] = _PYTHON
-        inner_arguments = layout.agent_container()
+        extras, enter = self._extras, self._stack.enter_async_context
+        steps = layout.outer_steps(self.limits.storage, bool(extras and extras.network))
+        files = layout.etc_files("/store/etc")
         if extras:
-            arguments += extra_layout.outer_arguments(extras, bubblewrap.size_option(extras.home_bytes))
-            inner_arguments += extra_layout.inner_arguments(extras)
+            steps += extra_layout.outer_steps(extras)
             files |= extra_layout.outer_files(extras)
-        self._outer = await self._stack.enter_async_context(bubblewrap.open_container(arguments, None))
-        await self._outer.write_files(files)
-        if extras and not extras.uses_overlay and any(extras.home.iterdir()):
-            await self._outer.run_checked("cp", "-a", "--no-preserve=links", f"{FIRST_HOME}/.", HOME_CHANGES)
-        self.runner = await self._open_inner(inner_arguments)
+        self._outer = await enter(open_in_base(Plan(steps, files), None, extras))
+        agent = Plan(extra_layout.agent_steps(extras) if extras else layout.agent_steps(), {})
+        self.runner = await enter(open_within(self._outer, agent, self.limits))
         await self._outer.request("limit_memory", "containers", str(self.limits.memory))
 
     async def verifier(self, files: Mapping[str, File]) -> Runner:
         """The `files`, /logs/verifier and /.tmp exist only in the tests' container."""
         await self.pause()  # Nothing may move while the container is built.
-        listing = await self._outer.run_checked(
-            "list_oldest", layout.AGENT_ROOT, str(MAX_SHARED_ENTRIES), *layout.AGENT_LOGS, folder=None
+        plan = Plan(layout.verifier_steps(self.limits.storage), files)
+        runner = await self._stack.enter_async_context(
+            open_within(self._outer, plan, self.limits, shares_processes=True)
         )
-        fields = listing.decode(errors="surrogateescape").split("\0")[:-1]
-        entries = zip(fields[0::2], fields[1::2], strict=True)
-        shared = {name: target for name, target in entries if name not in layout.NOT_SHARED}
-        root = layout.VERIFIER_ROOT
-        await self._outer.empty_folders(root, f"{root}/logs/verifier", f"{root}/.tmp")
-        await self._outer.write_files({root + path: file for path, file in files.items()})
-        runner = await self._open_inner(layout.verifier_container(shared))
         await self.resume()
         return runner
 
@@ -69,36 +54,17 @@ class Sandbox(Machine):
     def _first_process(self) -> Runner:
         return self._outer
 
-    async def _open_inner(self, arguments: Sequence[str]) -> Runner:
-        command = [layout.BWRAP, *arguments, *bubblewrap.no_namespaces_option(), *bubblewrap.START_INIT]
-
-        def launch(control: int, errors: int) -> None:
-            self._outer.start(command, (control, errors, errors), {})
-
-        return await self._stack.enter_async_context(bubblewrap.open_runner(launch, self.limits))
-
 
 async def run_once(
-    files: Mapping[str, bytes],
-    command: list[str],
-    stdin: bytes,
-    timeout: float,
-    max_output: int,
-    mounts: Sequence[str] = (),
+    files: Mapping[str, bytes], command: list[str], stdin: bytes, timeout: float, max_output: int
 ) -> Completed:
-    """Run one command in a new sandbox, which has the files under /harness as executables.
-
-    `mounts` are further arguments for bubblewrap.
-    """
+    """Run one command in a new sandbox, which has the files under /harness as executables."""
     limits = Limits()
-    size = bubblewrap.size_option(limits.storage)
-    arguments = [*layout.outer_container(size), *size, "--tmpfs", "/dev/shm", *mounts]
-    arguments += bubblewrap.no_namespaces_option()
+    harness = {f"/harness/{path}": File(data, executable=True) for path, data in files.items()}
+    plan = Plan(layout.single_steps(limits.storage), layout.etc_files("/etc") | harness)
     variables = {**layout.VARIABLES, "PATH": f"{SYSTEM_PATH}:/harness/tools"}
-    async with bubblewrap.open_container(arguments, limits) as container:
+    async with open_in_base(plan, limits) as container:
         await container.request("limit_memory", "commands", str(limits.memory))
-        harness = {f"/harness/{path}": File(data, executable=True) for path, data in files.items()}
-        await container.write_files({**layout.etc_files("/etc"), **harness})
         return await container.run(
             command, timeout=timeout, stdin=stdin, folder="/tmp", variables=variables, max_output=max_output
         )
