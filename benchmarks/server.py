@@ -66,6 +66,10 @@ async def serve(options):
         made = data.count(b'"tool_call_id"') if options.calls else 0
         if options.fixed or options.calls:
             text, streams = "Answer: cheat, Score: 3.", b'"stream":true' in data[:500]
+        elif options.types:
+            body = msgspec.json.decode(data)
+            left, streams = options.types[len(body["messages"]) // 2 - 1 :], body.get("stream")
+            text = f"```bash\n{left[0]}\n```\nScore: 0.5." if left else "Answer: END, Score: 1."
         else:
             body = msgspec.json.decode(data)
             text, streams = wanderer(body, options.steps), body.get("stream")
@@ -131,5 +135,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "--calls", type=int, default=0, help="replies that call a tool, before one that does not"
     )
+    parser.add_argument("--types", nargs="*", help="commands for a terminal task, one a reply")
     parser.add_argument("--repeats", action="store_true")
     asyncio.run(serve(parser.parse_args()))
