@@ -96,7 +96,9 @@ def test_unfinished_terminal_tasks_of_format_2_finish_and_keep_what_was_paid_for
     before = selfgym.load(out)
     stood, paid = before.episodes.drop_nulls("score").rows(), before.calls.height
     with Server(typist) as server:
-        after = run(terminal_file(server, tmp_path), out)
+        with pytest.raises(selfgym.InputError, match='form was "tips"'):
+            run(terminal_file(server, tmp_path), out)
+        after = run(terminal_file(server, tmp_path, learners=[{"name": "summary", "form": "tips"}]), out)
     assert after.complete
     assert set(stood) < set(after.episodes.rows())
     assert after.calls.height == paid + len(server.requests)

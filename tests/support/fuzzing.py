@@ -19,6 +19,7 @@ from selfgym.graders.match.grader import is_match
 from selfgym.graders.match.latex import has_only_mathematics
 from selfgym.graders.match.matching import matches, matches_choice
 from selfgym.learners.ace import Curation
+from selfgym.learners.notes import read_notes
 from selfgym.learners.replies import read_json as read_learner_reply
 from selfgym.learners.tips import read_tips
 from selfgym.machines.files import File
@@ -117,6 +118,7 @@ def text_readers():
         "judgment": read_verdict,
         "verdicts": lambda text: read_verdicts(text, ["Is polite"]),
         "tips": read_tips,
+        "notes": read_notes,
         "learner's JSON": _learner_reply,
         "server's error": lambda text: from_response(400, {}, text.encode()),
     }

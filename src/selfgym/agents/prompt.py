@@ -20,7 +20,7 @@ from selfgym.replies import format_of
 
 # Whatever changes in how a model is asked gets a number above all of these. A folder that rests on it then
 # takes no more episodes. The other keys are forms of reply.
-PROMPT_VERSIONS = {"layout": 1, "local model": 2, "answer": 2}
+PROMPT_VERSIONS = {"layout": 1, "local model": 2, "answer": 2, "world": 3}
 MESSAGE_TOKENS = 4  # A chat template adds about this many tokens to each message.
 _SHORTEST_RESULT = 300  # In characters.
 _TURNS_LEFT_OUT = "[Some earlier turns are left out.]\n\n"

@@ -16,9 +16,9 @@ from selfgym.core.tools import Toolbox
 
 # The largest magnitude of a reward or a score. Statistics square and sum them, which must not overflow.
 MAX_REWARD = 1e100
-# The reply formats of games, questions, tasks whose whole reply is graded, terminal tasks, and of plain
-# messages and tool calls.
-Form = Literal["action", "answer", "whole", "command", "conversation"]
+# The reply formats of games, worlds, questions, tasks whose whole reply is graded, terminal tasks, and of
+# plain messages and tool calls.
+Form = Literal["action", "world", "answer", "whole", "command", "conversation"]
 # An "inferred" answer is legal, but had no `Answer:` line.
 StepOutcome = Literal["legal", "inferred", "illegal", "unreadable", "cut_off", "refused"]
 NO_ANSWER = "(no answer)"  # Later prompts show this for a reply that had none.

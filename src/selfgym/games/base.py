@@ -1,16 +1,18 @@
 """The class that every game extends."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
+from functools import cache
 from numbers import Real
 from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from selfgym.core.actions import END, Actions, Outcome
-from selfgym.core.environment import Briefing
+from selfgym.core.environment import Briefing, Form
 from selfgym.core.rng import Rng
 from selfgym.core.shapes import OneOf
 from selfgym.games.ideal import IdealLearner
@@ -118,10 +120,27 @@ def new_game(game_class: type[Game], seed: int, mode: Mode, options: Mapping[str
     return game
 
 
+@cache
+def is_world(kind: type[Game]) -> bool:
+    """A parameter `world` with a default such as 1 or "forest" is an ordinary option, and no seed."""
+    parameter = inspect.signature(kind).parameters.get("world")
+    if parameter is None:
+        return False
+    if parameter.default is None:
+        return "int" in str(parameter.annotation)
+    return parameter.default is parameter.empty or (type(parameter.default) is int and parameter.default == 0)
+
+
 def briefing_of(game: Game) -> Briefing:
     """The game's rules, followed by those that all games share."""
-    shared = f"An episode has at most {game.max_steps} steps. The action {END} ends it at once."
-    return Briefing(f"{game.rules().strip()}\n{shared}", "action", game._versioned_id())
+    shared = f"An episode has at most {game.max_steps} steps. The action {END} ends it at once"
+    form = form_of(type(game))
+    ending = ", with the score so far." if form == "world" else "."
+    return Briefing(f"{game.rules().strip()}\n{shared}{ending}", form, game._versioned_id())
+
+
+def form_of(kind: type[Game]) -> Form:
+    return "world" if is_world(kind) else "action"
 
 
 def actions_of(game: Game) -> Actions:

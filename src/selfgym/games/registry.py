@@ -14,12 +14,12 @@ from selfgym.core.errors import InputError
 from selfgym.core.plugins import find_plugin
 from selfgym.core.rng import Rng
 from selfgym.core.settings import validate_options
-from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference, new_game
+from selfgym.games.base import MODES, Game, Mode, actions_of, briefing_of, has_reference, is_world, new_game
 from selfgym.games.environment import GameEnvironment, as_fault
 from selfgym.games.ideal import IdealLearner
 from selfgym.games.plugged import PluggedGameEnvironment
 from selfgym.games.shared_luck import watch_shared_luck
-from selfgym.games.world_options import checked_change_at, is_world, new_ideal_learner
+from selfgym.games.world_options import checked_change_at, new_ideal_learner
 
 GAMES = {
     "chess": "selfgym.games.chess.game:Chess",

@@ -1,26 +1,16 @@
-"""Telling a world from an ordinary game, and checking the options that concern its hidden rule."""
+"""Checking the options that concern a world's hidden rule."""
 
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from selfgym.core.errors import InputError
-from selfgym.games.base import Game, briefing_of
+from selfgym.games.base import Game, briefing_of, is_world
 from selfgym.games.ideal import IdealLearner
 
 # The parameters of a constructor that say which rule is hidden. An ideal learner never gets them.
 _HIDDEN = ("world", "changed")
 _SAME_IN_BOTH_MODES = (*_HIDDEN, "change_at", "size")
-
-
-def is_world(kind: type[Game]) -> bool:
-    """A parameter `world` with a default such as 1 or "forest" is an ordinary option, and no seed."""
-    parameter = inspect.signature(kind).parameters.get("world")
-    if parameter is None:
-        return False
-    if parameter.default is None:
-        return "int" in str(parameter.annotation)
-    return parameter.default is parameter.empty or (type(parameter.default) is int and parameter.default == 0)
 
 
 def can_change(kind: type[Game]) -> bool:

@@ -1,54 +1,20 @@
-"""Summary Memory: one call rewrites the tips, from the previous ones and the scored episodes."""
+"""Summary Memory: one call rewrites a page, from the previous one and the scored episodes."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from selfgym.core.errors import UnusableReply
 from selfgym.core.learning import Experience, Lab
-from selfgym.core.shapes import Pattern
 from selfgym.core.snapshot import Snapshot, blobs_of
-from selfgym.core.text import count_tokens
+from selfgym.core.text import count_tokens, first_tokens
 from selfgym.core.traits import LearnerTraits
 from selfgym.core.update_cost import UpdateCost, UpdateSizes
-from selfgym.learners.tips import read_tips
+from selfgym.learners.pages import PAGES, Page
 from selfgym.learners.transcript import SCORE_MEANINGS, rules_of, transcript
 
-FOLDERS = {"retain": "memory/1-retain/", "avoid": "memory/2-avoid/", "try": "memory/3-try-next/"}
-PROMPT = """\
-An agent keeps a page of tips, which it reads before each new episode. Rewrite the page in the light of \
-its latest episodes. It will meet other instances, perhaps under stricter rules, so a tip must hold \
-beyond the instance that taught it.
-
-# The rules that it played under
-
-{rules}
-
-# The page so far
-
-{previous}
-
-# The latest episodes
-
-{meaning}
-
-{episodes}
-
-# Your task
-
-Write the whole new page. Keep the earlier tips that still hold, correct those that the episodes \
-contradict, and add what is new. Make each tip one concrete sentence that says when to do what. Use at \
-most {words} words in all, the most useful tips first, in this form and with nothing else:
-
-Retain:
-- something that worked and should be kept
-Avoid:
-- a mistake that should not be repeated
-Try next:
-- something untested that is worth finding out"""
 _TITLE_TOKENS = 10
-_SHAPE = (Pattern("".join(rf"{name}:\n- [^\n]{{8,120}}\n" for name in ("Retain", "Avoid", "Try next"))),)
 
 
 @dataclass(frozen=True)
@@ -56,6 +22,8 @@ class SummaryMemory:
     traits = LearnerTraits(version=2)
 
     max_tokens: Annotated[int, Field(ge=50)] = 1_500
+    # By default, an ordinary game gets the paper's tips. Elsewhere facts carry over, so it writes notes.
+    form: Literal["tips", "notes"] | None = None
 
     def estimate(self, sizes: UpdateSizes) -> UpdateCost:
         return UpdateCost(
@@ -69,29 +37,40 @@ class SummaryMemory:
 
     async def update(self, snapshot: Snapshot, experience: Experience, lab: Lab) -> Snapshot:
         budget = min(self.max_tokens, lab.room)
-        reply = await lab.ask(_prompt(snapshot, experience, budget, lab), shape=_SHAPE, purpose="summarise")
-        tips = read_tips(reply)
-        if not tips:
-            raise UnusableReply("The reply has no tips under Retain, Avoid or Try next.")
-        old_paths = [path for folder in FOLDERS.values() for path in blobs_of(snapshot, folder)]
-        # A tip that is repeated word for word keeps the episodes that it first came from.
+        are_games = all(trajectory.briefing.form == "action" for trajectory in experience.trajectories)
+        form = self.form or ("tips" if are_games else "notes")
+        page = PAGES[form]
+        prompt = _prompt(page, snapshot, experience, budget, lab)
+        items = page.read(await lab.ask(prompt, shape=page.shape(budget), purpose="summarise"))
+        if not items:
+            raise UnusableReply(f"The reply has no {form} under {page.headings}.")
+        folders = {folder for each in PAGES.values() for folder in each.folders.values()}
+        old_paths = [path for folder in sorted(folders) for path in blobs_of(snapshot, folder)]
+        # An item that is repeated word for word keeps the episodes that it first came from.
         old_sources = {snapshot.read(path): snapshot.sources(path) for path in old_paths}
         episodes = [trajectory.episode for trajectory in experience.trajectories]
-        page = snapshot.edit(dict.fromkeys(old_paths))
-        # The sections take turns, so that the budget cuts each one's least useful tips.
-        for tip in sorted(tips, key=lambda tip: tip.rank):
-            path = f"{FOLDERS[tip.section]}{tip.rank:03}.md"
-            longer = page.remember(path, tip.text, old_sources.get(tip.text, episodes))
+        written = blank = snapshot.edit(dict.fromkeys(old_paths))
+        for item in page.by_worth(items):
+            path = f"{page.folders[item.section]}{item.rank:03}.md"
+            sources = old_sources.get(item.text, episodes)
+            longer = written.remember(path, item.text, sources)
             if longer.tokens > budget:
-                lab.note(f"Tips past {budget:,} tokens were left out.")
+                lab.note(f"{form.capitalize()} past {budget:,} tokens were left out.")
+                if start := _first_lines(item.text, longer.tokens - budget):
+                    written = written.remember(path, start, sources)
                 break
-            page = longer
-        if not any(blobs_of(page, folder) for folder in FOLDERS.values()):
-            raise UnusableReply(f"Not even the first tip fits in {budget:,} tokens.")
-        return page
+            written = longer
+        if written is blank:
+            raise UnusableReply(f"Not even the first of the {form} fits in {budget:,} tokens.")
+        return written
 
 
-def _prompt(snapshot: Snapshot, experience: Experience, budget: int, lab: Lab) -> str:
+def _first_lines(text: str, excess: int) -> str:
+    """As many rows of a long table as fit, where the whole has `excess` tokens too many."""
+    return first_tokens(text, max(0, count_tokens(text) - excess)).rpartition("\n")[0]
+
+
+def _prompt(page: Page, snapshot: Snapshot, experience: Experience, budget: int, lab: Lab) -> str:
     trajectories = experience.trajectories
     fields = {
         "rules": rules_of(trajectories),
@@ -99,10 +78,10 @@ def _prompt(snapshot: Snapshot, experience: Experience, budget: int, lab: Lab) -
         "meaning": SCORE_MEANINGS[experience.feedback],
         "words": budget * 6 // 10,  # A token is a little more than 0.6 words.
     }
-    room = lab.prompt_room - count_tokens(PROMPT.format(episodes="", **fields))
+    room = lab.prompt_room - count_tokens(page.prompt.format(episodes="", **fields))
     share = room // len(trajectories) - _TITLE_TOKENS
     episodes = "\n\n".join(
         f"## Episode {number}\n\n{transcript(trajectory, experience.feedback, share, reasoning=True)}"
         for number, trajectory in enumerate(trajectories, 1)
     )
-    return PROMPT.format(episodes=episodes, **fields)
+    return page.prompt.format(episodes=episodes, **fields)

@@ -8,12 +8,12 @@ _HEADING = re.compile(
     r"[*_ ]{0,4}(?:\([^()]{0,60}\))?[*_ ]{0,4}(?:[:：][*_ ]{0,4}(?P<tip>.*))?",
     re.I,
 )
-_BULLET = re.compile(r"(?:[-–—*•+]|\d{1,3}[.)])\s+(?P<tip>.*)")
+BULLET = re.compile(r"(?:[-–—*•+]|\d{1,3}[.)])\s+(?P<tip>.*)")
 
 
 class Tip(NamedTuple):
     rank: int  # This is its position in its section, from 1.
-    section: str  # It is "retain", "avoid" or "try".
+    section: str  # It is the first word of its heading, in lower case.
     text: str
 
 
@@ -27,13 +27,13 @@ def read_tips(reply: str) -> list[Tip]:
 
 
 def _sections(lines: list[str]) -> dict[str, list[str]]:
-    has_bullets = any(_BULLET.fullmatch(line.strip()) for line in lines)
+    has_bullets = any(BULLET.fullmatch(line.strip()) for line in lines)
     sections: dict[str, list[str]] = {}
     current: list[str] = []  # Tips that come before any heading belong to no section, and are dropped.
     is_under_title = False
     follows_tip = False
     for line in lines:
-        bullet = _BULLET.fullmatch(line.strip())
+        bullet = BULLET.fullmatch(line.strip())
         heading = _HEADING.fullmatch(line.strip())
         # "- Avoid: walls" is an ordinary tip under a title. On a page with no titles, it names its section.
         is_labelled_bullet = bool(bullet and heading and heading["tip"])

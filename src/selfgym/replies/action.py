@@ -16,14 +16,16 @@ from selfgym.replies.parsing import (
 
 _COORDINATES = re.compile(r"\( ?(-?\d+) ?, ?(-?\d+) ?\)")
 _SENTENCE_BREAK = re.compile(r"(?<=[^\s.])\. +(?=[A-Z][a-z ])")
+_LAST_LINE = (
+    "You may think first. Make the last line of every reply:\n"
+    "Answer: <ACTION>, Score: <NUMBER>.\n"
+    "NUMBER is the immediate reward that you expect for this one action under the rules above."
+)
 
 
 class ActionFormat(ReplyFormat):
     instructions = (
-        "You may think first. Make the last line of every reply:\n"
-        "Answer: <ACTION>, Score: <NUMBER>.\n"
-        "NUMBER is the immediate reward that you expect for this one action under the rules above. "
-        f"The real reward stays hidden. The action {END} ends the episode with the score so far."
+        f"{_LAST_LINE} The real reward stays hidden. The action {END} ends the episode with the score so far."
     )
     scores_each_step = True
     needs_past_turns = False
@@ -31,6 +33,12 @@ class ActionFormat(ReplyFormat):
 
     def parse(self, reply: str, *, cut_off: bool = False, follows_action: bool = False) -> ParsedReply:
         return find_answer(without_thinking(reply.replace("\r\n", "\n")), clean_action, cut_off)
+
+
+class WorldFormat(ActionFormat):
+    """A world's own rules say what its feedback shows, and in practice that may well be the reward."""
+
+    instructions = _LAST_LINE
 
 
 def clean_action(text: str) -> str:

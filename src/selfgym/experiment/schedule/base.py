@@ -46,7 +46,7 @@ class Curriculum(ABC):
     """An experiment's suites, and the stages in which its learners go through them."""
 
     suites: Sequence[Suite]
-    forms: Collection[str] = ("action",)  # The forms of reply that its tasks ask for.
+    forms: Collection[str]  # The forms of reply that its tasks ask for.
 
     @abstractmethod
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:

@@ -31,6 +31,7 @@ class GameCurriculum(Curriculum):
         self._eval_every = schedule.eval_every or ceil(_PAPER_EVAL_EVERY / size) * size
         self._verdict_episodes = schedule.verdict_episodes or schedule.eval_episodes
         self.suites = [GameSuite(config, loaded, loaded.place) for config in loaded.experiment.games]
+        self.forms = {game.factory.tried["strict"].briefing.form for game in self.suites}
         require_repeatable((game.factory for game in self.suites), loaded.place)
 
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:

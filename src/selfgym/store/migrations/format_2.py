@@ -37,7 +37,7 @@ def convert(tables: Tables) -> None:
             agent = entries["identity"]["outside agent"] or {}
             leaks = leak_warnings(agent.get("isolation"), agent.get("network", False))
             entries["agent_warnings"] = [*leaks, *entries.get("agent_warnings", ())]
-            _state_size_of_playbooks(entries)
+            _state_earlier_defaults(entries["identity"])
         if entries.get("experiment", {}).get("preset") == "demo-decided":
             entries["experiment"]["preset"] = "demo"
         for label, (_, minus_run, questions, answers, tasks) in entries.get("memorised", {}).items():
@@ -78,12 +78,16 @@ def _mixed_versions(tables: Tables, condition: int) -> Iterator[str]:
         yield f"Version {version} of {label} took over from {updates}, so its results mix two versions."
 
 
-def _state_size_of_playbooks(entries: dict[str, Any]) -> None:
-    """An identity leaves out an option that has its default, and `ace` had 8,000 tokens by default."""
-    for learner in entries["identity"]["learners"].values():
-        options = learner["options"]
-        if learner["name"] == "ace":
-            if options.setdefault("max_tokens", 8_000) == 80_000:
+def _state_earlier_defaults(identity: dict[str, Any]) -> None:
+    """An identity leaves out an option that has its default, so a default that has changed is written in."""
+    defaults: dict[str, dict[str, Any]] = {"ace": {"max_tokens": 8_000}}
+    if identity["tasks"]:
+        defaults["summary"] = {"form": "tips"}
+    for learner in identity["learners"].values():
+        name, options = learner["name"], learner["options"]
+        if name == "placebo" and options.get("learner") in defaults:
+            options["options"] = defaults[options["learner"]] | options.get("options", {})
+        elif name in defaults:
+            learner["options"] = options = defaults[name] | options
+            if name == "ace" and options["max_tokens"] == 80_000:
                 del options["max_tokens"]
-        elif learner["name"] == "placebo" and options.get("learner") == "ace":
-            options["options"] = {"max_tokens": 8_000} | options.get("options", {})

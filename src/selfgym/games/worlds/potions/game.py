@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from selfgym.core.actions import END, Actions, Outcome
+from selfgym.core.actions import Actions, Outcome
 from selfgym.core.rng import Rng
 from selfgym.core.shapes import OneOf
 from selfgym.games.base import Mode
@@ -51,16 +51,19 @@ class Potions(World):
         return (
             "You add reagents to a mixture, to bring it as close to a target as you can. Your action is the "
             "name of a reagent, and each can be used only once in an episode. An action earns 1 if it "
-            "makes a property match the target, -1 if it spoils one that matched, and otherwise 0. Use "
-            f"{END} once more reagents would not help.\n"
+            "makes a property match the target, -1 if it spoils one that matched, and otherwise 0. You "
+            "need not use every step: stop when no further reagent would help.\n"
             f"{REAGENTS} {', '.join(self._reagents)}.\n"
             f"A mixture has one value of each of these properties:\n{listed}"
             "Each reagent has a hidden effect of this form: if the mixture is X, it becomes Y; otherwise it "
             "becomes Z. X, Y and Z are single values from the lists above, such as red or thin, and need not "
             "be of the same property. A new value replaces the old one of its property, and nothing else "
             "changes. If the mixture has that value already, it stays as it is. The effects carry over from "
-            "one episode to "
-            "the next.\n" + self.closing_rules("what has become of the mixture")
+            "one episode to the next.\n"
+            "As an example, suppose that a reagent had the effect: if the mixture is red, it becomes thick; "
+            "otherwise it becomes blue. It would make a red, thin mixture red and thick. It would make a "
+            "mixture of any other colour blue, and leave its texture as it was.\n"
+            + self.closing_rules("what has become of the mixture")
         )
 
     def observe(self) -> str:

@@ -32,6 +32,9 @@ class Triage(World):
             "the same desk. The list goes through the attributes in a hidden order. The attribute that comes "
             "last in that order has a rule for every value, and each of the others has just "
             f"{counted(shape.early_rules, 'rule')}. The list carries over from one episode to the next.\n"
+            "An example, with other attributes and desks: 1. a large ticket goes to North; "
+            "2. a morning ticket goes to South; 3. an evening ticket goes to East. A large morning ticket "
+            "would go to North, since rule 1 comes first, and a small morning ticket to South.\n"
             + self.closing_rules("whether the desk accepted the ticket")
         )
 
