@@ -61,6 +61,10 @@ def test_a_call_that_is_trained_is_read_back_and_shown_again(name):
     assert tokenizer.decode(chat.prompt([*said[:2], *twice], TOOLS, shaped=False)[0]).count('{"a": 6}') == 2
     for text in ("Seven.", '{"name": "Ada", "arguments": {}}', "<think><tool_call></think>Seven."):
         assert chat.tool_calls.read(chat.encode(text), prompt, TOOLS, 0).parts == (Text(text),)
+    # With thinking off, the prompt has closed the thought, so a stray tag cannot make the call part of it.
+    stray = chat.encode('<tool_call>{"name": "add", "arguments": {}}</tool_call></think>It is 7.')
+    assert chat.tool_calls.read(stray, prompt + chat.encode("<think>\n\n</think>\n"), TOOLS, 0).tool_calls
+    assert not chat.tool_calls.read(stray, prompt + chat.encode("<think>\n"), TOOLS, 0).tool_calls
 
 
 TEACHER = """

@@ -31,6 +31,7 @@ _CALL = Message("assistant", [ToolCall("probecall", _TOOL.name, '{"x": "y"}')])
 _RESULT = Message("tool", [ToolResult("probecall", "probe-result")])
 _USER = {"role": "user", "content": "Hello"}
 _MARK = "selfgym-probe"
+_ENDING_TOKENS = 12
 
 
 class ToolCalls:
@@ -61,7 +62,12 @@ class ToolCalls:
 
     def read(self, reply: Tokens, prompt: Tokens, tools: Sequence[Tool], seed: int) -> Message:
         kept = [token for token in reply if token not in self._silent]
-        plain = Message("assistant", self._tokenizer.decode(kept, clean_up_tokenization_spaces=False))
+        text = self._tokenizer.decode(kept, clean_up_tokenization_spaces=False)
+        # If the template has closed the thought, a stray closing tag does not make a thought of a call.
+        is_closed = self._tokenizer.decode(prompt[-_ENDING_TOKENS:]).rstrip().endswith("</think>")
+        if is_closed and TAGS[0] in text and "<think>" not in text:
+            text = text.replace("</think>", "")
+        plain = Message("assistant", text)
         if (parsed := self._parsed(reply, prompt, tools, seed)) or (
             parsed := read_tagged_calls(plain, seed)
         ).tool_calls:
