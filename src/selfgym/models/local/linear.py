@@ -4,13 +4,13 @@ import platform
 from functools import partial
 from typing import Any
 
+import psutil
 import torch
 from torch import Tensor
 
 from selfgym.models.local.devices import cpu_has_bfloat16
 
-# A second copy of the weights, in the order that oneDNN reads them, is kept only for a small network.
-_MAX_REORDERED_BYTES = 2_000_000_000
+_SMALL_BYTES = 2_000_000_000
 _TYPICAL_ROWS = 64
 
 
@@ -20,10 +20,18 @@ def speed_up(network: Any) -> None:
     is_native = network.dtype == torch.float32 or (network.dtype == torch.bfloat16 and cpu_has_bfloat16())
     if is_x86 and is_native and _operator_works(network.dtype):
         layers = [module for module in network.modules() if type(module) is torch.nn.Linear]
-        is_small = sum(layer.weight.nbytes for layer in layers) <= _MAX_REORDERED_BYTES
+        reorders = _has_room_for_copy(sum(layer.weight.nbytes for layer in layers), network.dtype)
         for layer in layers:
-            weight = _reordered(layer.weight) if is_small else layer.weight
+            weight = _reordered(layer.weight) if reorders else layer.weight
             layer.forward = partial(_forward, layer, weight)  # type: ignore[method-assign]
+
+
+def _has_room_for_copy(size: int, dtype: torch.dtype) -> bool:
+    """With a second copy of the weights, in the order that oneDNN reads them, a few rows take half the time.
+
+    In bfloat16 the first copy is usually just the mapped file, which the system can drop until training.
+    """
+    return size <= _SMALL_BYTES or (dtype == torch.bfloat16 and 2 * size <= psutil.virtual_memory().available)
 
 
 def _reordered(weight: Tensor) -> Tensor:
