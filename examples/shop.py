@@ -20,7 +20,8 @@ CUSTOMER = (
 class Shop(selfgym.Environment):
     rules = (
         "You handle returns for a shop. Ask the customer for the order number, look the order up, and settle "
-        "it with the remedy that the shop's policy sets for its item. Then tell the customer."
+        "it with the remedy that the shop's policy sets for its item. Then tell the customer. Write one "
+        "short sentence at a time."
     )
     max_steps = 8
 
@@ -30,14 +31,14 @@ class Shop(selfgym.Environment):
         self.remedy = None
 
     @classmethod
-    def tasks(cls):
-        for number in range(60):
+    def tasks(cls, train: int = 20, test: int = 40):
+        for number in range(train + test):
             yield {
                 "id": f"return-{number}",
                 "order": f"W{1000 + number * 137}",
                 "item": ITEMS[number % 4],
                 "fault": FAULTS[number % 3],
-                "split": "train" if number < 20 else "test",
+                "split": "train" if number < train else "test",
             }
 
     def start(self):

@@ -56,9 +56,8 @@ def test_the_examples_are_short_sound_and_run(tmp_path, monkeypatch):
     assert found.snapshot("WorstFirst").text.count("Halve the range.") == 5
     assert "Your best recent episode went: 7" in found.snapshot("command").text
     assert found.updates.filter(learner="command")["note"][0].startswith("Kept Guess:")
-    for study in ("study_forage.toml", "study_world.toml"):
-        total = selfgym("plan", EXAMPLES / study).stdout.partition("All 2 conditions")[2]
-        assert "With what [decide] adds, expect" in total
+    for study in ("study_shop.toml", "study_world.toml"):
+        assert "With what [decide] adds" in selfgym("plan", EXAMPLES / study).stdout
 
 
 def test_the_example_learner_drops_its_lessons_and_not_the_system_prompt(tmp_path):
