@@ -156,6 +156,8 @@ def test_evals_that_neither_side_ever_passes_clear_no_change(repository, server)
     [result] = gate(server).skills
     assert (result.passed, result.verdict, result.reason) == (False, "inconclusive", "all wrong")
     assert "nothing could have fallen" in result.advice
+    with pytest.raises(InputError, match="holds a gate"):
+        library.regrade("runs/gate")
 
 
 def test_moving_deleting_and_editing_only_evals_or_a_readme_are_free(repository, server):

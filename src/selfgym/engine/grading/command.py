@@ -17,6 +17,7 @@ from selfgym.experiment.plan import Plan
 from selfgym.experiment.suites.moment import Moment
 from selfgym.machines.sandbox import require_sandbox
 from selfgym.store.comparisons import stored_comparisons
+from selfgym.store.gates import stored_gate
 from selfgym.store.grades import GradedEpisode, has_borrowed_episodes
 from selfgym.store.reader import read_conditions
 from selfgym.store.records import JUDGE
@@ -35,6 +36,11 @@ def plans_to_regrade(
 ) -> Plans:
     """`tables` replace the stored ones of their names whole, and `changes` are then merged into them."""
     with read_conditions(folder) as readers:
+        if stored_gate(readers[0].database):
+            raise InputError(
+                f"{folder} holds a gate, whose grades rest on more than the stored replies. Run "
+                "`selfgym gate` again with the new judge or checks."
+            )
         if any(map(has_borrowed_episodes, readers)):
             raise InputError(
                 f"{folder} has candidates that share the stored episodes of one side, so they cannot be "
