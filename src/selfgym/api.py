@@ -1,26 +1,23 @@
-"""Running an experiment and reading its results from Python."""
+"""Running an experiment and reading its results from Python.
+
+Each function imports what only it needs, so that reading a folder does not load the engine.
+"""
 
 import inspect
 import os
 from collections.abc import Mapping
-from contextlib import nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from selfgym.core.documents import read_toml
+from selfgym.analysis.allocator import return_memory_at_once
 from selfgym.core.errors import InputError
 from selfgym.core.snapshot import Snapshot
-from selfgym.engine.foreground import wait_for
-from selfgym.engine.run import run_experiment
-from selfgym.experiment.load import merged, parse_experiment, read_experiment
-from selfgym.experiment.plan import plan_conditions
 from selfgym.report.export import frame
-from selfgym.report.refresh import reporting
+from selfgym.report.refresh import Reporting
 from selfgym.store.chains import find_snapshot
 from selfgym.store.reader import Reader, read_conditions
 from selfgym.store.tables import TABLES
-from selfgym.tasks.given_rows import with_given_rows
 
 if TYPE_CHECKING:
     import polars as pl
@@ -110,13 +107,19 @@ def run(
 
     Raises InputError before any model call, or RunStopped if the run is incomplete and can be resumed.
     """
+    return_memory_at_once()
+    from selfgym.engine.foreground import wait_for
+    from selfgym.engine.run import run_experiment
+    from selfgym.experiment.load import parse_experiment, read_experiment
+    from selfgym.experiment.plan import plan_conditions
+
     if isinstance(experiment, Mapping):
         conditions = parse_experiment(_as_written(experiment), Path.cwd(), "the experiment")
     else:
         conditions = read_experiment(Path(experiment))
     folder = Path(out)
     plans = plan_conditions(conditions)
-    with reporting(folder) if report else nullcontext():
+    with Reporting(folder, report):
         wait_for(partial(run_experiment, plans, folder, ray=ray))
     return Run(folder)
 
@@ -138,14 +141,16 @@ def ab(
     The arguments are those of `selfgym ab`, and `fixed_tasks=False` is its `--new-tasks`. Raises InputError
     before any model call, or RunStopped if the comparison is incomplete and can be resumed.
     """
+    return_memory_at_once()
     from selfgym.analysis.ab import condition_of, read_result
     from selfgym.engine.compare.given import compare_given
+    from selfgym.engine.foreground import wait_for
     from selfgym.experiment.given import Asked, GivenPlan
 
     written, base, place, file = _read(experiment)
     asked = Asked(worth, margin, fixed_tasks, max_episodes)
     given, folder = GivenPlan(written, base, place, os.fspath(a), os.fspath(b), asked, file), Path(out)
-    with reporting(folder, find_condition=partial(condition_of, folder, given)) if report else nullcontext():
+    with Reporting(folder, report, find_condition=partial(condition_of, folder, given)):
         wait_for(partial(compare_given, given, folder))
     return read_result(folder, given)
 
@@ -166,9 +171,12 @@ def gate(
 
     Raises InputError before any model call, or RunStopped if the gate is incomplete and can be resumed.
     """
+    return_memory_at_once()
     from selfgym.analysis.gate import gate_result, read_gate
     from selfgym.engine.compare.gate import play_gate
+    from selfgym.engine.foreground import wait_for
     from selfgym.experiment.gate import GatePlan, GateSettings
+    from selfgym.experiment.load import merged
 
     written, _, _, file = _read(config or {})
     written = merged(written, {"model": {"name": model}} if model else {})
@@ -178,7 +186,7 @@ def gate(
     )
     if not (comparisons := plan.comparisons()):
         return gate_result(plan.record, [])
-    with reporting(Path(out)) if report else nullcontext():
+    with Reporting(Path(out), report):
         wait_for(partial(play_gate, plan.record, comparisons, Path(out)))
     return read_gate(Path(out))
 
@@ -202,7 +210,9 @@ def improve(
     The arguments are those of `selfgym improve`. Raises InputError before any model call or if `apply` would
     overwrite an edit, or RunStopped if the work is incomplete and can be resumed.
     """
+    return_memory_at_once()
     from selfgym.analysis import improve as outcome
+    from selfgym.engine.foreground import wait_for
     from selfgym.engine.search.run import search_and_confirm
     from selfgym.experiment.search.plan import SearchPlan, Wanted
 
@@ -210,7 +220,7 @@ def improve(
     wanted = Wanted(_with_names(learner), worth, usd, max_episodes, candidates, fixed_tasks)
     plan, folder = SearchPlan(os.fspath(path), written, base, place, wanted, file), Path(out)
     condition = partial(outcome.shown_condition, folder, plan)
-    with reporting(folder, find_condition=condition) if report else nullcontext():
+    with Reporting(folder, report, find_condition=condition):
         wait_for(partial(search_and_confirm, plan, folder, apply))
         result, files = outcome.hand_over(folder, plan)
         return outcome.apply(result, plan, files) if apply else result
@@ -222,17 +232,20 @@ def regrade(folder: PathLike, changes: Mapping[str, Any] | None = None, *, repor
     `changes` has the shape of an experiment, as in {"tasks": {"grader": "math"}}. Raises InputError before
     any call to a judge, or RunStopped if some reply could not be graded.
     """
+    from selfgym.engine.foreground import wait_for
     from selfgym.engine.grading.command import plans_to_regrade, regrade_folder
 
     path = Path(folder)
     plans = plans_to_regrade(path, _as_written(changes or {}))
-    with reporting(path) if report else nullcontext():
+    with Reporting(path, report):
         wait_for(partial(regrade_folder, plans, path, {}))
     return Run(path)
 
 
 def _read(experiment: PathLike | Mapping[str, Any]) -> tuple[dict[str, Any], Path, str, Path | None]:
     """Its settings, the folder at which its paths start, what errors call it, and its file."""
+    from selfgym.core.documents import read_toml
+
     if isinstance(experiment, Mapping):
         return _as_written(experiment), Path.cwd(), "the experiment", None
     file = Path(experiment)
@@ -240,6 +253,8 @@ def _read(experiment: PathLike | Mapping[str, Any]) -> tuple[dict[str, Any], Pat
 
 
 def _as_written(experiment: Mapping[str, Any]) -> dict[str, Any]:
+    from selfgym.tasks.given_rows import with_given_rows
+
     tasks = experiment.get("tasks")
     if isinstance(tasks, Mapping) and "sources" in tasks:
         experiment = {**experiment, "tasks": {**tasks, "sources": with_given_rows(tasks["sources"])}}

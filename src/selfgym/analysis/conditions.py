@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from selfgym.analysis.formats import UNKNOWN
+from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.results import Results
 from selfgym.analysis.series import scheduled_evaluations
 from selfgym.core.errors import InputError
@@ -73,7 +74,7 @@ def unlike_suites(conditions: Sequence[Results]) -> Iterator[str]:
     tasks_by_suite: dict[str, list[pl.DataFrame]] = {}
     for results in conditions:
         tasks = scheduled_evaluations(results).select("suite", "task", "version").drop_nulls().unique()
-        for (suite,), own in tasks.collect().partition_by("suite", as_dict=True).items():
+        for (suite,), own in tasks.collect(engine=IN_MEMORY).partition_by("suite", as_dict=True).items():
             tasks_by_suite.setdefault(suite, []).append(own)
     for suite, (first, *others) in sorted(tasks_by_suite.items()):
         for other in others:

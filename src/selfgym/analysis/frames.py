@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Final
 
 import polars as pl
 
 from selfgym.stats.intervals import Estimate
 
 SUITE_AND_LEARNER = {"suite": pl.String, "learner": pl.String}
+# Polars' streaming engine takes longer to start, and adds numbers in an order that varies, which changes the
+# last digits.
+IN_MEMORY: Final = "in-memory"
 _CHUNK_ROWS = 4_000
 
 
@@ -26,11 +29,11 @@ def frame_of(rows: Iterable[Mapping[str, Any]], schema: Mapping[str, Any]) -> pl
 
 def frame_of_rows(rows: Iterator[Sequence[Any]], schema: pl.Schema) -> pl.DataFrame:
     """Builds a frame in chunks, since rows as Python objects take ten times the memory."""
-    parts = [schema.to_frame()]
+    parts = []
     while chunk := list(islice(rows, _CHUNK_ROWS)):
         columns = [list(values) for values in zip(*chunk, strict=True)]
         parts.append(pl.DataFrame(dict(zip(schema, columns, strict=True)), schema, strict=False))
-    return pl.concat(parts, rechunk=True)
+    return pl.concat(parts, rechunk=True) if parts else schema.to_frame()
 
 
 def interval_columns(*names: str) -> dict[str, Any]:

@@ -2,16 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import polars as pl
 
 from selfgym.analysis.ab import AbResult, result_of
 from selfgym.analysis.advice import cap_advice
+from selfgym.analysis.decisions import StoredSearch, search_in
 from selfgym.analysis.formats import short
 from selfgym.analysis.load.run_folder import results_of
 from selfgym.analysis.results import IS_SCHEDULED
@@ -30,7 +30,7 @@ from selfgym.store.comparisons import find_by_key, stored_looks
 from selfgym.store.reader import Reader, read_conditions
 from selfgym.store.records import AGENT
 from selfgym.store.results import own_play
-from selfgym.store.searches import Candidate, Search, mark_applied, stored_search, whole_cost
+from selfgym.store.searches import Candidate, Search, mark_applied, whole_cost
 
 if TYPE_CHECKING:
     from selfgym.experiment.search.plan import SearchPlan
@@ -51,31 +51,6 @@ class ImproveResult(AbResult):
     tokens_added: int | None = None
     readable_gain: float | None = None
     proposals: list[dict[str, Any]]
-
-
-class StoredSearch(NamedTuple):
-    search: Search
-    reader: Reader
-    confirmation: Reader | None
-
-
-def search_in(reader: Reader | None, readers: Sequence[Reader]) -> StoredSearch | None:
-    """The search that this condition holds, or whose winner it has to confirm."""
-    if reader is None:
-        return None
-    for each in (reader, *sorted(readers, key=lambda other: -other.manifest.asked_at)):
-        search = stored_search(each)
-        if search and each is reader:
-            return StoredSearch(search, each, _confirmation_of(search, each, readers))
-        if search and search.confirmation == reader.manifest.key:
-            return StoredSearch(search, each, reader)
-    return None
-
-
-def _confirmation_of(search: Search, reader: Reader, readers: Sequence[Reader]) -> Reader | None:
-    """A search's last address is that of its learner's model, which takes no part in the confirmation."""
-    key = search.confirmation
-    return find_by_key(readers, key, reader.manifest.addresses[:-1]) if key else None
 
 
 def _find(readers: list[Reader], plan: "SearchPlan") -> StoredSearch | None:

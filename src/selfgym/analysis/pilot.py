@@ -13,7 +13,7 @@ def pilot_spreads(results: Results, view: str = "test") -> dict[str, Spread]:
     """For each suite, the root mean square of its learners' spreads."""
     by_suite: dict[str, list[tuple[float, ...]]] = {}
     for series in all_series(results, view):
-        spread = spread_of(series.gain().cells())
+        spread = spread_of(series.gain.cells())
         if spread is not None:
             by_suite.setdefault(series.suite, []).append(astuple(spread))
     return {

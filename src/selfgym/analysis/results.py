@@ -1,9 +1,10 @@
 """The tables that every figure is computed from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from selfgym.core.comparison import Comparison, ComparisonKey
 from selfgym.store.records import RoundKind
 
 PolarsDataType = pl.DataType | type[pl.DataType]
+T = TypeVar("T")
 
 # These are the kinds of stored rounds, and one for SEAGym's extra evaluations, which no figure uses.
 KIND: PolarsDataType = pl.Enum([*get_args(RoundKind), "other"])
@@ -175,12 +177,18 @@ class Results:
     is_running: bool = False  # Whether it is incomplete, and a process is playing in its folder.
     warnings: tuple[str, ...] = ()  # These say what happened during the run that bears on the figures.
     notes: tuple[str, ...] = ()  # These say how the tasks were read.
+    _computed: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
-    @property
+    @cached_property
+    def kinds(self) -> set[str]:
+        """The kinds of episode that have been played."""
+        return set(self.episodes["kind"].unique())
+
+    @cached_property
     def controls(self) -> list[str]:
         return self.all_learners.filter("control")["learner"].to_list()
 
-    @property
+    @cached_property
     def all_learners(self) -> pl.DataFrame:
         """Its own, and those that it borrows."""
         borrowed = (lender.learners.filter(learner=label) for label, lender in self.lenders.items())
@@ -191,7 +199,7 @@ class Results:
         return self.lenders.get(learner, self)
 
     def labels_of(self, method: str) -> list[str]:
-        return self.all_learners.filter(method=method)["learner"].to_list()
+        return [label for label, own, *_ in self.all_learners.iter_rows() if own == method]
 
     @property
     def given(self) -> Comparison | None:
@@ -211,3 +219,16 @@ class Results:
     @property
     def scripted(self) -> bool:
         return self.model.startswith("scripted/")
+
+
+def computed_once(compute: Callable[[Results], T]) -> Callable[[Results], T]:
+    """The results keep what this function makes of them, so no caller may change that."""
+
+    @wraps(compute)
+    def kept(results: Results) -> T:
+        if compute not in results._computed:
+            results._computed[compute] = compute(results)
+        found: T = results._computed[compute]
+        return found
+
+    return kept

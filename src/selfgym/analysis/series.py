@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
-from selfgym.analysis.results import IS_SCHEDULED, Results
+from selfgym.analysis.frames import IN_MEMORY
+from selfgym.analysis.results import IS_SCHEDULED, Results, computed_once
 from selfgym.stats.intervals import Cells
 from selfgym.stats.paired import Contrast, contrast_of
 
@@ -34,7 +37,7 @@ class Series:
     def key(self) -> SeriesKey:
         return self.suite, self.learner, self.view
 
-    @property
+    @cached_property
     def checkpoints(self) -> list[float]:
         """The plan's checkpoints, reached or not. Without a plan, those that appear in the data."""
         frame = self.planned if self.planned.height else self.episodes
@@ -42,8 +45,8 @@ class Series:
 
     @property
     def score_range(self) -> tuple[float | None, float | None]:
-        worst, best = self.episodes.select(worst=pl.min("score"), best=pl.max("score")).row(0)
-        return worst, best
+        scores: Any = self.episodes["score"]
+        return scores.min(), scores.max()
 
     @property
     def is_bounded(self) -> bool:
@@ -57,18 +60,28 @@ class Series:
         is_kept = pl.col("run") < runs
         return replace(self, episodes=self.episodes.filter(is_kept), planned=self.planned.filter(is_kept))
 
+    def measuring(self, column: str) -> "Series":
+        """The series with this column in place of each score, such as the tokens of each scored episode."""
+        measured = pl.when(pl.col("score").is_not_null()).then(pl.col(column).cast(pl.Float64))
+        return replace(self, episodes=self.episodes.with_columns(score=measured))
+
     def at(self, checkpoint: float) -> pl.DataFrame:
         return self.episodes.filter(pl.col("checkpoint") == checkpoint)
 
     def planned_at(self, *checkpoints: float) -> dict[int, list[int]]:
         """For each run that is to play all of these checkpoints, its number of episodes at each."""
-        rows = self.planned.filter(pl.col("checkpoint").is_in(checkpoints))
-        sizes = {(run, checkpoint): count for run, checkpoint, count in rows.iter_rows()}
-        planned = {}
-        for run in sorted(set(rows["run"])):
-            if all((run, checkpoint) in sizes for checkpoint in checkpoints):
-                planned[run] = [sizes[run, checkpoint] for checkpoint in checkpoints]
-        return planned
+        return {
+            run: [sizes[checkpoint] for checkpoint in checkpoints]
+            for run, sizes in self._planned_sizes.items()
+            if all(checkpoint in sizes for checkpoint in checkpoints)
+        }
+
+    @cached_property
+    def _planned_sizes(self) -> dict[int, dict[float, int]]:
+        sizes: dict[int, dict[float, int]] = {}
+        for run, checkpoint, count in sorted(self.planned.rows()):
+            sizes.setdefault(run, {})[checkpoint] = count
+        return sizes
 
     def change(self, start: float, end: float) -> Contrast:
         """The scores at one checkpoint minus those at an earlier one."""
@@ -77,6 +90,7 @@ class Series:
         )
         return contrast.completed(self.planned_at(start, end))
 
+    @cached_property
     def gain(self) -> Contrast:
         """The last checkpoint minus the first. It is empty when there is only one checkpoint."""
         checkpoints = self.checkpoints
@@ -100,14 +114,17 @@ def scheduled_evaluations(results: Results) -> pl.LazyFrame:
 
 def all_series(results: Results, view: str | None = None) -> list[Series]:
     """Lists suites and learners in the experiment's order, each with its headline views first."""
-    wanted = pl.lit(True) if view is None else pl.col("view") == view
+    return [series for series in _every_series(results) if view in (None, series.view)]
+
+
+@computed_once
+def _every_series(results: Results) -> list[Series]:
     episodes = (
         scheduled_evaluations(results)
-        .filter(wanted)
         .select(*SERIES, "run", "checkpoint", "task", "version", "score", "steps", "tokens", "usd")
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
-    planned = results.planned.filter(wanted, ~pl.col("view").is_in(UNSCHEDULED_VIEWS), pl.col("episodes") > 0)
+    planned = results.planned.filter(~pl.col("view").is_in(UNSCHEDULED_VIEWS), pl.col("episodes") > 0)
     planned = planned.select(*SERIES, "run", "checkpoint", "episodes")
     episodes_by_key = episodes.partition_by(SERIES, as_dict=True, include_key=False)
     planned_by_key = planned.partition_by(SERIES, as_dict=True, include_key=False)

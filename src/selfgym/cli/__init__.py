@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from selfgym.analysis.allocator import return_memory_at_once
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError, RunStopped, SelfgymError
 
@@ -60,8 +61,11 @@ class _InSections(click.Group):
 
 @click.group(cls=_InSections, context_settings={"show_default": True})
 @click.version_option(package_name="selfgym", message="selfgym %(version)s", help="Show the version.")
-def app() -> None:
+@click.pass_context
+def app(context: click.Context) -> None:
     """Did this LLM agent really get better from its own experience, and at what cost?"""
+    if context.invoked_subcommand in SECTIONS["Run experiments"]:
+        return_memory_at_once()
 
 
 def _start_cheaply() -> None:

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ from selfgym.analysis.formats import some
 from selfgym.cli import flags
 from selfgym.cli.command import Command
 from selfgym.cli.exits import exit_with_verdict
-from selfgym.cli.terminal import warn
+from selfgym.cli.terminal import announce_report, warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.ab import AbResult
@@ -75,7 +74,7 @@ def ab(
     from selfgym.engine.compare.given import compare_given
     from selfgym.experiment.given import Asked, GivenPlan
     from selfgym.experiment.load import merged
-    from selfgym.report.refresh import reporting
+    from selfgym.report.refresh import Reporting
     from selfgym.report.text.ab import as_markdown_summary
 
     written = merged(
@@ -89,7 +88,7 @@ def ab(
         warn(note)
 
     condition = partial(condition_of, out, plan)
-    with reporting(out, lambda path: warn(f"Report: {path}"), condition) if report else nullcontext():
+    with Reporting(out, report, announce_report, condition):
         with_progress(partial(compare_given, plan, out))
         result = read_result(out, plan)
         if as_json:

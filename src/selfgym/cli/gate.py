@@ -1,7 +1,6 @@
 """selfgym gate"""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import click
 from selfgym.cli import flags
 from selfgym.cli.command import Command
 from selfgym.cli.exits import exit_with_verdict
-from selfgym.cli.terminal import warn
+from selfgym.cli.terminal import announce_report, warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.gate import GateResult
@@ -94,7 +93,7 @@ def gate(
     from selfgym.analysis.gate import gate_result, read_gate
     from selfgym.cli.progress import with_progress
     from selfgym.engine.compare.gate import play_gate
-    from selfgym.report.refresh import reporting
+    from selfgym.report.refresh import Reporting
     from selfgym.report.text.gate import as_junit, as_markdown_summary
 
     for path in filter(None, (markdown, junit)):
@@ -102,7 +101,7 @@ def gate(
     comparisons = plan.comparisons()
     for note in plan.notes:
         warn(note)
-    with reporting(out, lambda path: warn(f"Report: {path}")) if report and comparisons else nullcontext():
+    with Reporting(out, report and bool(comparisons), announce_report):
         if comparisons:
             with_progress(partial(play_gate, plan.record, comparisons, out))
         result = read_gate(out) if comparisons else gate_result(plan.record, [])

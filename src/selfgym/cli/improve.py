@@ -1,7 +1,6 @@
 """selfgym improve"""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -12,7 +11,7 @@ import click
 from selfgym.cli import flags
 from selfgym.cli.command import Command
 from selfgym.cli.exits import exit_with_verdict
-from selfgym.cli.terminal import warn
+from selfgym.cli.terminal import announce_report, warn
 
 if TYPE_CHECKING:
     from selfgym.analysis.improve import ImproveResult
@@ -71,7 +70,7 @@ def improve(
     from selfgym.engine.search.run import search_and_confirm
     from selfgym.experiment.load import merged
     from selfgym.experiment.search.plan import SearchPlan, Wanted
-    from selfgym.report.refresh import reporting
+    from selfgym.report.refresh import Reporting
 
     changes = flags.overrides(sets, model=model, base_url=base_url, concurrency=concurrency)
     written = merged(read_toml(config) if config else {}, changes)
@@ -82,7 +81,7 @@ def improve(
         warn(note)
 
     condition = partial(outcome.shown_condition, out, plan)
-    with reporting(out, lambda path: warn(f"Report: {path}"), condition) if report else nullcontext():
+    with Reporting(out, report, announce_report, condition):
         with_progress(partial(search_and_confirm, plan, out, apply))
         result, files = outcome.hand_over(out, plan)
         try:

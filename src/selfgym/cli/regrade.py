@@ -33,7 +33,7 @@ def regrade(
     from selfgym.core.text import counted
     from selfgym.engine.grading.command import Regraded, plans_to_regrade, regrade_folder
     from selfgym.experiment.load import merged
-    from selfgym.report.refresh import reporting
+    from selfgym.report.refresh import Reporting
 
     tables: dict[str, Any] = {}
     if file is not None:
@@ -44,7 +44,7 @@ def regrade(
         changes = merged(changes, {"tasks": {"grader": flags.grader_from_here(grader)}})
     plans = plans_to_regrade(folder, changes, tables)
     outcomes: dict[str | None, Regraded] = {}
-    with reporting(folder):
+    with Reporting(folder):
         with_progress(partial(regrade_folder, plans, folder, outcomes))
     for condition, (episodes, changed) in outcomes.items():
         prefix = f"{condition}: " if condition else ""

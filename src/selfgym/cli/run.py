@@ -1,8 +1,6 @@
 """selfgym run"""
 
-import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +12,7 @@ from selfgym.cli.command import Command
 from selfgym.cli.terminal import say, warn
 
 if TYPE_CHECKING:
+    from selfgym.analysis.findings import Findings
     from selfgym.experiment.plan import Plan
 
 
@@ -42,28 +41,23 @@ def run(
     out: Path, file: Path | None, sets: Sequence[str], ray: str | None, report: bool, **settings: Any
 ) -> None:
     """Run an experiment, or resume it."""
-    # Polars keeps freed memory for a second, which adds a fifth to a large run's peak. This makes it return
-    # the memory at once. It is not set for every command, since it slows `stats` on large tables.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     run_plans(flags.plans_of(file, sets, out, **settings), out, ray, report)
 
 
 def run_plans(plans: list["Plan"], out: Path, ray: str | None = None, report: bool = True) -> None:
     from selfgym.cli.progress import with_progress
     from selfgym.engine.run import run_experiment
-    from selfgym.report.refresh import reporting
+    from selfgym.report.refresh import Reporting
 
     for note in dict.fromkeys(note for plan in plans for note in plan.notes):
         warn(note)
-    with reporting(out, lambda path: say(f"\nReport: {path}")) if report else nullcontext():
+    with Reporting(out, report, lambda path: say(f"\nReport: {path}")) as reporting:
         with_progress(partial(run_experiment, plans, out, ray=ray))
-        _print_results(out)
+        _print_results(reporting.findings(), out)
 
 
-def _print_results(out: Path) -> None:
-    from selfgym.analysis.findings import findings_of
-    from selfgym.analysis.load.sources import read_all
+def _print_results(findings: list["Findings"], out: Path) -> None:
     from selfgym.cli.layout import print_blocks
     from selfgym.cli.results_text import end_of_run_blocks
 
-    print_blocks(end_of_run_blocks(findings_of(read_all([out], steps=False)), out))
+    print_blocks(end_of_run_blocks(findings, out))

@@ -55,11 +55,11 @@ def play(folder: Path, evaluator: "SnapshotEvaluator", wanted: Sequence["Wanted"
     """Plays the comparisons while showing progress, and then brings the folder's report up to date."""
     from selfgym.cli.progress import with_progress
     from selfgym.engine.compare.stored_snapshots import count_episodes
-    from selfgym.report.refresh import reporting
+    from selfgym.report.refresh import Reporting
 
     episodes = count_episodes(wanted)
     warn(f"Playing {episodes:,} episodes. Any that are already stored are not played again.")
-    with reporting(folder):
+    with Reporting(folder):
         with_progress(partial(evaluator.play, folder, wanted))
 
 

@@ -22,7 +22,7 @@ class _Row(NamedTuple):
 
 def snapshot_test_blocks(found: Findings) -> Iterator[str]:
     """The blocks of those of the three tests that have been played."""
-    kinds = set(found.results.episodes["kind"].unique())
+    kinds = found.results.kinds
     if "eval" in kinds:
         yield from evaluation_blocks(found)
     if "tip" in kinds:

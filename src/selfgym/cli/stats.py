@@ -80,23 +80,26 @@ def stats(
 def _print_decision(path: Path, shown: Sequence[str]) -> bool:
     """Prints a gate or a search as its own command does. Returns whether the path holds one."""
     from selfgym.analysis.decisions import decision_in
-    from selfgym.analysis.gate import gate_result
-    from selfgym.analysis.improve import improve_result
-    from selfgym.cli import gate, improve
     from selfgym.core.gate import GateRecord
     from selfgym.store.database import is_run_folder
-    from selfgym.store.folder import writer_of
     from selfgym.store.reader import read_conditions
 
     if not is_run_folder(path):
         return False
     with read_conditions(path) as readers:
-        found, is_running = decision_in(readers, shown), writer_of(readers[0].database) == "alive"
+        if (found := decision_in(readers, shown)) is None:
+            return False
+        from selfgym.analysis.gate import gate_result
+        from selfgym.analysis.improve import improve_result
+        from selfgym.cli import gate, improve
+        from selfgym.store.folder import writer_of
+
+        is_running = writer_of(readers[0].database) == "alive"
         if isinstance(found, GateRecord):
             gate.print_result(gate_result(found, readers), is_running)
-        elif found:
+        else:
             improve.print_result(improve_result(found), is_running=is_running)
-    return found is not None
+    return True
 
 
 def _print_tables(findings: list["Findings"], style: Style, name: str | None) -> None:

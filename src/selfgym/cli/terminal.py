@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from selfgym.core.text import printable
 
@@ -12,6 +13,11 @@ def say(text: str = "") -> None:
 
 def warn(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+def announce_report(path: Path) -> None:
+    """It goes to standard error, since standard output may hold JSON."""
+    warn(f"Report: {path}")
 
 
 def show_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -23,7 +23,7 @@ from selfgym.report.charts.themes import PAPER_WIDTH, THEMES
 from selfgym.report.embedding import Embedding
 from selfgym.report.records import Record
 from selfgym.report.records.decisions import decision_overview, pages_of
-from selfgym.report.records.overview import overview_record, tables_record
+from selfgym.report.records.overview import Source, overview_record, tables_record
 from selfgym.report.text.terms import COMPARISON_TERMS, TERMS
 from selfgym.store.database import is_run_folder
 from selfgym.store.reader import read_conditions
@@ -45,13 +45,17 @@ def write_report(paths: Sequence[Path], output: Path, shown: Sequence[str] = ())
                 reader.protect(output)
         findings = findings_of(conditions, shown)
         readers = [opened[position].reader for position in positions_of(conditions, shown)]
-        sources = list(zip(findings, readers, strict=True))
-        # These need much memory for a moment, so they come before the episodes, which keep theirs.
-        charts, tables = all_charts(findings), tables_record(findings, whole=False)
-        overview, embedding = overview_record(sources), Embedding(sources)
+        return write_findings(list(zip(findings, readers, strict=True)), title_of(paths), output)
+
+
+def write_findings(sources: Sequence[Source], title: str, output: Path) -> list[Chart]:
+    findings = [found for found, _ in sources]
+    # These need much memory for a moment, so they come before the episodes, which keep theirs.
+    charts, tables = all_charts(findings), tables_record(findings, whole=False)
+    overview, embedding = overview_record(sources), Embedding(sources)
     embedding.add("charts", charts)
     embedding.add("tables", tables)
-    _write(output, title_of(paths), overview, embedding)
+    _write(output, title, overview, embedding)
     return charts
 
 

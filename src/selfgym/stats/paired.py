@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -127,6 +128,10 @@ class Contrast:
 
     def term_means(self) -> tuple[Ints, Ints, Floats]:
         """The runs and tasks that have a score in every term, and a row of their means for each term."""
+        return self._term_means
+
+    @cached_property
+    def _term_means(self) -> tuple[Ints, Ints, Floats]:
         scored = ~np.isnan(self.score)
         run, task, counts = self._count(scored)
         _, _, sums = self._count(scored, self.score[scored])
@@ -201,5 +206,6 @@ def contrast_of(
     clusters: Mapping[str, str] | None = None,
 ) -> Contrast:
     """The contrast of some frames of episodes. By default it is the second minus the first."""
-    marked = [frame.select("run", "task", "score", term=pl.lit(index)) for index, frame in enumerate(terms)]
-    return Contrast.of(pl.concat(marked), signs, paired, clusters)
+    episodes = pl.concat([frame[["run", "task", "score"]] for frame in terms])
+    term = pl.Series("term", np.repeat(np.arange(len(terms)), [frame.height for frame in terms]))
+    return Contrast.of(episodes.hstack([term]), signs, paired, clusters)

@@ -24,7 +24,7 @@ def gains_by_model(results: Results, view: str) -> Iterator[ModelGain]:
     """For each suite and learner, the gain with the condition's own model and then with each other one."""
     for series in all_series(results, view):
         planned_runs = series.planned["run"].n_unique()
-        for model, contrast in {results.model: series.gain(), **_with_other_models(results, series)}.items():
+        for model, contrast in {results.model: series.gain, **_with_other_models(results, series)}.items():
             yield ModelGain(
                 series.suite, series.learner, model, contrast.estimate(), contrast.missing, planned_runs
             )

@@ -59,7 +59,9 @@ def transfer_matrix(*conditions: Results) -> pl.DataFrame:
 
     `model` is null for the condition's own. The cells of all conditions are corrected as one family.
     """
-    tests = [test for results in conditions for test in _transfer_tests(results)]
+    tests = [
+        test for results in conditions if "transfer" in results.kinds for test in _transfer_tests(results)
+    ]
     names = dict.fromkeys(("learner", "model", "source", "suite"), pl.String)
     return frame_of(_decided_rows(tests), {**names, **interval_columns("gain"), **_VERDICT_COLUMNS})
 
@@ -85,7 +87,7 @@ def later_evaluations(*conditions: Results) -> pl.DataFrame:
     `model` is null for the condition's own. All rows are corrected as one family, so that trying one snapshot
     after another does not make a false alarm more likely.
     """
-    tests = [test for results in conditions for test in _evaluation_tests(results)]
+    tests = [test for results in conditions if "eval" in results.kinds for test in _evaluation_tests(results)]
     columns = {
         **dict.fromkeys(("learner", "suite", "view", "model", "snapshot"), pl.String),
         "run": pl.Int32,

@@ -31,7 +31,6 @@ from selfgym.core.learning import TRUE_SCORES
 from selfgym.core.text import as_displayed
 from selfgym.store import results as queries
 from selfgym.store.comparisons import stored_comparisons, stored_looks
-from selfgym.store.folder import writer_of
 from selfgym.store.ideal_gains import ideal_gain_rows
 from selfgym.store.reader import Reader
 from selfgym.store.records import AGENT
@@ -96,7 +95,7 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         model_label=swept.model or model,
         settings=swept.settings,
         complete=reader.manifest.complete,
-        is_running=not reader.manifest.complete and writer_of(reader.database) == "alive",
+        is_running=_is_running(reader),
         warnings=(
             *reader.manifest.warnings,
             *reader.manifest.agent_warnings,
@@ -108,6 +107,14 @@ def results_of(reader: Reader, steps: bool = True) -> Results:
         reached=reader.manifest.reached,
         notes=tuple(reader.manifest.notes),
     )
+
+
+def _is_running(reader: Reader) -> bool:
+    if reader.manifest.complete:
+        return False
+    from selfgym.store.folder import writer_of
+
+    return writer_of(reader.database) == "alive"
 
 
 def _episodes(reader: Reader) -> pl.DataFrame:

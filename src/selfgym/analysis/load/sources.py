@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from selfgym.analysis.load.run_folder import results_of, with_lenders
-from selfgym.analysis.load.score_table import read_scores
 from selfgym.analysis.load.seagym import read_seagym, records_of
 from selfgym.analysis.results import Results
 from selfgym.core.text import printable
@@ -29,12 +28,12 @@ def read_all(paths: Sequence[Path], steps: bool = True) -> list[Results]:
 
 
 @contextmanager
-def open_all(paths: Sequence[Path]) -> Iterator[list[OpenCondition]]:
+def open_all(paths: Sequence[Path], steps: bool = True) -> Iterator[list[OpenCondition]]:
     """Like `read_all`, but the run folders stay open, so that their transcripts and snapshots can be read."""
     with ExitStack() as stack:
         conditions = []
         for path, name in zip(paths, _path_names(paths), strict=True):
-            conditions += stack.enter_context(_open_path(path, name, steps=True))
+            conditions += stack.enter_context(_open_path(path, name, steps))
         yield conditions
 
 
@@ -69,4 +68,6 @@ def _open_path(path: Path, name: str | None, steps: bool) -> Iterator[list[OpenC
             conditions = with_lenders([named(results_of(reader, steps)) for reader in readers], readers)
             yield list(map(OpenCondition, conditions, readers))
     else:
+        from selfgym.analysis.load.score_table import read_scores
+
         yield [OpenCondition(named(results), None) for results in read_scores(path)]

@@ -4,9 +4,9 @@ import math
 
 import polars as pl
 
-from selfgym.analysis.frames import frame_of, interval_columns, interval_values
-from selfgym.analysis.metrics.curves import RUN_CURVE, curve_ends, curve_episodes, run_means
-from selfgym.analysis.results import Results
+from selfgym.analysis.frames import IN_MEMORY, frame_of, interval_columns, interval_values
+from selfgym.analysis.metrics.curves import RUN_CURVE, curve_ends, curve_episodes, run_curves
+from selfgym.analysis.results import Results, computed_once
 from selfgym.analysis.series import SERIES
 from selfgym.stats.intervals import estimate_mean
 
@@ -15,13 +15,14 @@ _TIE = 1e-9  # Two runs whose NABA differs by less than this have tied.
 _SIMPSON = ((0.0, 1), (0.25, 4), (0.5, 2), (0.75, 4), (1.0, 1))
 
 
+@computed_once
 def run_metrics(results: Results) -> pl.DataFrame:
     """Gives each series and run its avg, max, auc_plus, auc_signed, auc_noise and naba.
 
     The column `reached` is the last checkpoint that has a score.
     """
     checkpoint, score = pl.col("checkpoint"), pl.col("score")
-    episodes = curve_episodes(results).collect().lazy()
+    episodes = curve_episodes(results).lazy()
     # Each row stands for the segment that ends at its checkpoint. Heights are above the first score.
     right = score - score.first().over(RUN_CURVE)
     left = right.shift().over(RUN_CURVE)
@@ -34,8 +35,9 @@ def run_metrics(results: Results) -> pl.DataFrame:
     has_area = (pl.len() > 1) & (checkpoint.first() == pl.col("start").first())
     naba_divisor = pl.when(score.first() >= 0).then(score.filter(score > 0).first())
     return (
-        run_means(episodes)
-        .join(curve_ends(results), on=SERIES, maintain_order="left")
+        run_curves(results)
+        .lazy()
+        .join(curve_ends(results).lazy(), on=SERIES, maintain_order="left")
         .join(_episode_variance(episodes), on=RUN_CURVE, how="left", maintain_order="left")
         .with_columns(variance=_checkpoint_variance())
         .with_columns(
@@ -53,8 +55,7 @@ def run_metrics(results: Results) -> pl.DataFrame:
             naba=pl.when(has_area).then(pl.sum("above") / naba_divisor),
             reached=checkpoint.max(),
         )
-        # The streaming engine adds numbers in an order that varies, which changes the last digits.
-        .collect(engine="in-memory")
+        .collect(engine=IN_MEMORY)
     )
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 
+from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.metrics.curves import run_curves
 from selfgym.analysis.results import Results
 from selfgym.analysis.series import CHAIN, SERIES, Series, SeriesKey
@@ -22,12 +23,15 @@ def best_checkpoints(results: Results) -> pl.DataFrame:
 
 def best_gains(results: Results, every_series: list[Series]) -> dict[SeriesKey, Estimate]:
     """The snapshot that was best on `val` minus the first, on the headline views."""
+    best = best_checkpoints(results)
+    if best.is_empty():
+        return {}
     best_episodes = (
         results.episodes.lazy()
         .filter(pl.col("view").is_in(HEADLINE_VIEWS), pl.col("kind").is_in(["scheduled", "best"]))
-        .join(best_checkpoints(results).lazy(), on=[*CHAIN, "checkpoint"], how="semi")
+        .join(best.lazy(), on=[*CHAIN, "checkpoint"], how="semi")
         .select(*SERIES, "run", "task", "score")
-        .collect()
+        .collect(engine=IN_MEMORY)
         .partition_by(SERIES, as_dict=True)
     )
     gains = {}

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from selfgym.analysis.results import Results
+from selfgym.analysis.results import Results, computed_once
 
 KINDS = ("rollout", "update", "evaluation")
 # A call's tokens are known only if both its input and its output were counted. SEAGym's records do not count
@@ -108,6 +108,7 @@ class LearningCost(NamedTuple):
     update_seconds: float
 
 
+@computed_once
 def cost_of_a_run(results: Results) -> dict[tuple[str, str], LearningCost]:
     """For each suite and learner, the mean over the runs that have finished learning."""
     chain = ["suite", "learner"]

@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import polars as pl
 
-from selfgym.analysis.results import Results
+from selfgym.analysis.frames import IN_MEMORY
+from selfgym.analysis.results import Results, computed_once
 from selfgym.analysis.series import SERIES, UNSCHEDULED_VIEWS, scheduled_evaluations
 from selfgym.stats.intervals import Cells, score_band
 
@@ -15,7 +16,8 @@ POINT = [*SERIES, "checkpoint"]
 FAILURES = ("unreadable", "illegal", "cut_off", "refused")
 
 
-def curve_episodes(results: Results) -> pl.LazyFrame:
+@computed_once
+def curve_episodes(results: Results) -> pl.DataFrame:
     """The scored episodes that the curves are made of.
 
     The first and last checkpoints may play extra tasks for the verdict. They are left out here, because if
@@ -24,7 +26,7 @@ def curve_episodes(results: Results) -> pl.LazyFrame:
     checkpoint = pl.col("checkpoint")
     played = scheduled_evaluations(results).select(*RUN_CURVE, "checkpoint", "task", "score")
     regular_tasks = (
-        played.join(curve_ends(results), on=SERIES)
+        played.join(curve_ends(results).lazy(), on=SERIES)
         .filter(checkpoint > pl.col("start"), checkpoint < pl.col("end"))
         .select(*RUN_CURVE, "task")
         .unique()
@@ -38,10 +40,12 @@ def curve_episodes(results: Results) -> pl.LazyFrame:
         .filter(~is_extra)
         .drop("regular")
         .drop_nulls("score")
+        .collect(engine=IN_MEMORY)
     )
 
 
-def curve_ends(results: Results) -> pl.LazyFrame:
+@computed_once
+def curve_ends(results: Results) -> pl.DataFrame:
     """Each series' first and last checkpoint, played or planned, as the columns start and end."""
     played = scheduled_evaluations(results).select(POINT).unique()
     planned = results.planned.lazy().select(POINT).unique()
@@ -49,22 +53,22 @@ def curve_ends(results: Results) -> pl.LazyFrame:
         pl.concat([played, planned])
         .group_by(SERIES)
         .agg(start=pl.min("checkpoint"), end=pl.max("checkpoint"))
+        .collect(engine=IN_MEMORY)
     )
 
 
+@computed_once
 def run_curves(results: Results) -> pl.DataFrame:
     """Each run's mean `score` and its number of `episodes`, at every checkpoint that has a score."""
-    return run_means(curve_episodes(results)).collect()
-
-
-def run_means(episodes: pl.LazyFrame) -> pl.LazyFrame:
     return (
-        episodes.group_by(*RUN_CURVE, "checkpoint")
+        curve_episodes(results)
+        .group_by(*RUN_CURVE, "checkpoint")
         .agg(pl.mean("score"), episodes=pl.len())
         .sort(*RUN_CURVE, "checkpoint")
     )
 
 
+@computed_once
 def checkpoint_counts(results: Results) -> pl.DataFrame:
     """Counts the scored `episodes`, the `missing` ones, the `steps` and the format failures.
 
@@ -87,10 +91,11 @@ def checkpoint_counts(results: Results) -> pl.DataFrame:
             missing=(pl.max_horizontal("begun", "planned") - pl.col("scored")).sum(),
         )
         .sort(POINT)
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
 
 
+@computed_once
 def curve_points(results: Results) -> pl.DataFrame:
     """Adds to `checkpoint_counts` the mean `score` over runs, and the number of `runs`."""
     means = run_curves(results).group_by(POINT).agg(pl.mean("score"), runs=pl.len())
@@ -102,7 +107,7 @@ def curves(results: Results) -> pl.DataFrame:
 
     The column `scaled` is the score on the scale where `random` is 0 and `reference` is 1.
     """
-    limits = bands(curve_episodes(results), POINT, results.scaled_suites)
+    limits = bands(curve_episodes(results).lazy(), POINT, results.scaled_suites)
     scaled = (pl.col("score") - pl.col("random")) / (pl.col("reference") - pl.col("random"))
     return (
         curve_points(results)
@@ -125,7 +130,7 @@ def bands(episodes: pl.LazyFrame, keys: list[str], scaled: Collection[str] = ())
         .group_by(*keys, "run", task=task_number.reinterpret(signed=True))
         .agg(pl.mean("score"))
         .sort(*keys, "run", "task")
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
     # The groups are slices of three long arrays, since a frame for each of thousands would be slow.
     groups = cells.group_by(keys, maintain_order=True).len()

@@ -1,10 +1,12 @@
 """Sentences on what went wrong in a run, each with its most common cause."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import polars as pl
 
 from selfgym.analysis.formats import percent, some
+from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.metrics.curves import FAILURES, checkpoint_counts
 from selfgym.analysis.results import Results
 from selfgym.analysis.series import scheduled_evaluations
@@ -24,18 +26,18 @@ def problems(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:
 def remarks(results: Results) -> Iterator[str]:
     """What is worth knowing, and need not be bad."""
     yield from _inferred_answers(results)
-    rejected = (pl.col("status") == "rejected").sum()
-    by_learner = results.updates.group_by("learner").agg(rejected, pl.len()).sort("learner")
-    for learner, count, total in by_learner.rows():
-        if count:
-            yield f"{count:,} of {total:,} updates of {learner} were rolled back by its gate."
+    for learner, counts in _update_counts(results):
+        if rejected := counts["rejected"]:
+            yield f"{rejected:,} of {counts.total():,} updates of {learner} were rolled back by its gate."
     yield from _reach(results)
 
 
 def unusable_replies(results: Results) -> Iterator[str]:
     """A warning if most held-out replies gave no legal action, in all or for some learner on some suite."""
     counts = scheduled_evaluations(results).group_by("suite", "learner")
-    rows = counts.agg(failed=pl.sum_horizontal(FAILURES).sum(), steps=pl.sum("steps")).collect()
+    rows = counts.agg(failed=pl.sum_horizontal(FAILURES).sum(), steps=pl.sum("steps")).collect(
+        engine=IN_MEMORY
+    )
     worst = rows.filter(pl.col("failed") > pl.col("steps") / 2).sort("suite", "learner")
     if not worst.height:
         yield from _unusable_at_one_end(results)
@@ -66,7 +68,11 @@ def _unusable_at_one_end(results: Results) -> Iterator[str]:
 
 def _missing_episodes(results: Results, summaries: Sequence[Summary]) -> Iterator[str]:
     ungraded_held_out = (
-        scheduled_evaluations(results).filter(status="ungraded").select(pl.len()).collect().item()
+        scheduled_evaluations(results)
+        .filter(status="ungraded")
+        .select(pl.len())
+        .collect(engine=IN_MEMORY)
+        .item()
     )
     missing = sum(summary.missing for summary in summaries) - ungraded_held_out
     if missing > 0:
@@ -78,18 +84,16 @@ def _missing_episodes(results: Results, summaries: Sequence[Summary]) -> Iterato
 
 
 def _episode_problems(results: Results) -> Iterator[str]:
-    ungraded = results.episodes.filter(status="ungraded").height
-    if ungraded:
+    counts = dict(results.episodes["status"].value_counts().rows())
+    if ungraded := counts.get("ungraded"):
         problem = f"{counted(ungraded, 'episode')} could not be graded, which is final. None counts as 0."
         yield _with_example(problem, results, "ungraded")
 
-    crashed = results.episodes.filter(status="crashed").height
-    if crashed:
+    if crashed := counts.get("crashed"):
         problem = f"The agent's own code crashed in {counted(crashed, 'episode')}, which counts against it."
         yield _with_example(problem, results, "crashed")
 
-    stopped = results.episodes.filter(status="timeout").height
-    if stopped:
+    if stopped := counts.get("timeout"):
         problem = (
             f"The agent met a limit in {counted(stopped, 'episode')}, and was scored on what it had done."
         )
@@ -114,14 +118,21 @@ def _inferred_answers(results: Results) -> Iterator[str]:
             yield f"{series}: answers were inferred from replies with no `Answer:` line, {shares}."
 
 
+def _update_counts(results: Results) -> list[tuple[str, Counter[str]]]:
+    """Each learner, with the number of its updates that have each status."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for learner, status in zip(results.updates["learner"], results.updates["status"], strict=True):
+        counts[learner][status] += 1
+    return sorted(counts.items())
+
+
 def _update_problems(results: Results) -> Iterator[str]:
-    for (learner,), updates in sorted(results.updates.partition_by("learner", as_dict=True).items()):
-        total = updates.height
-        failed = updates.filter(status="failed").height
-        if failed:
+    for learner, counts in _update_counts(results):
+        total = counts.total()
+        if failed := counts["failed"]:
             problem = f"{failed:,} of {total:,} updates of {learner} failed, and changed nothing."
             yield _with_example(problem, results, f"failed/{learner}")
-        if updates.filter(status="unchanged").height == total and learner not in results.controls:
+        if counts["unchanged"] == total and learner not in results.controls:
             yield f"No update of {learner} changed its snapshot, so any gain is noise."
             if learner in results.labels_of("own"):
                 yield "What an agent writes outside its home, or outside the paths in `state`, is not kept."

@@ -76,7 +76,6 @@ def forgetting(results: Results) -> pl.DataFrame:
     Only `peak_drop` is known if the first snapshot did not play `replay`.
     """
     rows = []
-    changed_tasks = task_changes(results).filter(view="replay")
     for series in all_series(results, "replay"):
         *earlier, last = series.checkpoints
         gains_to_last = [series.change(start, last).estimate() for start in earlier]
@@ -90,7 +89,7 @@ def forgetting(results: Results) -> pl.DataFrame:
         if earlier[0] == first_checkpoint and from_first.runs:
             row.update(interval_values("forgetting", _as_loss(from_first)))
             if series.suite in results.tasks["suite"]:
-                changes = changed_tasks.filter(**_names(series))["change"].to_list()
+                changes = task_changes(results).filter(view="replay", **_names(series))["change"].to_list()
                 row["fixed"] = changes.count("fixed") / from_first.runs
                 row["lost"] = changes.count("lost") / from_first.runs
         rows.append(row)

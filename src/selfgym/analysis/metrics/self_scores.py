@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.metrics.auc import run_metrics
 from selfgym.analysis.metrics.curves import run_curves
 from selfgym.analysis.results import IS_SCHEDULED, Results
@@ -86,7 +87,7 @@ def judgment(results: Results, by: tuple[str, ...] = ("suite", "learner")) -> pl
             mae=(_SELF_SCORE - _REWARD).abs().mean(),
         )
         .sort(by)
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
 
 
@@ -113,7 +114,7 @@ def judged_blocks(results: Results) -> pl.DataFrame:
         .join(changes.lazy(), on=BLOCK)
         .drop_nulls(["agreement", "change"])
         .sort(BLOCK)
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
 
 
@@ -190,5 +191,5 @@ def exploration(results: Results) -> pl.DataFrame:
             repeated_mistakes=(pl.col("mistake") & pl.col("again")).sum(),
         )
         .sort(BLOCK)
-        .collect()
+        .collect(engine=IN_MEMORY)
     )

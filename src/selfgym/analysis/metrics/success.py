@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.metrics.curves import POINT, RUN_CURVE, bands, curve_ends
-from selfgym.analysis.results import Results
+from selfgym.analysis.results import Results, computed_once
 from selfgym.analysis.series import SERIES, scheduled_evaluations
 
 _RATES = ("success", "score", "macro_success", "macro_score")
@@ -24,7 +25,7 @@ def success_rates(results: Results) -> pl.DataFrame:
             macro_success=pl.col("success") * domain_weight,
             macro_score=pl.col("score") * domain_weight,
         )
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
     rates = episodes.group_by(run_point).agg(pl.mean(*_RATES)).group_by(POINT).agg(pl.mean(*_RATES))
     for name in _RATES:
@@ -35,6 +36,7 @@ def success_rates(results: Results) -> pl.DataFrame:
     return rates.sort(POINT)
 
 
+@computed_once
 def task_changes(results: Results) -> pl.DataFrame:
     """Lists the tasks whose `change`, from a run's first checkpoint to its last, is "fixed" or "lost"."""
 
@@ -43,13 +45,13 @@ def task_changes(results: Results) -> pl.DataFrame:
 
     return (
         _with_success(results)
-        .join(curve_ends(results), on=SERIES)
+        .join(curve_ends(results).lazy(), on=SERIES)
         .group_by(*RUN_CURVE, "task")
         .agg(first=succeeds_at("start"), last=succeeds_at("end"))
         .filter(pl.col("first") != pl.col("last"))
         .select(*RUN_CURVE, "task", change=pl.when("last").then(pl.lit("fixed")).otherwise(pl.lit("lost")))
         .sort(*RUN_CURVE, "task")
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
 
 

@@ -29,15 +29,14 @@ def with_costs(summary: Summary, series: Series, learning: LearningCost | None) 
 
 def _at_both_ends(series: Series, column: str) -> tuple[float | None, float | None]:
     """The mean of a scored episode. With a gain, it is over the pairs that the gain rests on."""
-    scored = series.episodes.drop_nulls("score")
-    if not (scored[column] > 0).any() or scored[column].has_nulls():
+    scored = series.episodes[column].filter(series.episodes["score"].is_not_null())
+    if not scored.sum() or scored.has_nulls():
         return None, None
-    measured = pl.when(pl.col("score").is_not_null()).then(pl.col(column).cast(pl.Float64))
-    series = replace(series, episodes=series.episodes.with_columns(score=measured))
+    series = series.measuring(column)
     if len(series.checkpoints) == 1:
         mean = series.episodes.select(pl.mean("score")).item()
         return mean, mean
-    return ends_of(series.gain())
+    return ends_of(series.gain)
 
 
 def _payback(summary: Summary) -> int | None:

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from selfgym.analysis.results import IS_SCHEDULED, Results
 from selfgym.analysis.series import Series
 from selfgym.stats.intervals import Estimate
-from selfgym.stats.paired import Contrast, contrast_of
+from selfgym.stats.paired import contrast_of
 from selfgym.stats.verdicts import HEADLINE_VIEWS, Evidence, decide_views, weigh
 
 Figures = dict[str, Any]  # Fields of a `Summary`, by name.
@@ -22,7 +21,6 @@ class Subject:
 
     results: Results
     series: Series
-    gain: Contrast
     looks: int
 
 
@@ -59,7 +57,7 @@ def side_answers(subjects: Sequence[Subject]) -> list[Figures]:
 
 def _with_snapshots_fixed(subject: Subject) -> Evidence:
     """Treats the runs as one, so that the interval is over tasks and speaks only for these snapshots."""
-    pooled = replace(subject.gain, run=np.zeros_like(subject.gain.run))
+    pooled = replace(subject.series.gain, run=np.zeros_like(subject.series.gain.run))
     if not pooled.paired:
         return Evidence(Estimate())
     return weigh(pooled, *subject.series.score_range)
@@ -67,12 +65,10 @@ def _with_snapshots_fixed(subject: Subject) -> Evidence:
 
 def _change_in(subject: Subject, column: str) -> Evidence | None:
     """The last checkpoint minus the first, over the episodes that have a score."""
-    episodes = subject.series.episodes
-    if not (episodes[column] > 0).any():
+    if not subject.series.episodes[column].sum():
         return None
-    measured = pl.when(pl.col("score").is_not_null()).then(pl.col(column).cast(pl.Float64))
-    series = replace(subject.series, episodes=episodes.with_columns(score=measured))
-    return weigh(series.gain(), *series.score_range)
+    series = subject.series.measuring(column)
+    return weigh(series.gain, *series.score_range)
 
 
 def _online_gain(subject: Subject) -> Evidence | None:

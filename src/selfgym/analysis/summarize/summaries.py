@@ -101,10 +101,10 @@ def _gain_tests(results: Results) -> Iterator[_GainTest]:
         looks = count_looks(results.looks)
         if results.stopped_sequentially and not sequential and series.learner not in controls:
             looks = 2
-        subject = Subject(results, series, series.gain(), looks)
+        subject = Subject(results, series, looks)
         # A sequential test has made its own correction.
         in_family = series.learner not in controls and series.view in HEADLINE_VIEWS and not sequential
-        yield _GainTest(subject, weigh(subject.gain, *series.score_range), in_family)
+        yield _GainTest(subject, weigh(series.gain, *series.score_range), in_family)
 
 
 def _summaries(
@@ -117,7 +117,7 @@ def _summaries(
     best = best_gains(results, [test.series for test, _ in decided])
     failed_updates = _failed_updates(results)
     for test, decision in decided:
-        series, gain, estimate = test.series, test.subject.gain, test.evidence.estimate
+        series, gain, estimate = test.series, test.series.gain, test.evidence.estimate
         key, checkpoints = series.key, series.checkpoints
         figures = averages.get(key, {})
         finished_runs = figures.pop("reached", []).count(checkpoints[-1])

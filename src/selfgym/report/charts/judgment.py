@@ -6,6 +6,7 @@ import polars as pl
 
 from selfgym.analysis.conditions import pooled
 from selfgym.analysis.findings import Findings
+from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.metrics.self_scores import train_steps
 from selfgym.analysis.results import Results
 from selfgym.report.charts.chart import COLOURS, GREY, Chart, Row, Spec, label, number, tooltip
@@ -54,7 +55,7 @@ def _counts(results: Results) -> pl.DataFrame:
         .group_by("suite", reward_bin=_bin("reward"), own_bin=_bin("self-score"))
         .agg(pl.col("reward", "self-score").mean(), steps=pl.len())
         .sort("suite", "reward", "self-score")
-        .collect()
+        .collect(engine=IN_MEMORY)
     )
 
 

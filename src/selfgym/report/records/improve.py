@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from selfgym.analysis.cases import Case, cases_of
-from selfgym.analysis.improve import ImproveResult, StoredSearch, improve_result
+from selfgym.analysis.decisions import StoredSearch
+from selfgym.analysis.improve import ImproveResult, improve_result
 from selfgym.core.text import as_displayed
 from selfgym.report.addresses import chain_name
 from selfgym.report.records import Record

@@ -71,7 +71,8 @@ def snapshot_sheets(found: Findings) -> Iterator[Sheet]:
     yield Sheet(
         "Single snapshots against the first", ["snapshot", "id", "score", "gain"], rows, name_columns=4
     )
-    yield from _tips(found.results)
+    if "tip" in found.results.kinds:
+        yield from _tips(found.results)
     yield from _transfers(found.transfers)
 
 

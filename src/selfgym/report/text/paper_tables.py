@@ -102,7 +102,8 @@ def _diagnostic_sheets(found: Findings) -> Iterator[Sheet]:
         yield _contest_sheet(*pair, naba_contest(results, *pair))
     yield from _judgment_sheets(results)
     yield from _step_sheets(results)
-    yield from _task_sheets(found)
+    yield from _success_sheets(results)
+    yield from _update_sheets(found)
     failures = checkpoint_counts(results).filter(pl.col("steps") > 0)
     columns = (*POINT, "steps", *FAILURES, "missing")
     yield from sheets_by_view("format-failures", "Format failures per checkpoint", failures, *columns)
@@ -172,15 +173,20 @@ def _step_sheets(results: Results) -> Iterator[Sheet]:
     yield sheet_of("exploration", "Exploration per block, mean of runs", explored, *block, *_EXPLORATION)
 
 
-def _task_sheets(found: Findings) -> Iterator[Sheet]:
-    """SEAGym's tables."""
-    results, summaries = found.results, found.summaries
+def _success_sheets(results: Results) -> Iterator[Sheet]:
+    """SEAGym's tables of success, which only task sets have."""
+    if results.tasks.is_empty():
+        return
     rates = success_rates(results)
     yield from sheets_by_view("success", "Success rate and mean score", rates, *POINT, "success", "score")
     if results.tasks["domain"].n_unique() > 1:
         title = "Success rate and mean score, every domain weighted alike"
         yield from sheets_by_view("macro-success", title, rates, *POINT, "macro_success", "macro_score")
 
+
+def _update_sheets(found: Findings) -> Iterator[Sheet]:
+    """SEAGym's tables on what the updates did."""
+    results, summaries = found.results, found.summaries
     validated = {(summary.suite, summary.learner) for summary in summaries if summary.view == "val"}
     gains = [
         asdict(summary)
