@@ -62,7 +62,7 @@ def parse_yaml(text: str, name: str) -> Any:
 
     try:
         return load_yaml(text)
-    except (YAMLError, ValueError, RecursionError) as error:
+    except (YAMLError, ValueError, LookupError, RecursionError) as error:
         refuse_code_fence(text, name)
         mark = getattr(error, "problem_mark", None)
         place = f"{name}, line {mark.line + 1}, column {mark.column + 1}" if mark else name

@@ -90,14 +90,14 @@ def encode_json(value: object) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:
-        return msgspec.json.encode(_well_formed_data(value))
+        return msgspec.json.encode(well_formed_data(value))
 
 
-def _well_formed_data(value: object) -> object:
+def well_formed_data(value: object) -> object:
     if isinstance(value, msgspec.Struct) or is_dataclass(value):
         value = msgspec.to_builtins(value)
     if isinstance(value, dict):
-        return {_well_formed_data(key): _well_formed_data(item) for key, item in value.items()}
+        return {well_formed_data(key): well_formed_data(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_well_formed_data(item) for item in value]
+        return [well_formed_data(item) for item in value]
     return well_formed(value) if isinstance(value, str) else value

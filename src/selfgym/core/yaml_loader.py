@@ -23,9 +23,15 @@ class _Loader(yaml.CSafeLoader):
     yaml_implicit_resolvers = {
         None: [(_TAG + kind, re.compile(rf"(?:{pattern})\Z")) for kind, pattern in _PLAIN_VALUES.items()]
     }
+    # Only what JSON has is made, and no set, date or bytes.
+    yaml_constructors = {
+        tag: make
+        for tag, make in yaml.CSafeLoader.yaml_constructors.items()
+        if tag is None or tag.removeprefix(_TAG) in (*_PLAIN_VALUES, "str", "seq", "map")
+    }
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        """Of a key that comes twice, such as `assert`, only the last would count."""
+        """Of a key that comes twice, such as `assert`, only the last would count. Every key is text."""
         if not hasattr(node, "is_flat"):
             seen = set()
             for key, _ in node.value:
@@ -33,6 +39,7 @@ class _Loader(yaml.CSafeLoader):
                     if key.value in seen:
                         raise ConstructorError(None, None, f"{key.value!r:.80} comes twice", key.start_mark)
                     seen.add(key.value)
+                    key.tag = f"{_TAG}str"
             node.is_flat = True  # type: ignore[attr-defined]
         super().flatten_mapping(node)
 

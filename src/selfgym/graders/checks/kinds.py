@@ -57,7 +57,7 @@ class Matches(Test, frozen=True):
     async def find(self, played: Played) -> Finding:
         texts = {"the reply": played.reply}
         if self.files is not None:
-            found = _files_like(self.files, played.work)
+            found = _files_like(self.files, played)
             texts = {path: played.work.files[path].decode(errors="replace") for path in found}
         for name, text in texts.items():
             if match := await search(self.pattern, text, played.seconds):
@@ -122,7 +122,7 @@ class FileExists(Test, frozen=True):
     glob: str
 
     async def find(self, played: Played) -> Finding:
-        found = _files_like(self.glob, played.work)
+        found = _files_like(self.glob, played)
         there = ", ".join(found or played.work.files) or "no files"
         return bool(found), f"The folder has {there:.300}."
 
@@ -177,11 +177,11 @@ class RepliesAtMost(Test, frozen=True):
         return count <= self.count, f"The agent took {counted(count, 'turn')}."
 
 
-def _files_like(glob: str, work: Work) -> list[str]:
+def _files_like(glob: str, played: Played) -> list[str]:
     wildcards = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
     parts = regex.split(r"(\*\*/?|[*?])", glob.removeprefix("./"))
     pattern = regex.compile("".join(wildcards.get(part) or regex.escape(part) for part in parts))
-    return [path for path in work.files if pattern.fullmatch(path)]
+    return [path for path in played.work.files if pattern.fullmatch(path, timeout=played.seconds)]
 
 
 def _schema_error(schema: Mapping[str, Any], value: Any) -> str:

@@ -13,7 +13,9 @@ _AT_ONCE_SECONDS = 0.01
 _TRIAL_SECONDS = 0.25
 _TRIAL_LENGTH = 60
 _MOST_TRIALS = 120
-_TOKEN = regex.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|.", regex.DOTALL)
+_TOKEN = regex.compile(r"\\.|\[(?:\\.|[^\]\\])*+\]?|.", regex.DOTALL)
+_COUNT_OR_TOKEN = regex.compile(rf"\{{(?P<count>[0-9]+)(?:,[0-9]*)?\}}|{_TOKEN.pattern}", regex.DOTALL)
+_LONGEST_UNROLLED = 500_000
 _FROM_JAVASCRIPT = {
     "$": r"\Z",
     ".": r"[^\n\r\u2028\u2029]",
@@ -32,9 +34,11 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
 @lru_cache(maxsize=4096)
 def why_unusable(pattern: str) -> str | None:
     """It is tried on runs of its own letters and words, on which patterns that backtrack badly get stuck."""
+    if _unrolled_length(pattern) > _LONGEST_UNROLLED:
+        return f"is too long: with its counted repeats it has more than {_LONGEST_UNROLLED:,} parts"
     try:
         compiled = _compiled(pattern)
-    except (regex.error, OverflowError, RecursionError, ValueError) as error:
+    except (regex.error, OverflowError, RecursionError, ValueError, KeyError) as error:
         return f"is not valid: {error}"
     if not REPEATED_GROUP.search(pattern):
         return None
@@ -47,6 +51,20 @@ def why_unusable(pattern: str) -> str | None:
     except TimeoutError:
         return "can take exponential time, since a repeated group matches the same text in several ways"
     return None
+
+
+def _unrolled_length(pattern: str) -> int:
+    """The library writes out each repeat as often as it must occur, which can take all the memory."""
+    lengths, last = [0], 0  # These are the length of each open group, and that of the last part.
+    for token in _COUNT_OR_TOKEN.finditer(pattern):
+        if token[0] == "(":
+            lengths.append(0)
+        elif token["count"]:
+            lengths[-1] += min(last * int(token["count"][:9]), _LONGEST_UNROLLED)
+        else:
+            last = lengths.pop() if token[0] == ")" and len(lengths) > 1 else 1
+            lengths[-1] += last
+    return sum(lengths)
 
 
 async def search(pattern: str, text: str, seconds: float) -> "regex.Match[str] | None":

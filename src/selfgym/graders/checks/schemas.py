@@ -15,6 +15,7 @@ from referencing.jsonschema import DRAFT7
 from selfgym.graders.checks.patterns import REPEATED_GROUP, why_unusable
 
 _PATTERN_SECONDS = 2
+_TRIALS: tuple[Any, ...] = (None, 1, "a", [1], {"a": 1})
 
 
 def why_invalid(schema: Any) -> str | None:
@@ -28,10 +29,16 @@ def why_invalid(schema: Any) -> str | None:
                 return f"has a pattern that {problem}"
             elif key == "patternProperties" and any(map(REPEATED_GROUP.search, value)):
                 return "repeats a group in patternProperties, which may take exponential time"
+        for value in _TRIALS:
+            list(_validator(json.dumps(schema)).iter_errors(value))
     except SchemaError as error:
         return f"is not valid: {error.message}"
     except Unresolvable as error:
         return f'refers to "{error.ref}", which is not within it'
+    except RecursionError:
+        return "refers to itself without end"
+    except Exception as error:  # The library takes much of a schema on trust.
+        return f"cannot be used: {error}"
     return None
 
 
@@ -44,7 +51,10 @@ def _entries(value: Any) -> Iterator[tuple[str, Any]]:
 
 def first_error(schema: Mapping[str, Any], value: Any) -> str:
     """Raises TimeoutError."""
-    return next((str(error.message) for error in _validator(json.dumps(schema)).iter_errors(value)), "")
+    try:
+        return next((str(error.message) for error in _validator(json.dumps(schema)).iter_errors(value)), "")
+    except (ArithmeticError, ValueError, RecursionError):
+        return "It has a number that is too large, or too many levels."
 
 
 @lru_cache(maxsize=256)

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from selfgym.core.decoding import read_text
-from selfgym.core.documents import MAX_YAML_BYTES, parse_json, parse_yaml
+from selfgym.core.documents import MAX_YAML_BYTES
 from selfgym.core.files import repository_of
 from selfgym.core.front_matter import front_matter_of
 from selfgym.graders.checks.kinds import SkillLoaded
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.evals.case import Case, EvalFile, Owner
+from selfgym.tasks.evals.documents import parse_document
 from selfgym.tasks.evals.listed_cases import read_listed_cases
 from selfgym.tasks.evals.promptfoo.config import PromptfooFile, read_promptfoo
 
@@ -24,7 +25,7 @@ def is_for_promptfoo(path: Path) -> bool:
 
 
 def read_document(path: Path, name: str) -> Any:
-    return (parse_json if path.suffix == ".json" else parse_yaml)(read_text(path, MAX_YAML_BYTES), name)
+    return parse_document(read_text(path, MAX_YAML_BYTES), name, is_json=path.suffix == ".json")
 
 
 def read_evals(path: Path, name: str, owners: Sequence[Owner], document: Any) -> EvalFile:
@@ -60,6 +61,8 @@ def owners_of(path: Path, document: Any, skills: Sequence[Owner]) -> list[Owner]
 def read_source(path: Path) -> EvalFile:
     """Reads a file that an experiment names."""
     place = path.resolve()
+    if is_for_promptfoo(path):
+        return read_promptfoo(place, str(path))
     document = read_document(path, str(path))
     root = repository_of(place.parent) or place.parent.parent
     nearby = [owner for folder in place.parents[:2] if (owner := _owner_in(folder))]

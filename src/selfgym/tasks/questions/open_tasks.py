@@ -2,12 +2,14 @@
 
 import ast
 import json
+import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from selfgym.core.credentials import is_credential_file
 from selfgym.core.decoding import decode_text
 from selfgym.core.errors import InputError
 from selfgym.core.files import read_bytes
@@ -192,9 +194,13 @@ class _RubricTasks(OpenTaskReader):
         # In evals/evals.json, paths start at the skill's folder.
         root = self._folder.parent if self._folder.name == "evals" else self._folder
         for name in map(cell_text, _as_list(names or [])):
-            path = next((path for path in (root / name, self._folder / name) if path.is_file()), root / name)
+            path = next(filter(os.path.isfile, (root / name, self._folder / name)), None)
+            if path is None:
+                raise BadCell(f'there is no file "{name:.200}". Add it, with its path from {root}')
             if not path.resolve().is_relative_to(root.resolve()):
                 raise BadCell(f'its file "{name}" lies outside {root}. Move it there')
+            if is_credential_file(path.resolve()):
+                raise BadCell(f'"{name}" is a file of credentials. Remove it')
             try:
                 text = decode_text(read_bytes(path, MAX_QUESTION_CHARACTERS), str(path))
             except InputError as error:
@@ -209,7 +215,7 @@ def _unpacked(value: Any) -> Any:
     """A CSV holds a list or an object as JSON, or in Python's syntax."""
     if isinstance(value, str) and re.match(r"""\[\s*["'{\]]|\{\s*["']""", value):
         for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, RecursionError):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(value)
     return value
 

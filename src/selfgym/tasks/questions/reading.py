@@ -194,7 +194,7 @@ class _QuestionReader:
         layout = self.layout
         columns = [layout.id, layout.question, layout.answer, layout.image, layout.answer_type]
         columns += [*layout.choices, *layout.wrong, *layout.attributes.values(), *self.passage_columns]
-        present = list(dict.fromkeys(column for column in columns if column))
+        present = list(dict.fromkeys(column for column in columns if column is not None))
         for index, row in enumerate(self.table.frame[present].iter_rows(named=True)):
             if any(cell not in (None, "") for cell in row.values()):
                 yield index, row

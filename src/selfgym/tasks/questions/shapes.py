@@ -14,7 +14,7 @@ from selfgym.core.text import column_key
 from selfgym.tables import Table, read_table
 from selfgym.tables.json_rows import to_series
 from selfgym.tasks.config import Columns, Source
-from selfgym.tasks.questions.cells import BadCell
+from selfgym.tasks.questions.cells import BadCell, cell_text
 from selfgym.tasks.questions.chats import is_message, read_chat
 from selfgym.tasks.questions.columns import as_tuple, expected_names
 from selfgym.tasks.questions.row_paths import Template, first_object, listed_keys, parsed, value_at
@@ -257,7 +257,8 @@ def _scores(cell: Any) -> dict[str, float]:
     """Each option's score, from {option: score} or from lists of choices and labels."""
     has_labels = isinstance(cell, Mapping) and isinstance(cell.get("labels"), list)
     if has_labels:
-        cell = dict(zip(cell.get("choices") or (), cell["labels"], strict=False))
+        options = cell["choices"] if isinstance(cell.get("choices"), list) else ()
+        cell = dict(zip(map(cell_text, options), cell["labels"], strict=False))
     scores = (
         {key: value for key, value in cell.items() if value is not None} if isinstance(cell, Mapping) else {}
     )

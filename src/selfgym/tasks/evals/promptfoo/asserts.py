@@ -18,6 +18,7 @@ from selfgym.tasks.evals.promptfoo.files import FILE, ConfigFiles
 from selfgym.tasks.evals.promptfoo.templates import dump, rendered, shown
 from selfgym.tasks.questions.cells import BadCell
 
+_HEAVIEST = 1e100
 _CONTAINS = re.compile(r"(?P<ignores_case>i)?contains(?:-(?P<needs>any|all))?")
 _JUDGED = {
     "llm-rubric": "{}",
@@ -48,7 +49,7 @@ _READ_KEYS = {
     "description",
     "rubricPrompt",
 }
-_SHORTHAND = re.compile(r"([a-z-]+)(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
+_SHORTHAND = re.compile(r"([a-z-]+)(?:\((\d+\.?\d*|\.\d+)\))?(?::(.*))?", re.DOTALL)
 _SHORT_NAMES = {"fn": "javascript", "eval": "javascript", "grade": "llm-rubric"}
 # promptfoo has these too, so in a spreadsheet's cell they are no text to compare with.
 _UNCHECKED = re.compile(
@@ -96,7 +97,7 @@ class AssertReader:
         if unread := written.keys() - _READ_KEYS:
             raise BadCell(f'an assertion of the type "{kind}" has "{min(map(str, unread)):.40}". Remove it')
         weight = written.get("weight", 1)
-        if type(weight) not in (int, float) or not 0 <= weight < math.inf:
+        if type(weight) not in (int, float) or not 0 <= weight < _HEAVIEST:
             raise BadCell(f"an assertion has the weight {weight!r:.40}. Give it a number from 0 up")
         is_negated, value = plain != kind, written.get("value")
         if plain in ("javascript", "python"):
@@ -158,15 +159,12 @@ def _test_of(kind: str, value: Any) -> Test:
         return kinds.Judged()
     if contains := _CONTAINS.fullmatch(kind):
         if contains["needs"] and isinstance(value, str):
-            value = [
-                text.strip()
-                for row in csv.reader([value.replace("\n", " ")], skipinitialspace=True)
-                for text in row
-                if text.strip()
-            ]
+            value = _listed_in(value)
         if isinstance(value, Mapping) or (isinstance(value, list) and not contains["needs"]):
             raise BadCell(f'"{kind}" takes one text. For a list, use {kind}-any or {kind}-all')
         texts = tuple(map(shown, as_list(value)))
+        if not texts:
+            raise BadCell(f'an assertion of the type "{kind}" needs a "value". Add one')
         return kinds.Contains(
             texts, "any" if contains["needs"] == "any" else "all", bool(contains["ignores_case"])
         )
@@ -185,9 +183,17 @@ def _test_of(kind: str, value: Any) -> Test:
     return kinds.Matches(pattern)
 
 
+def _listed_in(text: str) -> list[str]:
+    try:
+        [row] = csv.reader([re.sub("[\r\n]", " ", text)], skipinitialspace=True)
+    except csv.Error as error:
+        raise BadCell(f'"{text:.80}" is no list of texts: {error}. Write it as a list') from None
+    return [each.strip() for each in row if each.strip()]
+
+
 def _words(value: Any) -> Test:
     limits = value if isinstance(value, Mapping) else {"min": value, "max": value}
     try:
         return kinds.Words(float(limits.get("min", 0)), float(limits.get("max", math.inf)))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise BadCell(f'"word-count" takes a number, or "min" and "max", and not {dump(value):.80}') from None

@@ -85,7 +85,7 @@ def read_promptfoo(path: Path, name: str, files: ConfigFiles | None = None) -> P
         found = PromptfooFile(path, prompts=read_prompts(settings.get("prompts"), files))
         found.skills = [files.place(folder) for folder in _skills_in(settings)]
         found.tests = tests = list(tests_in(settings, files))
-    except BadCell as error:
+    except (BadCell, OSError) as error:
         raise InputError(f"{name}: {error}.") from None
     if not 0 < len(tests) * len(found.prompts) <= MOST_CASES:
         raise InputError(f'{name} needs 1 to {MOST_CASES:,} cases. List them under "tests".')

@@ -9,9 +9,9 @@ from typing import Any
 
 from selfgym.core.credentials import is_credential_file
 from selfgym.core.decoding import decode_text
-from selfgym.core.documents import parse_json, parse_yaml
 from selfgym.core.files import read_bytes, repository_of
 from selfgym.graders.checks.scripts import Language, Script, ScriptFiles
+from selfgym.tasks.evals.documents import parse_document
 from selfgym.tasks.questions.cells import BadCell
 
 FILE = "file://"
@@ -40,10 +40,14 @@ class ConfigFiles:
         self._texts: dict[str, str] = {}
         self._data: dict[str, Any] = {}
 
-    def place(self, written: str) -> Path:
+    def _within_repository(self, written: str) -> Path:
         place = Path(os.path.realpath(self.config.parent / written.removeprefix(FILE).replace("\0", "")))
         if not place.is_relative_to(self.root) or ".git" in place.relative_to(self.root).parts:
             raise BadCell(f'"{written:.200}" leads out of the repository. Move the file into it')
+        return place
+
+    def place(self, written: str) -> Path:
+        place = self._within_repository(written)
         if is_credential_file(place):
             raise BadCell(f'"{written:.200}" is a file of credentials. Remove it')
         self.named.add(place)
@@ -52,9 +56,12 @@ class ConfigFiles:
     def matching(self, written: str) -> list[str]:
         """The files that a glob stands for."""
         pattern = written.removeprefix(FILE)
-        found = (
-            sorted(glob.glob(pattern, root_dir=self.config.parent, recursive=True)) if "*" in pattern else []
-        )
+        if "*" not in pattern or "\0" in pattern:
+            return [written]
+        self._within_repository(
+            pattern.replace("**/", "")
+        )  # The search might otherwise cover the whole disk.
+        found = sorted(glob.glob(pattern, root_dir=self.config.parent, recursive=True))
         return [FILE + path for path in found] or [written]
 
     def text(self, written: str) -> str:
@@ -77,13 +84,13 @@ class ConfigFiles:
         text, name = self.text(written), written.removeprefix(FILE)
         if name.endswith(".jsonl"):
             return [
-                parse_json(line, name, number)
+                parse_document(line, name, is_json=True, first_line=number)
                 for number, line in enumerate(text.split("\n"), 1)
                 if line.strip()
             ]
-        if name.endswith((".yaml", ".yml")):
-            return parse_yaml(text, name)
-        return parse_json(text, name) if name.endswith(".json") else text.strip()
+        if name.endswith((".yaml", ".yml", ".json")):
+            return parse_document(text, name, is_json=name.endswith(".json"))
+        return text.strip()
 
     def script(self, written: str, python_name: str = "") -> Script | None:
         """The function that `file://check.js:name` stands for. It is None for any other kind of file."""
@@ -128,4 +135,4 @@ class ConfigFiles:
     def _bytes(self, place: Path) -> bytes | None:
         if place in self._earlier:
             return self._earlier[place]()
-        return read_bytes(place, _LARGEST) if place.is_file() else None
+        return read_bytes(place, _LARGEST) if os.path.isfile(place) else None

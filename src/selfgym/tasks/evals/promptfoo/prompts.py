@@ -112,10 +112,9 @@ def _text_of(prompt: PromptTemplate, variables: Variables, files: ConfigFiles) -
         result = result["prompt"] if isinstance(result, dict) and "prompt" in result else result
         text = result if isinstance(result, str) else dump(result)
     try:
-        parsed = json.loads(text)
-    except ValueError:
+        return dump(_rendered_within(json.loads(text), variables), indent=2)
+    except (ValueError, RecursionError):
         return rendered(text, variables)
-    return dump(_rendered_within(parsed, variables), indent=2)
 
 
 def _rendered_within(value: Any, variables: Variables) -> Any:
@@ -129,7 +128,7 @@ def _rendered_within(value: Any, variables: Variables) -> Any:
 def _messages(text: str) -> tuple[Message, ...]:
     try:
         chat = parse_yaml(text, "the prompt") if text.lstrip().startswith("- role:") else json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         chat = None
     if not (
         isinstance(chat, list) and chat and all(isinstance(each, dict) and "role" in each for each in chat)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from selfgym.core.text import well_formed
@@ -11,7 +11,7 @@ from selfgym.tasks.config import as_text
 from selfgym.tasks.questions.cells import BadCell
 
 if TYPE_CHECKING:
-    from jinja2 import Environment, Template
+    from selfgym.tasks.evals.promptfoo.jinja import BoundedJinja
 
 _VARIABLE = re.compile(r"\{\{\s*([A-Za-z_]\w*)\s*\}\}")
 _TAG = re.compile(r"\{[{%#]")
@@ -24,7 +24,7 @@ def rendered(template: str, variables: Mapping[str, Any]) -> str:
     if "env" not in variables and _OF_THE_HOST.search(template):
         raise BadCell("a template reads the environment, which may hold secrets. Give that value in vars")
     try:
-        return well_formed(_compiled(template).render(variables))
+        return well_formed(_engine().filled(template, variables))
     except Exception as error:  # A template's own expressions can raise anything.
         raise BadCell(f"a template cannot be rendered: {error!s:.200}. Fix it") from None
 
@@ -49,18 +49,8 @@ def dump(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent, separators=separators, default=lambda _: None)
 
 
-@lru_cache(maxsize=256)
-def _compiled(template: str) -> "Template":
-    return _engine().from_string(template)
-
-
 @cache
-def _engine() -> "Environment":
-    from jinja2 import ChainableUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
+def _engine() -> "BoundedJinja":
+    from selfgym.tasks.evals.promptfoo.jinja import BoundedJinja
 
-    engine = ImmutableSandboxedEnvironment(
-        undefined=ChainableUndefined, keep_trailing_newline=True, finalize=shown
-    )
-    engine.filters |= {"dump": dump, "load": json.loads}
-    return engine
+    return BoundedJinja(shown, {"dump": dump, "load": json.loads})

@@ -5,7 +5,7 @@ import io
 import math
 from collections.abc import Iterator, Mapping
 from functools import partial, reduce
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 from selfgym.core.text import well_formed
@@ -37,7 +37,8 @@ def tests_in(settings: Mapping[str, Any], files: ConfigFiles) -> Iterator[Test]:
     tests = [[test] for test in _listed(settings.get("tests"), files)]
     for scenario in _listed(settings.get("scenarios"), files):
         both = product(*(_listed(scenario.get(key), files) or [{}] for key in ("config", "tests")))
-        tests += map(list, both)
+        tests += map(list, islice(both, max(0, MOST_CASES + 1 - len(tests))))
+    count = 0
     for layers in tests or [[]] * bool(default):
         test = reduce(partial(_over, settings, files), [default, *layers], dict[str, Any]())
         variables, is_expanded = test["vars"], not test["options"].get("disableVarExpansion")
@@ -49,8 +50,11 @@ def tests_in(settings: Mapping[str, Any], files: ConfigFiles) -> Iterator[Test]:
             else [value]
             for value in variables.values()
         ]
-        if math.prod(map(len, choices)) > MOST_CASES:
-            raise BadCell(f"the lists in a test's vars make more than {MOST_CASES:,} cases. Shorten them")
+        count += math.prod(map(len, choices))
+        if count > MOST_CASES:
+            raise BadCell(
+                f"its tests, with the lists in their vars, make more than {MOST_CASES:,} cases. Use fewer"
+            )
         for values in product(*choices):
             yield test | {"vars": dict(zip(map(str, variables), values, strict=True)), "shared": shared}
 
@@ -94,7 +98,8 @@ def _listed(written: Any, files: ConfigFiles) -> list[Test]:
 
 
 def _in_spreadsheet(text: str) -> Iterator[Test]:
-    for row in csv.DictReader(io.StringIO(text), restval=""):
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    for row in csv.DictReader(io.StringIO(text, newline=""), restval=""):
         cells = {key.strip(): value for key, value in row.items() if key is not None}
         yield {
             "description": cells.get("__description"),
