@@ -9,7 +9,7 @@ import pytest
 from support.browser import report_text
 from support.cli import selfgym
 from support.learning import Student, lesson, questions, skill, writer
-from support.players import system_of, wanderer
+from support.players import code_questions, system_of, wanderer
 from support.runs import games, results, run, started, until, written
 from support.server import Server
 from support.stored import unpacked
@@ -206,7 +206,9 @@ def test_a_side_can_be_a_git_revision_a_text_file_or_a_runs_snapshot(tmp_path, m
     (tmp_path / "prompt.txt").write_text(skill(1))
     monkeypatch.chdir(repository)
     with Server(Student(0)) as server:
-        run(lesson(tmp_path, server, [writer("good", skill(1))], test=4), tmp_path / "learned")
+        learning = lesson(tmp_path, server, [writer("good", skill(1))], test=4)
+        questions(tmp_path / "q.jsonl", 8, id="other{}".format, question="Code of item 9{}?".format)
+        run(learning, tmp_path / "learned")
         file = setup(tmp_path, server)
         result = ab(file, "git:main:skills/", "skills", worth=0.1)
         assert (result.gain, result.changed_files) == (
@@ -366,3 +368,18 @@ def test_any_folder_can_hold_a_comparison(tmp_path):
         ("history", "checkpoint 0", None),
         ("B", "none", "no gain"),
     ]
+
+
+def test_a_runs_snapshot_never_meets_the_tasks_that_it_learned_from(tmp_path):
+    source = {"sources": [str(code_questions(tmp_path / "q.jsonl", 20))]}
+    plain = {"model": "scripted/reference", "tasks": source}
+    experiment = plain | {"learners": ["history"], "schedule": {"replay_tasks": 0}}
+    learned = run(experiment, tmp_path / "learned").episodes
+    sides = [f"{tmp_path / 'learned'}:history@{end}" for end in ("first", "last")]
+
+    ab(written(experiment, tmp_path / "run.toml"), *sides, worth=0.5)
+    selfgym("snapshot", "export", tmp_path / "learned", "history", tmp_path / "exported")
+    ab(tmp_path / "run.toml", "none", tmp_path / "exported", worth=0.5)
+    assert set(library.load(tmp_path / "out").episodes["task"]) == set(learned.filter(view="test")["task"])
+    with pytest.raises(InputError, match="history@last has learned from 9 of these tasks"):
+        ab(written(plain, tmp_path / "plain.toml"), *sides, worth=0.5)

@@ -40,7 +40,7 @@ from selfgym.experiment.suites.moment import Moment
 from selfgym.models.address import describe_address
 from selfgym.models.config import ModelConfig
 from selfgym.skills.agent_files import PROSE, GivenSide
-from selfgym.skills.sides import Sides
+from selfgym.skills.sides import Sides, is_runs_snapshot
 
 # More repeats than this hardly narrow an interval that is about new tasks.
 _MOST_REPEATS = 10
@@ -69,7 +69,9 @@ class GivenPlan:
         other_skills: Snapshot | None = None,
     ) -> None:
         """A side is given as the user writes it, or has been read already."""
-        conditions = parse_experiment(without_learning(written), folder, place)
+        has_learned = any(isinstance(side, str) and is_runs_snapshot(side) for side in (a, b))
+        settings = without_learning(written, keeps_splits=has_learned and "learners" in written)
+        conditions = parse_experiment(settings, folder, place)
         if len(conditions) > 1:
             raise InputError(f"{place}: ab takes one model and no [sweep]. Choose a model with --model.")
         self.plan = Plan(replace(conditions[0], file=file, other_skills=other_skills))
@@ -87,6 +89,8 @@ class GivenPlan:
         self._has_terminal = has_terminal and not (harbor and harbor.agent)
         self.sides = Sides(self.plan.answer_keys, folder)
         self.a, self.b = self.read_sides((a, b), self.sides)
+        for side in (self.a, self.b):
+            _require_unseen(side, first_tasks, place)
         for suite in self.suites:
             if suite.traits.has_hidden_rule:
                 suite.pinned = self._common_moment(suite, place)
@@ -156,6 +160,18 @@ class GivenPlan:
     @property
     def addresses(self) -> list[str | None]:
         return [describe_address(model) for model in self._models]
+
+
+def _require_unseen(side: GivenSide, tasks: Sequence[tuple[Suite, str]], place: str) -> None:
+    """On the tasks that a snapshot has learned from, copying their answers would pass for a gain."""
+    if not side.learned_from:
+        return
+    seen = [task for suite, task in tasks if (task, suite.describe(task).version) in side.learned_from]
+    if seen:
+        raise InputError(
+            f'{place}: {side.name} has learned from {len(seen):,} of these tasks, such as "{seen[0]}". Give '
+            "the experiment file of its run, with the same seed and sizes, or a file of other tasks."
+        )
 
 
 def _side(side: GivenSide, checkpoint: int) -> Side:

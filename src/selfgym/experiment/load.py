@@ -61,14 +61,17 @@ def read_for_preview(path: Path, overrides: Mapping[str, Any] | None = None) -> 
     return parse_experiment(written, path.resolve().parent, str(path))
 
 
-def without_learning(written: Mapping[str, Any]) -> dict[str, Any]:
-    """The experiment as one that only evaluates. Without splits, every task is held out."""
+def without_learning(written: Mapping[str, Any], keeps_splits: bool = False) -> dict[str, Any]:
+    """The experiment as one that only evaluates. Without splits, every task is held out.
+
+    With `keeps_splits`, a file that gives none has those that `run` deals by default.
+    """
     settings = {key: value for key, value in written.items() if key not in _ON_LEARNING}
     settings |= {"runs": 1, "learners": _ONLY_CANDIDATE}
     tasks = written.get("tasks")
     has_tasks = tasks is not None or written.get("preset") == "seagym"
     settings["schedule"] = {"epochs": 0} if has_tasks else {"explore_episodes": 0}
-    if isinstance(tasks, Mapping) and not SPLIT_KEYS & tasks.keys() and "preset" not in written:
+    if isinstance(tasks, Mapping) and not (keeps_splits or SPLIT_KEYS & tasks.keys() or "preset" in written):
         settings["tasks"] = {"train": 0, "val": 0, "ood": {}, **tasks}
     return settings
 

@@ -39,6 +39,7 @@ class GivenSide:
     # For a run's snapshot, its place in its chain, and the seed of that experiment.
     origin: ChainSnapshot | None = None
     seed: int | None = None
+    learned_from: frozenset[tuple[str, str]] = frozenset()  # Each such task's id and version.
 
 
 @dataclass

@@ -17,7 +17,7 @@ from selfgym.core.snapshot_folder import withheld_from
 from selfgym.skills.agent_files import LARGEST_TEXT, GivenSide, is_agents_home, read_agent_files
 from selfgym.skills.listing import Listing
 from selfgym.skills.trees import Revision, Tree, WorkingTree, resolved
-from selfgym.store.chains import find_snapshot
+from selfgym.store.chains import find_snapshot, tasks_learned_from
 from selfgym.store.database import is_run_folder
 from selfgym.store.reader import read_conditions
 
@@ -47,7 +47,7 @@ class Sides:
             side = _stored_snapshot(written, *stored, self.keys)
         else:
             side = read_agent_files(_as_agents_folder(self._list(written)), has_terminal=has_terminal)
-        if not (may_be_empty or affects_play(side.snapshot)):
+        if not (stored or may_be_empty or affects_play(side.snapshot)):
             left = "".join(f" {path} is left out, as {why}." for path, why in list(side.left.items())[:3])
             raise InputError(
                 f"{written} holds nothing that an agent would read.{left} A side needs text in AGENTS.md, "
@@ -108,6 +108,12 @@ class Sides:
         return ListedSide(place, Listing(written, tree, root, repository, self.keys))
 
 
+def is_runs_snapshot(written: str) -> bool:
+    """An exported one is known by the folders in which learners keep their records."""
+    is_exported = any(os.path.isdir(os.path.join(written, name)) for name in ("sources", "state", "home"))
+    return is_exported or _stored_name(written) is not None
+
+
 def _stored_name(written: str) -> tuple[Path, str] | None:
     """The run folder and the snapshot's name, if the side is a run's snapshot."""
     run_folder, _, name = written.rpartition(":")
@@ -149,7 +155,7 @@ def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) ->
                 "and --condition, and give that folder as the side."
             )
         found, seed = find_snapshot(reader, name), reader.manifest.identity["seed"]
-        whole = reader.snapshots.load(found.snapshot)
+        whole, learned_from = reader.snapshots.load(found.snapshot), tasks_learned_from(reader, found)
     left = withheld_from(whole, keys)
     whole = whole.edit(dict.fromkeys(left))
     taken: dict[str, str | bytes] = {path: whole.read(path).strip() for path in whole.learned}
@@ -157,4 +163,4 @@ def _stored_snapshot(written: str, folder: Path, name: str, keys: AnswerKeys) ->
     taken |= {path: whole[path] for path in whole if path.startswith((RETRIEVAL, BANK, VOTES))}
     taken |= {path: whole.read(path)[-_LONGEST_OF_HOME:] for path in whole if path.startswith(HOME)}
     snapshot = Snapshot({path: whole[path] for path in whole if path in taken or path == HOME_DETAILS})
-    return GivenSide(written, snapshot, taken, left, origin=found, seed=seed)
+    return GivenSide(written, snapshot, taken, left, origin=found, seed=seed, learned_from=learned_from)

@@ -30,6 +30,15 @@ class ChainSnapshot(NamedTuple):
         return f"{self.chain.learner}/{self.chain.suites}/{self.chain.run}@{self.checkpoint}"
 
 
+def tasks_learned_from(reader: Reader, found: ChainSnapshot) -> frozenset[tuple[str, str]]:
+    """The id and the version of each train task that its chain had played before it."""
+    sql = """SELECT DISTINCT task, version FROM rounds r JOIN episodes e ON e.round = r.id
+        WHERE condition = ? AND run = ? AND chain = ? AND learner = ? AND view = 'train' AND updates < ?"""
+    chain = found.chain
+    values = (reader.condition_id, chain.run, chain.suites, chain.learner, found.updates)
+    return frozenset(reader.database.rows(sql, values))
+
+
 def chains(reader: Reader) -> dict[ChainKey, list[ChainSnapshot]]:
     """Each chain's snapshots, from the first to the latest."""
     starts = """SELECT DISTINCT run, chain, learner, snapshot FROM rounds
