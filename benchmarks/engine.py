@@ -18,6 +18,8 @@ from pathlib import Path
 from measuring import selfgym
 from server import serving
 
+import selfgym as library
+
 
 def run(url, out, *flags):
     return selfgym("run", "--model", "openai/mock", "--base-url", url, "--out", out, *flags)
@@ -99,24 +101,35 @@ def question_file(path, count):
 
 
 def batches(out):
-    file = question_file(out.with_name("questions.jsonl"), 5_100)
-    settings = ["tasks.val=10", "tasks.test=50", "schedule.batch_size=5", "schedule.replay_tasks=10"]
-    settings += ["schedule.val_every=1", "schedule.replay_every=1"]
-    flags = ["--tasks", file, "--model", "scripted/random", *(f"--set={setting}" for setting in settings)]
-    for learner in ("frozen", "history"):
-        small, large = (
-            selfgym(
-                "run",
-                *flags,
-                "--learner",
-                learner,
-                f"--set=tasks.train={5 * count}",
-                "--out",
-                f"{out}{learner}{count}",
-            )
-            for count in (100, 1_000)
+    """In this warm process, and less a run of ten batches, so that no fixed cost hides the growth."""
+    file = question_file(out.with_name("questions.jsonl"), 1_060)
+    schedule = {"batch_size": 1, "replay_tasks": 10, "val_every": 1, "replay_every": 1}
+
+    def play(learner, count):
+        folder = Path(tempfile.mkdtemp(dir=out.parent))
+        experiment = {
+            "tasks": {"sources": [file], "train": count, "val": 10, "test": 50},
+            "schedule": schedule,
+            "learners": [learner],
+            "model": {"name": "scripted/random"},
+        }
+        began = time.process_time()
+        library.run(experiment, folder, report=False)
+        return time.process_time() - began, query(folder, "SELECT count(*) FROM episodes")[0][0]
+
+    def milliseconds(learner, count):
+        (few_seconds, few), (seconds, episodes) = play(learner, 10), play(learner, count)
+        return 1000 * (seconds - few_seconds) / (episodes - few)
+
+    for learner in ("history", "frozen"):
+        play(learner, 10)
+        before, large, after = (milliseconds(learner, count) for count in (100, 1_000, 100))
+        small = (before + after) / 2
+        print(
+            f"{learner}: {small:.2f} ms of CPU an episode in 100 batches, {large:.2f} ms in 1,000: "
+            f"{large / small:.2f} times as much",
+            flush=True,
         )
-        print(f"{learner}: 100 batches {small}; 1,000 {large}; {large.cpu / small.cpu:.1f} times the CPU")
 
 
 def questions(out):

@@ -14,11 +14,12 @@ from support.players import wanderer
 from support.runs import games, run
 from support.server import Server, messages
 from support.stored import experiment_file, respond
+from support.trial import is_trial
 
 from selfgym import InputError, Message
 from selfgym.core.messages import Image, Prompt, Reasoning, Reply, Request, Text, Tool, ToolCall, ToolResult
 from selfgym.store.folder import RunFolder
-from selfgym.store.prompts import Prompts, hash_prompt
+from selfgym.store.prompts import _NEXT_PIECES, Prompts, hash_prompt
 from selfgym.store.reader import Reader
 
 
@@ -34,7 +35,7 @@ def as_pairs(stored):
 def test_the_exported_prompts_are_what_the_server_received(tmp_path, name):
     with Server(respond) as server:
         run(experiment_file(name, server, tmp_path, runs=1), tmp_path / "run")
-    rows = exported(tmp_path / "run", "prompts")
+    rows = [row for row in exported(tmp_path / "run", "prompts") if not is_trial(json.dumps(row).encode())]
     received = Counter(tuple(messages(body)) for body in server.requests)
     assert Counter(as_pairs(row["messages"]) for row in rows) == received
     assert {"agent", "learner"} <= {row["role"] for row in rows}
@@ -80,6 +81,24 @@ def test_any_messages_come_back_as_they_were(tmp_path):
             assert prompts.last_of(prompt.hash)[1].messages == conversation[-1:]
 
         check()
+
+
+def test_a_text_that_begins_like_an_earlier_one_gets_the_hash_that_it_would_get_alone():
+    luck, lines = (
+        random.Random(0),
+        ["\n", "a" * 500, "b" * 499 + "\n", "é\ud800\n", "short\n", "other\n" * 30],
+    )
+    text, requests = "", []
+    for _ in range(300):
+        text = text[: luck.choice([None, None, luck.randrange(len(text) + 1)])] + "".join(
+            luck.choices(lines, k=9)
+        )
+        requests += [Request((Message("user", each),)) for each in (text, text[: len(text) // 500 * 500])]
+    in_turn = [hash_prompt(request).hash for request in requests]
+    assert len(_NEXT_PIECES) > 100
+    for request, found in zip(requests, in_turn, strict=True):
+        _NEXT_PIECES.clear()
+        assert hash_prompt(request).hash == found
 
 
 def test_a_long_history_costs_under_a_kilobyte_a_step_beyond_its_new_text(tmp_path):

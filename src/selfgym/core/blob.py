@@ -22,5 +22,9 @@ class Blob:
         return self.data.decode(errors="replace")
 
     @cached_property
+    def stripped_text(self) -> str:
+        return self.text.strip()
+
+    @cached_property
     def tokens(self) -> int:
         return count_tokens(self.text)

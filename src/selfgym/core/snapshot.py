@@ -11,9 +11,11 @@ state/                        the learner's own notes, and what retrieval and vo
 """
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
-from pathlib import PurePosixPath
+from functools import cached_property, lru_cache
+from itertools import chain, compress, filterfalse, groupby, starmap
+from operator import attrgetter, is_not
 from typing import Any, TypeVar
 
 from selfgym.core.adapter import Adapter as Adapter
@@ -37,21 +39,34 @@ SKILL_FILES = ".skills/"
 # It finds control characters, backslashes, colons, lone surrogates, and parts that are empty, "." or "..".
 _BAD_PATH = re.compile(r"[\x00-\x1f\x7f\\:\ud800-\udfff]|(^|/)\.{0,2}(/|$)")
 _MAX_PATH_BYTES = 250
+_READ_FOLDERS = ("memory/", "skills/")
 _ORDERING_PREFIX = re.compile(r"^\d+-")  # A folder such as "1-retain" is numbered only to be read first.
 
 
 class Snapshot(Mapping[str, bytes]):
     """A read-only mapping from path to content. `edit` and `remember` return new snapshots."""
 
+    # A history of a thousand files gains one at each update, so an edit works only on what it changes.
+
     def __init__(self, files: Mapping[str, bytes | str | Blob] | None = None) -> None:
-        self._blobs = {path: _blob(content) for path, content in sorted((files or {}).items())}
-        _check(self._blobs)
+        self._blobs: dict[str, Blob] = {}
+        self._paths: list[str] = []  # In order.
+        self._lines: list[
+            str
+        ] = []  # For each path, what it adds to the id. It is empty until that is needed.
+        self._unhashed: frozenset[str] = frozenset()
+        self._size = 0
+        self._item_tokens: int | None = None
+        self._write(files or {})
 
     def __getitem__(self, path: str) -> bytes:
         return self._blobs[path].data
 
+    def __contains__(self, path: object) -> bool:
+        return path in self._blobs
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._blobs)
+        return iter(self._paths)
 
     def __len__(self) -> int:
         return len(self._blobs)
@@ -66,8 +81,54 @@ class Snapshot(Mapping[str, bytes]):
     def edit(self, changes: Mapping[str, bytes | str | Blob | None]) -> "Snapshot":
         """Returns a copy with these files written. None removes a file, and its list of sources too."""
         removed_sources = {f"sources/{path}": None for path, content in changes.items() if content is None}
-        files = {**self._blobs, **removed_sources, **changes}
-        return Snapshot({path: content for path, content in files.items() if content is not None})
+        edited = Snapshot()
+        edited._unhashed, edited._size, edited._item_tokens = self._unhashed, self._size, self._item_tokens
+        edited._blobs, edited._paths, edited._lines = self._blobs.copy(), self._paths[:], self._lines[:]
+        edited._write({**removed_sources, **changes})
+        return edited
+
+    def _write(self, changes: Mapping[str, bytes | str | Blob | None]) -> None:
+        """Raises UnusableReply unless the files can safely be written to a folder."""
+        written = {path: _blob(content) for path, content in sorted(changes.items()) if content is not None}
+        for path in changes.keys() & self._blobs.keys():
+            place = bisect_left(self._paths, path)
+            del self._paths[place], self._lines[place]
+            self._count(path, self._blobs.pop(path), -1)
+        size = self._size + sum(len(blob.data) for blob in written.values())
+        if len(self._blobs) + len(written) > MAX_FILES or size > MAX_BYTES:
+            raise UnusableReply(f"A snapshot holds at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes.")
+        for path, blob in written.items():
+            place = bisect_left(self._paths, path)
+            self._paths.insert(place, path)
+            self._lines.insert(place, "")
+            self._blobs[path] = blob
+            self._check_path(path)
+            self._count(path, blob, 1)
+        self._unhashed = self._unhashed.difference(changes).union(written)
+
+    def _count(self, path: str, blob: Blob, sign: int) -> None:
+        self._size += sign * len(blob.data)
+        if self._item_tokens is not None and (path == "system.md" or path.startswith(_READ_FOLDERS)):
+            self._item_tokens += sign * blob.tokens
+
+    def _check_path(self, path: str) -> None:
+        if len(path.encode(errors="replace")) > _MAX_PATH_BYTES or _BAD_PATH.search(path):
+            raise UnusableReply(f"{path[:80]!r} is not a plain relative path, such as memory/tip.md.")
+        place = path if self._under(f"{path}/") else path.rpartition("/")[0]
+        while place:
+            if place in self._blobs:
+                raise UnusableReply(f"{place!r} cannot be both a file and a folder.")
+            place = place.rpartition("/")[0]
+
+    def _under(self, start: str) -> list[str]:
+        """The paths that begin like this, in order."""
+        first = bisect_left(self._paths, start)
+        return self._paths[
+            first : bisect_left(self._paths, True, first, key=lambda each: not each.startswith(start))
+        ]
+
+    def _blobs_at(self, paths: Iterable[str]) -> Iterator[Blob]:
+        return map(self._blobs.__getitem__, paths)
 
     def remember(self, path: str, text: str, sources: Iterable[str]) -> "Snapshot":
         """Returns a copy with one learned item written, together with the episodes that it came from."""
@@ -79,7 +140,10 @@ class Snapshot(Mapping[str, bytes]):
 
     @cached_property
     def id(self) -> str:
-        return snapshot_id({path: blob.id for path, blob in self._blobs.items()})
+        for path in self._unhashed:
+            self._lines[bisect_left(self._paths, path)] = _line_of_id(path, self._blobs[path].id)
+        self._unhashed = frozenset()
+        return digest("".join(self._lines).encode())
 
     @cached_property
     def _adapter(self) -> Adapter | None:
@@ -90,27 +154,26 @@ class Snapshot(Mapping[str, bytes]):
     def learned(self) -> tuple[str, ...]:
         """The paths of the items that the agent reads, in the order that it reads them."""
         first = ["system.md"] if "system.md" in self._blobs else []
-        return (*first, *blobs_of(self, "memory/"), *blobs_of(self, "skills/"))
+        return (*first, *chain(*map(self._under, _READ_FOLDERS)))
 
     @cached_property
     def text(self) -> str:
         """The learned items as the agent reads them, each folder under a heading."""
         parts: list[str] = []
-        previous_heading = ""
-        for path in self.learned:
-            heading = _heading(path)
-            if heading != previous_heading:
+        for heading, paths in groupby(self.learned, _heading):
+            if heading or parts:
                 parts.append(f"## {heading}")
-                previous_heading = heading
-            parts.append(self.read(path).strip())
+            parts += map(attrgetter("stripped_text"), self._blobs_at(paths))
         return "\n\n".join(parts)
 
     @cached_property
     def tokens(self) -> int:
         """The size of `text`. It adds up each file's count, so it may slightly exceed `count_tokens`."""
-        headings = {_heading(path) for path in self.learned} - {""}
+        headings = set(map(_heading, self.learned)) - {""}
         # The blank line after each item and each heading is one more token.
-        item_tokens = sum(self._blobs[path].tokens + 1 for path in self.learned)
+        if self._item_tokens is None:
+            self._item_tokens = sum(blob.tokens for blob in self._blobs_at(self.learned))
+        item_tokens = self._item_tokens + len(self.learned)
         heading_tokens = sum(count_tokens(f"## {heading}") + 1 for heading in headings)
         return item_tokens + heading_tokens
 
@@ -139,7 +202,16 @@ def titled(text: str) -> str:
 
 def blobs_of(snapshot: Snapshot, folder: str = "") -> dict[str, Blob]:
     """The files under a folder such as "tools/", by their whole path, in order."""
-    return {path: blob for path, blob in snapshot._blobs.items() if path.startswith(folder)}
+    paths = snapshot._under(folder)
+    return dict(zip(paths, snapshot._blobs_at(paths), strict=True))
+
+
+def changes_between(old: Snapshot, new: Snapshot) -> dict[str, Blob | None]:
+    """The files that are new or differ, and None for each that is gone."""
+    before, after = old._blobs, new._blobs
+    unshared = compress(after, map(is_not, after.values(), map(before.get, after)))
+    written = {path: after[path] for path in sorted(unshared) if after[path] != before.get(path)}
+    return {**dict.fromkeys(filterfalse(after.__contains__, old._paths)), **written}
 
 
 def adapter_of(snapshot: Snapshot) -> Adapter | None:
@@ -163,14 +235,19 @@ def affects_play(snapshot: Snapshot) -> bool:
 
 
 def is_for_outside_agent(snapshot: Snapshot) -> bool:
-    return any(path.startswith((HOME, MOUNT)) for path in snapshot)
+    return bool(snapshot._under(HOME) or snapshot._under(MOUNT))
 
 
 def snapshot_id(files: Mapping[str, str]) -> str:
     """Computes a snapshot's id from the hash of the file at each path."""
-    return digest("".join(f"{path}\0{blob}\n" for path, blob in sorted(files.items())).encode())
+    return digest("".join(starmap(_line_of_id, sorted(files.items()))).encode())
 
 
+def _line_of_id(path: str, blob: str) -> str:
+    return f"{path}\0{blob}\n"
+
+
+@lru_cache(maxsize=MAX_FILES)
 def _heading(path: str) -> str:
     """The heading is made from the file's folder: "memory/3-try-next/a.md" goes under "Try next"."""
     parent = path.rpartition("/")[0]
@@ -184,16 +261,3 @@ def _blob(content: bytes | str | Blob) -> Blob:
     if isinstance(content, str):
         return Blob(well_formed(content).encode())
     return Blob(bytes(content))
-
-
-def _check(blobs: Mapping[str, Blob]) -> None:
-    """Raises UnusableReply unless the files can safely be written to a folder."""
-    if len(blobs) > MAX_FILES or sum(len(blob.data) for blob in blobs.values()) > MAX_BYTES:
-        raise UnusableReply(f"A snapshot holds at most {MAX_FILES:,} files and {MAX_BYTES:,} bytes.")
-    for path in blobs:
-        if len(path.encode(errors="replace")) > _MAX_PATH_BYTES or _BAD_PATH.search(path):
-            raise UnusableReply(f"{path[:80]!r} is not a plain relative path, such as memory/tip.md.")
-    for folder in {path.rpartition("/")[0] for path in blobs}:
-        for parent in (folder, *map(str, PurePosixPath(folder).parents)):
-            if parent in blobs:
-                raise UnusableReply(f"{parent!r} cannot be both a file and a folder.")

@@ -163,8 +163,8 @@ class _ChainRunner:
         """Evaluates the snapshot in the background, while the chain goes on learning."""
         if len(self.evaluations) >= _MOST_WAITING:
             await asyncio.wait(self.evaluations, return_when=asyncio.FIRST_COMPLETED)
-        # A copy builds its long text only once it is played, which saves memory while it waits.
-        waiting = snapshot.edit({})
+        # A copy builds its long text anew once it is played, which saves memory where many wait.
+        waiting = snapshot.edit({}) if len(self.evaluations) >= _MOST_WAITING // 2 else snapshot
         self._unfinished_validations += sum(planned.view == "val" for planned in stage.evaluations)
         self._in_background(
             [partial(self._evaluate, stage, each, waiting, trained_on) for each in stage.evaluations]

@@ -1,6 +1,6 @@
 """Which files differ between two given snapshots, and whether they have ever reached the model."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import PurePosixPath
 from statistics import fmean
 from typing import Literal, NamedTuple
@@ -97,8 +97,8 @@ def _is_in_prompt(file: Mapping[str, str]) -> bool:
     return "text" in file or "prompt" in file
 
 
-def changed_files(reader: Reader, comparison: Comparison) -> Iterator[ChangedFile]:
-    yield from _changed(reader, comparison)[0]
+def changed_files(reader: Reader, comparison: Comparison) -> list[ChangedFile]:
+    return _changed(reader, comparison)[0]
 
 
 def has_tested_nothing(reader: Reader, comparison: Comparison) -> bool:

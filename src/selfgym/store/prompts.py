@@ -10,12 +10,12 @@ A history that has grown at its end, or lost its beginning, therefore reuses nea
 import hashlib
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from selfgym.core.errors import InputError
 from selfgym.core.messages import Image, Message, Part, Prompt, Request, Role, Text, Tool
@@ -39,16 +39,19 @@ _LINE = re.compile(r"[^\n]{1,500}\n?|\n")
 _decode_part: Callable[[str], Part] = msgspec.json.Decoder(Part).decode
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class _Link:
+class _Link(Struct, eq=False):
     hash: bytes
     before: "_Link | None"
     kind: str
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class HashedPrompt:
+# By a link's hash: the piece of the same text that last followed it, and the checksum at that one's end.
+_NEXT_PIECES: dict[bytes, tuple[_Link, int]] = {}
+_MOST_NEXT_PIECES = 20_000
+
+
+class HashedPrompt(Struct, frozen=True):
     """A request's tools and messages, ready to be stored or to be compared with a stored request."""
 
     messages: tuple[Message, ...]
@@ -88,6 +91,8 @@ def _link_system_message(before: _Link | None, message: Message) -> _Link:
 
 def _link_message(before: _Link | None, message: Message) -> _Link:
     *leading, last = message.parts or (None,)
+    if not leading and type(last) is Text and not last.phase:
+        return _link_pieces(before, message.role, last.text)
     is_plain = not last.phase if isinstance(last, Text) else isinstance(last, Image | None)
     if is_plain and all(isinstance(part, Image) for part in leading):
         link = _link_pieces(before, message.role, message.content)
@@ -105,11 +110,27 @@ def _link_message(before: _Link | None, message: Message) -> _Link:
 
 
 def _link_pieces(before: _Link | None, kind: str, text: str) -> _Link:
-    first, *others = _pieces(well_formed(text))
-    link = _link(before, kind, first)
-    for piece in others:
-        link = _link(link, _MORE, piece)
-    return link
+    """A text that begins like an earlier one, as a history does, is hashed only from where it differs."""
+    if len(text) <= _SHORTEST_PIECE:
+        return _link(before, kind, well_formed(text))
+    start = checksum = 0
+    link = before
+    while True:
+        end, checksum = _end_of_piece(text, start, checksum)
+        piece = _link(link, _MORE if start else kind, well_formed(text[start:end]))
+        if end == len(text):
+            return piece
+        if start and link:
+            if len(_NEXT_PIECES) >= _MOST_NEXT_PIECES:
+                _NEXT_PIECES.clear()
+            _NEXT_PIECES[link.hash] = (piece, checksum)
+        link, start = piece, end
+        while (known := _NEXT_PIECES.get(link.hash)) and text.startswith(known[0].text, start):
+            end = start + len(known[0].text)
+            # The end of the text is no cut, and a line break would have belonged to the line before it.
+            if end == len(text) or (text[end] == "\n" and text[end - 1] != "\n"):
+                break
+            (link, checksum), start = known, end
 
 
 def _link(before: _Link | None, kind: str, text: str) -> _Link:
@@ -128,21 +149,18 @@ def _hash(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:16]
 
 
-def _pieces(text: str) -> Iterator[str]:
-    """Cuts after about one line in eight, chosen by a checksum of that line and the one before it."""
-    start = 0
-    if len(text) > _SHORTEST_PIECE:
-        previous = 0
-        for line in _LINE.finditer(text):
-            checksum = zlib.crc32(line[0].encode())
-            is_boundary = (checksum ^ (previous >> 8)) % 8 == 0
-            previous = checksum
-            length = line.end() - start
-            if length >= _LONGEST_PIECE or (is_boundary and length >= _SHORTEST_PIECE):
-                yield text[start : line.end()]
-                start = line.end()
-    if start == 0 or start < len(text):
-        yield text[start:]
+def _end_of_piece(text: str, start: int, previous: int) -> tuple[int, int]:
+    """Cuts after about one line in eight, chosen by a checksum of that line and the `previous` one.
+
+    Returns the place of the cut, and the checksum of the line before it.
+    """
+    for line in _LINE.finditer(text, start):
+        checksum = zlib.crc32(well_formed(line[0]).encode())
+        length = line.end() - start
+        if length >= _LONGEST_PIECE or (length >= _SHORTEST_PIECE and (checksum ^ (previous >> 8)) % 8 == 0):
+            return line.end(), checksum
+        previous = checksum
+    return len(text), previous
 
 
 _READ_LINKS = f"""

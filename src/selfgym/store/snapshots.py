@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 
 from selfgym.core.errors import InputError
-from selfgym.core.snapshot import HOME, Blob, Snapshot, blobs_of, snapshot_id
+from selfgym.core.snapshot import HOME, Blob, Snapshot, blobs_of, changes_between, snapshot_id
 from selfgym.store.database import Database
 
 _LARGEST_PACKED = 1_000_000  # Larger files are weights, which do not compress.
@@ -23,11 +23,9 @@ class Snapshots:
         """The base, if given, must be stored already."""
         if self._database.one("SELECT 1 FROM snapshots WHERE id = ?", (snapshot.id,)):
             return
-        old = blobs_of(base) if base else {}
-        new = blobs_of(snapshot)
-        written = {path: blob for path, blob in new.items() if path not in old or old[path].id != blob.id}
-        removed = {path: None for path in old if path not in new}
-        changes = removed | {path: blob.id for path, blob in written.items()}
+        changed = changes_between(base or Snapshot(), snapshot)
+        written = {path: blob for path, blob in changed.items() if blob}
+        changes = {path: blob and blob.id for path, blob in changed.items()}
         with self._database.transaction():
             for path, blob in written.items():
                 if path.startswith(HOME) and len(blob.data) > 2 * _CHUNK_BYTES:
