@@ -11,8 +11,10 @@ from contextlib import closing
 
 import pytest
 from support.cli import command, selfgym
-from support.stored import FOLDERS, assert_reads_as_released, unpacked
+from support.server import Server
+from support.stored import FOLDERS, assert_reads_as_released, questions, skill, unpacked
 
+from selfgym import InputError, ab
 from selfgym.store.folder import RunFolder
 
 
@@ -96,3 +98,16 @@ def test_a_migration_that_is_killed_at_any_statement_leaves_a_folder_that_opens(
             assert contents_once_migrated(folder) == calm
     assert formats.count(version) > 30
     assert format_of(folder) == 3
+
+
+def test_a_comparison_of_release_2_is_not_paid_for_again(tmp_path):
+    unpacked("ab", tmp_path / "run", 2)
+    questions(tmp_path / "q.jsonl", 100)
+    (tmp_path / "b.md").write_text(skill(0.9))
+    with Server(lambda _: "Answer: 1") as server:
+        model = {"name": "openai/mock", "base_url": server.url}
+        experiment = {"model": model, "tasks": {"sources": [tmp_path / "q.jsonl"]}}
+        with pytest.raises(InputError, match="has this comparison from release 2"):
+            ab(experiment, "none", tmp_path / "b.md", tmp_path / "run", worth=0.2, report=False)
+    assert not server.requests
+    assert format_of(tmp_path / "run") == 2

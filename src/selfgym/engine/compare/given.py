@@ -22,6 +22,7 @@ from selfgym.engine.compare.sequential import RunningTest, open_tests, play_unti
 from selfgym.engine.context import Context, Prepared
 from selfgym.engine.grading.regrader import may_have_new_grader, regrade_if_outdated
 from selfgym.engine.reference_scores import measure_reference_scores
+from selfgym.engine.resume.earlier_comparisons import require_not_bought_before
 from selfgym.engine.resume.manifest import record_models, record_plan
 from selfgym.engine.session import Session
 from selfgym.experiment.given import GivenPlan
@@ -64,6 +65,8 @@ class Admitted:
 async def admit(session: Session, given: GivenPlan, rivals: Sequence[Store]) -> Admitted:
     """It shares its error rate with the candidates among `rivals`, and may be one of them."""
     store = find_by_key(rivals, given.key, given.addresses)
+    if store is None:
+        require_not_bought_before(given, rivals)
     comparison = _with_share_of_error(given.comparison, store, rivals)
     models = session.models(given.plan)
     is_finished = store is not None and store.manifest.complete and given_comparison(store) == comparison

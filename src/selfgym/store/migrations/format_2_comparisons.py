@@ -8,6 +8,8 @@ import msgspec
 from selfgym.core.comparison import FIRST_TASKS, Comparison, ComparisonKey, Rule, Side
 from selfgym.store.migrations.tables import Tables
 
+PLAYED_APART = "format 2: "  # This opens the key of a comparison of `ab`, so that none goes on.
+
 
 def convert_looks(tables: Tables, conditions: dict[int, dict[str, Any]]) -> None:
     with tables.replacing("looks") as old:
@@ -26,7 +28,7 @@ def convert_looks(tables: Tables, conditions: dict[int, dict[str, Any]]) -> None
 def convert_comparisons(tables: Tables, condition: int, entries: dict[str, Any]) -> None:
     decide, ab = entries.pop("decide", None), entries.pop("ab", None)
     if ab:
-        entries["key"] = f"format 2: {ab['key']}"  # Its sides were not played together, so none goes on.
+        entries["key"] = PLAYED_APART + ab["key"]
         entries["warnings"] = []  # They only repeated the verdict.
     for names, supply in zip(decide["comparisons"], decide["supplies"], strict=True) if decide else ():
         key = ComparisonKey(*names)
