@@ -8,6 +8,7 @@ from typing import Any
 
 from selfgym.core.messages import Message, Part, Reply, Text, Tool, ToolCall
 from selfgym.core.seeds import digest
+from selfgym.core.text import well_formed
 from selfgym.core.thinking import without_thinking
 
 _INSTRUCTIONS = """# Tools
@@ -71,7 +72,8 @@ def with_calls(message: Message, text: str, calls: Iterable[tuple[str, str]], se
     parts: list[Part] = [part for part in message.parts if not isinstance(part, Text)]
     parts += [Text(text.strip())] if text.strip() else []
     for number, (name, arguments) in enumerate(calls):
-        parts.append(ToolCall(digest(f"{seed} {number}".encode())[:_ID_CHARACTERS], name, arguments))
+        call_id = digest(f"{seed} {number}".encode())[:_ID_CHARACTERS]
+        parts.append(ToolCall(call_id, well_formed(name), well_formed(arguments)))
     return Message(message.role, parts)
 
 
