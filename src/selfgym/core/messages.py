@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, Literal
 
 from msgspec import Struct, field
@@ -67,16 +68,22 @@ class Message:
     ) -> None:
         if isinstance(parts := parts or content, str):
             parts = (Text(parts),) if parts else ()
-        object.__setattr__(self, "role", role)
-        object.__setattr__(self, "parts", (*map(Image, images), *parts))
+        fields = self.__dict__
+        fields["role"] = role
+        fields["parts"] = parts = (*map(Image, images), *parts) if images else tuple(parts)
+        if len(parts) == 1 and type(only := parts[0]) is Text:  # Most are, and this saves working them out.
+            fields["content"], fields["characters"], fields["is_one_text"] = only.text, len(only.text), True
 
-    @cached_property  # Each later call of a conversation asks for it again.
+    # Each later call of a conversation asks for these three again.
+
+    @cached_property
+    def is_one_text(self) -> bool:
+        return len(self.parts) == 1 and type(self.parts[0]) is Text
+
+    @cached_property
     def content(self) -> str:
         """The text, which for the role "tool" is that of the results."""
-        parts = self.parts
-        if len(parts) == 1 and type(parts[0]) is Text:
-            return parts[0].text
-        return "\n".join(part.text for part in parts if isinstance(part, Text | ToolResult))
+        return "\n".join([part.text for part in self.parts if isinstance(part, Text | ToolResult)])
 
     @cached_property
     def characters(self) -> int:
@@ -91,24 +98,34 @@ class Message:
 
     @property
     def images(self) -> tuple[str, ...]:
+        if self.is_one_text:
+            return ()
         own = (part.url for part in self.parts if isinstance(part, Image))
         return (*own, *(image for result in self.tool_results for image in result.images))
 
     @property
     def reasoning(self) -> str:
-        return "\n\n".join(part.text for part in self.parts if isinstance(part, Reasoning) and part.text)
+        return "\n\n".join([part.text for part in self.parts if isinstance(part, Reasoning) and part.text])
 
     @property
     def tool_calls(self) -> tuple[ToolCall, ...]:
-        return tuple(part for part in self.parts if isinstance(part, ToolCall))
+        return () if self.is_one_text else tuple(part for part in self.parts if isinstance(part, ToolCall))
 
     @property
     def tool_results(self) -> tuple[ToolResult, ...]:
-        return tuple(part for part in self.parts if isinstance(part, ToolResult))
+        return () if self.is_one_text else tuple(part for part in self.parts if isinstance(part, ToolResult))
 
     def rewritten(self, change: Callable[[str], str]) -> "Message":
         """The message with `change`, such as a censor, applied to each string of each part."""
-        return Message(self.role, [_rewritten(part, change) for part in self.parts])
+        parts = tuple([_rewritten(part, change) for part in self.parts])
+        return self if parts == self.parts else Message(self.role, parts)
+
+
+_characters = attrgetter("characters")
+
+
+def characters_in(messages: Iterable[Message]) -> int:
+    return sum(map(_characters, messages))
 
 
 def assistant_message(text: str, calls: Iterable[ToolCall]) -> Message:
@@ -166,7 +183,7 @@ class Prompt(Struct, frozen=True):
 Finish = Literal["stop", "length", "refusal", "tool_call", "failed"]
 
 
-@dataclass(frozen=True, slots=True, init=False)
+@dataclass(frozen=True, init=False)
 class Reply:
     """A model's reply. Text may stand for its message, and counts such as `input_tokens=9` for its usage."""
 
@@ -198,9 +215,16 @@ class Reply:
             message = Message("assistant", message)
         if reasoning:
             message = Message("assistant", (Reasoning(reasoning), *message.parts))
-        values = (message, finish, usage or Usage(**counts), model, provider, decoder, seconds, charges)
-        for name, value in zip(self.__slots__, values, strict=True):
-            object.__setattr__(self, name, value)
+        self.__dict__.update(
+            message=message,
+            finish=finish,
+            usage=usage or Usage(**counts),
+            model=model,
+            provider=provider,
+            decoder=decoder,
+            seconds=seconds,
+            charges=charges,
+        )
 
     @property
     def text(self) -> str:

@@ -3,20 +3,63 @@
 import asyncio
 import ctypes
 import threading
+import time
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from selfgym.core.text import clip
 
 T = TypeVar("T")
-_Outcome = tuple[Any, BaseException | None]
-_Work = tuple[Callable[[], Any], Callable[[_Outcome], object]]  # A call, and what takes its outcome.
 _OUR_FILES = tuple(f"{folder}/" for folder in (Path(__file__).parents[1], Path(asyncio.__file__).parent))
+# Most calls take microseconds, and waking the event loop for each would cost far more than they do. So the
+# loop waits for this many seconds, unless the thread's latest call took longer.
+_BRIEF = 0.002
+
+
+class _Work(Generic[T]):
+    """One call on a thread, and what came of it."""
+
+    def __init__(self, call: Callable[[], T]) -> None:
+        self._call = call
+        self._error: BaseException | None = None
+        self._running = threading.Lock()
+        self._running.acquire()
+        self._wake: Callable[[], object] | None = None
+        self.seconds = 0.0
+
+    def do(self) -> None:
+        started = time.monotonic()
+        try:
+            self._result = self._call()
+        except BaseException as error:
+            self._error = error
+        self.seconds = time.monotonic() - started
+        self._running.release()
+        if self._wake:
+            with suppress(RuntimeError):  # The loop has ended meanwhile.
+                self._wake()
+
+    def ends_within(self, seconds: float) -> bool:
+        return self._running.acquire(timeout=seconds)
+
+    async def ending(self) -> None:
+        ended = asyncio.Event()
+        self._wake = partial(asyncio.get_running_loop().call_soon_threadsafe, ended.set)
+        if self._running.locked():
+            await ended.wait()
+
+    def result(self) -> T:
+        if (error := self._error) is None:
+            return self._result
+        if isinstance(error, StopIteration) or not isinstance(error, Exception):
+            # These would end a coroutine or the program.
+            raise RuntimeError(repr(error)).with_traceback(error.__traceback__)
+        raise error
 
 
 class OwnThread:
@@ -27,70 +70,53 @@ class OwnThread:
 
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None
-        self._queue: SimpleQueue[_Work | None] = SimpleQueue()
+        self._queue: SimpleQueue[_Work[Any] | None] = SimpleQueue()
+        self._is_quick = True
 
     async def run(self, call: Callable[[], T]) -> T:
         """If this is cancelled, the call is broken off, and the next one gets a new thread."""
-        loop = asyncio.get_running_loop()
-        done = loop.create_future()
-        thread = self._send(call, lambda outcome: loop.call_soon_threadsafe(_deliver, done, outcome))
+        thread = self._send(work := _Work(call))
         try:
-            result: T = _result_of(await done)
+            await asyncio.sleep(
+                0
+            )  # The calls of other episodes then start too, and one wait serves them all.
+            if not work.ends_within(_BRIEF if self._is_quick else 0):
+                await work.ending()
         except asyncio.CancelledError:  # A loop that went on would slow down the whole run.
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
                 ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
             )
             self.close()
             raise
-        return result
+        self._is_quick = work.seconds < _BRIEF
+        return work.result()
 
     def wait_for(self, call: Callable[[], T]) -> T:
         """This blocks, so it is for calls that are quick."""
         if threading.current_thread() is self._thread:
             return call()
-        done: Future[_Outcome] = Future()
-        self._send(call, done.set_result)
-        result: T = _result_of(done.result())
-        return result
+        self._send(work := _Work(call))
+        work.ends_within(threading.TIMEOUT_MAX)
+        return work.result()
 
     def close(self) -> None:
         self._queue.put(None)
         self._thread = None
 
-    def _send(self, call: Callable[[], Any], deliver: Callable[[_Outcome], object]) -> threading.Thread:
+    def _send(self, work: _Work[Any]) -> threading.Thread:
         if self._thread is None:
             self._queue = SimpleQueue()
+            self._queue.put(work)
             self._thread = threading.Thread(target=_serve, args=(self._queue,), daemon=True)
             self._thread.start()
-        self._queue.put((call, deliver))
+        else:
+            self._queue.put(work)
         return self._thread
 
 
-def _serve(queue: "SimpleQueue[_Work | None]") -> None:
+def _serve(queue: "SimpleQueue[_Work[Any] | None]") -> None:
     while work := queue.get():
-        call, deliver = work
-        outcome: _Outcome
-        try:
-            outcome = (call(), None)
-        except BaseException as error:
-            outcome = (None, error)
-        with suppress(RuntimeError):  # The loop has ended meanwhile.
-            deliver(outcome)
-
-
-def _deliver(done: "asyncio.Future[_Outcome]", outcome: _Outcome) -> None:
-    if not done.cancelled():
-        done.set_result(outcome)
-
-
-def _result_of(outcome: _Outcome) -> Any:
-    result, error = outcome
-    if error is None:
-        return result
-    if isinstance(error, StopIteration) or not isinstance(error, Exception):
-        # These would end a coroutine or the program.
-        raise RuntimeError(repr(error)).with_traceback(error.__traceback__)
-    raise error
+        work.do()
 
 
 def described(error: BaseException) -> str:

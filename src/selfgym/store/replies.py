@@ -38,4 +38,4 @@ def tool_calls_in(encoded: str | None) -> tuple[ToolCall, ...]:
 
 
 def _plain_parts(text: str, reasoning: str) -> tuple[Part, ...]:
-    return tuple(part for part in (Reasoning(reasoning), Text(text)) if part.text)
+    return ((Reasoning(reasoning),) if reasoning else ()) + ((Text(text),) if text else ())

@@ -16,6 +16,7 @@ from selfgym.core.errors import InputError
 from selfgym.core.messages import Reply
 from selfgym.core.snapshot import Blob
 from selfgym.core.text import encode_json, well_formed
+from selfgym.store.group_commit import GroupCommit
 from selfgym.store.prompts import HashedPrompt
 from selfgym.store.reader import Owner, Reader, Transcript
 from selfgym.store.records import ChainKey, EpisodeResult, Round, Update
@@ -51,6 +52,10 @@ _REPRICE_EPISODES = f"""
 
 class Store(Reader):
     """One condition of an open `RunFolder`, which owns the database and closes it."""
+
+    @cached_property
+    def group_commit(self) -> GroupCommit:
+        return GroupCommit(self.database)
 
     def is_blank(self) -> bool:
         """An episode can finish without a stored call, as when one of Harbor's agents plays it."""
@@ -137,13 +142,17 @@ class Store(Reader):
         prompt: HashedPrompt | None,
         reply: Reply,
         usd: float | None,
+        reservation: int | None = None,
     ) -> None:
+        """`reservation` is the lost call that has stood in for it until now."""
         request = (prompt.hash, prompt.characters) if prompt else (None, None)
         values = (number, role, name, time.time(), usd, *request, *columns_of(reply))
         with self.database.transaction():
             if prompt:
                 self.prompts.save(prompt)
             self.database.execute(_ADD_CALL[owner], values)
+            if reservation is not None:
+                self.remove_lost_call(reservation)
 
     def set_call_aside(self, owner: Owner, number: int, name: str) -> None:
         """Frees a call's name for a new reply. The old call stays, since it was paid for."""

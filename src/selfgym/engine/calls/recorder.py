@@ -115,21 +115,16 @@ class Recorder:
         finally:
             self._progress.end_call()
 
-    def keep(
-        self, model: str, role: str, name: str, reply: Reply, prompt: HashedPrompt | None = None
-    ) -> None:
-        """Stores a reply and charges it to the budget. A reply to an agent's direct call has no prompt."""
-        usd = self._models.roles[model].pricing.of_reply(reply)
-        self.store.add_call(self._owner, self.number, role, name, prompt, reply, usd)
-        self._replies[name] = reply
-        if prompt is not None:
-            self._prompt_hashes[name] = prompt.hash
-        characters = prompt.characters if prompt else None
-        self._progress.budget.charge(self.store.condition_id, model, characters, reply, usd)
+    def keep(self, model: str, role: str, name: str, reply: Reply) -> None:
+        """Stores and charges a reply to an agent's direct call, whose prompt is not known."""
+        self._charge(model, role, name, reply, None)()
 
-    async def send(self, model: str, role: str, name: str, complete: Ask, request: Request) -> Reply:
+    async def send(
+        self, model: str, role: str, name: str, complete: Ask, request: Request, *, is_relayed: bool = False
+    ) -> Reply:
+        """A reply that `is_relayed` is on its way to the agent already, so it waits for no others."""
         prompt = self._hash(request)
-        request = replace(request, on_uncounted=self._uncounted_callback(model, prompt))
+        request = replace(request, on_uncounted=partial(self._note_uncounted, model, prompt.characters))
         with self.call_in_flight():
             # Under a budget a call is stored as lost until it ends, so that it still counts after a kill.
             reservation = None
@@ -139,24 +134,41 @@ class Recorder:
                 reply = await complete(request)
             except SelfgymError as error:
                 if error.spent is not None:
-                    self.keep(model, role, unused_call_name(name), error.spent, prompt)
-                self._release(reservation)
+                    self._charge(model, role, unused_call_name(name), error.spent, prompt, reservation)()
+                elif reservation is not None:
+                    self.store.remove_lost_call(reservation)
                 raise
-            self.keep(model, role, name, reply, prompt)
-            self._release(reservation)
-            return reply
+            write = self._charge(model, role, name, reply, prompt, reservation)
+            if is_relayed:
+                write()
+                return reply
+            committed = self.store.group_commit.write(write)
+        await committed
+        return reply
 
-    def _release(self, reservation: int | None) -> None:
-        if reservation is not None:
-            self.store.remove_lost_call(reservation)
+    def _charge(
+        self,
+        model: str,
+        role: str,
+        name: str,
+        reply: Reply,
+        prompt: HashedPrompt | None,
+        reservation: int | None = None,
+    ) -> Callable[[], None]:
+        """Charges a reply to the budget, and returns the function that stores it."""
+        usd = self._models.roles[model].pricing.of_reply(reply)
+        self._replies[name] = reply
+        if prompt is not None:
+            self._prompt_hashes[name] = prompt.hash
+        characters = prompt.characters if prompt else None
+        self._progress.budget.charge(self.store.condition_id, model, characters, reply, usd)
+        call = (self._owner, self.number, role, name, prompt, reply, usd)
+        return partial(self.store.add_call, *call, reservation)
 
-    def _uncounted_callback(self, model: str, prompt: HashedPrompt) -> Callable[[str], None]:
-        def on_uncounted(text: str) -> None:
-            self.store.add_lost_call(model, prompt.characters, len(text))
-            self._progress.budget.charge_lost(self.store.condition_id, model, prompt.characters, len(text))
-            self._progress.stop_if_over_budget()
-
-        return on_uncounted
+    def _note_uncounted(self, model: str, prompt_characters: int, text: str) -> None:
+        self.store.add_lost_call(model, prompt_characters, len(text))
+        self._progress.budget.charge_lost(self.store.condition_id, model, prompt_characters, len(text))
+        self._progress.stop_if_over_budget()
 
     def _hash(self, request: Request) -> HashedPrompt:
         self._latest_prompt = hash_prompt(request, self._latest_prompt)

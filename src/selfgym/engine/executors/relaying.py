@@ -89,10 +89,11 @@ class RecordedRelay(RelayedCalls):
         self._recorder.set_all_aside()
 
     async def relay(self, key: str, request: Request, complete: Ask) -> Reply:
-        return await self._recorder.send(self._model, self._role, key, complete, request)
+        return await self._recorder.send(self._model, self._role, key, complete, request, is_relayed=True)
 
     async def relay_embedding(self, number: int, request: Request, complete: Ask) -> Reply:
-        return await self._recorder.send(EMBEDDINGS, EMBEDDINGS, f"{EMBEDDINGS}.{number}", complete, request)
+        name = f"{EMBEDDINGS}.{number}"
+        return await self._recorder.send(EMBEDDINGS, EMBEDDINGS, name, complete, request, is_relayed=True)
 
     async def give_up(self, reason: str, request: Request) -> None:
         await self._recorder.after_failure(self._model, self._role, "", request, Fault("provider", reason))

@@ -11,6 +11,8 @@ _MOST_DOLLARS = 10_000
 
 def reported_cost(usage: Mapping[str, Any]) -> float | None:
     """The dollars that the server says the call has cost."""
+    if "cost" not in usage and "cost_in_usd_ticks" not in usage:
+        return None
     if (ticks := _dollars(usage.get("cost_in_usd_ticks"), _TICKS_A_DOLLAR)) is not None:  # xAI
         return ticks
     cost = _dollars(table(usage.get("cost")).get("total_cost", usage.get("cost")))  # Perplexity has a table.

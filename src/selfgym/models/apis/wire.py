@@ -54,7 +54,7 @@ def as_text(value: object) -> str:
 
 
 def count(value: object) -> int | None:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MOST_TOKENS:
+    if (type(value) is int or type(value) is float) and 0 <= value <= _MOST_TOKENS:
         return int(value)
     return None
 
@@ -81,7 +81,7 @@ class Splitter:
         *lines, rest = (bytes(self.pending) + piece).split(b"\n")
         self.pending = bytearray(rest)
         # An event's data could span lines, but no server of these APIs does that, and some omit the gaps.
-        return [data for line in lines if (data := _data(line))]
+        return [data for line in lines if line and (data := _data(line))]
 
     def finish(self) -> list[bytes]:
         rest = bytes(self.pending)

@@ -9,6 +9,7 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple
 
 from selfgym.core.errors import RunStopped
@@ -31,6 +32,7 @@ _REMEMBERED_PROMPTS = 16_384
 _MOST_FALSE_ALARMS = 5  # A check may cost money, so a server that keeps passing it is believed.
 _SUSPECT_CHARACTERS_PER_TOKEN = 6.5
 _LEAST_SHORTFALL = 16  # tokens
+_content = attrgetter("content")
 
 
 class _Size(NamedTuple):
@@ -145,12 +147,12 @@ class TruncationCheck:
 
 
 def _characters(messages: Messages) -> int:
-    return sum([len(message.content) for message in messages])
+    return sum(map(len, map(_content, messages)))
 
 
 def _key(messages: Messages, characters: int) -> int:
     """This tells conversations apart without hashing all of their messages at every turn."""
-    return hash((characters, len(messages), messages[:1], messages[-1:]))
+    return hash((characters, len(messages), *map(_content, messages[:1] + messages[-1:])))
 
 
 @lru_cache(maxsize=8)
