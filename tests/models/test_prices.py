@@ -3,7 +3,11 @@
 The expected figures are worked out by hand, from the providers' prices in dollars per million tokens.
 """
 
+import threading
+import time
+from contextlib import suppress
 from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from anthropic.types.beta import BetaUsage
@@ -18,10 +22,12 @@ from selfgym.agents.harbor_usage import trial_charges
 from selfgym.analysis.formats import dollars
 from selfgym.core.charges import Charge, Usage, total_usage
 from selfgym.core.errors import Fault
+from selfgym.core.messages import Tool
 from selfgym.estimate.forecast import Assumptions, forecast
 from selfgym.experiment.load import parse_experiment
 from selfgym.experiment.plan import Plan
 from selfgym.models import price_list
+from selfgym.models.apis.hosted_tools import billed_uses
 from selfgym.models.config import ModelConfig
 from selfgym.models.prices import Pricing
 
@@ -77,6 +83,12 @@ def response_with_long_cache():
     return Raw(200, {"model": "gpt-6-sol", "service_tier": "flex", "output": output, "usage": usage})
 
 
+def response_with(*items):
+    said = {"type": "message", "content": [{"type": "output_text", "text": "Answer: 0"}]}
+    usage = {"input_tokens": 100_000, "output_tokens": 10_000}
+    return Raw(200, {"model": "gpt-6-sol", "output": [*items, said], "usage": usage})
+
+
 BYOK = {"cost": 0.02, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.4}}
 LIFETIMES = {"ephemeral_5m_input_tokens": 50_000, "ephemeral_1h_input_tokens": 150_000}
 ANSWER = part("message", 100_000, 10_000)
@@ -117,6 +129,11 @@ BILLS = {
         CLAUDE,
         claude(inference_geo="us", server_tool_use={"web_search_requests": 3, "web_fetch_requests": 1}),
         0.75 * 1.1 + 0.03,
+    ),
+    "searches at a stated price": (
+        CLAUDE | STATED,
+        claude(server_tool_use={"web_search_requests": 3, "web_fetch_requests": 0}),
+        0.28 + 0.03,
     ),
     "the model that answered": ({"name": "azure/gpt-4.1"}, chat(model="gpt-6-sol-2026-09-01"), 0.3),
     "flex": (SOL | {"flex": True}, chat(service_tier="flex"), 0.15),
@@ -182,11 +199,20 @@ def test_each_attempt_is_priced_by_its_own_length(waits):
     assert Pricing(ModelConfig(**SOL, base_url=server.url)).of_reply(reply) == pytest.approx(0.8)
 
 
-@pytest.mark.parametrize(("day", "hour", "usd"), [(4, 7, 0.042), (4, 12, 0.021), (2, 7, 0.021)])
-def test_deepseek_is_cheap_outside_the_busy_hours_of_weekdays(day, hour, usd):
+@pytest.mark.parametrize(
+    ("when", "usd"),
+    [
+        ("2027-01-04 07", 0.042),
+        ("2027-01-04 12", 0.021),
+        ("2027-01-02 07", 0.021),  # A Saturday.
+        ("2026-10-06 07", 0.021),  # A Tuesday in the week of the National Day.
+        ("2026-10-10 07", 0.021),  # The Saturday on which China made up for that.
+    ],
+)
+def test_deepseek_is_cheap_outside_the_busy_hours_of_working_days(when, usd):
     pricing = Pricing(ModelConfig(name="deepseek/deepseek-flash"))
     reply = Reply("", input_tokens=100_000, output_tokens=10_000)
-    assert pricing.of_reply(reply, datetime(2027, 1, day, hour, tzinfo=UTC)) == pytest.approx(usd)
+    assert pricing.of_reply(reply, datetime.fromisoformat(when).replace(tzinfo=UTC)) == pytest.approx(usd)
     assert pricing.estimate(reply.usage) == pytest.approx(0.042)
 
 
@@ -237,6 +263,69 @@ def test_a_budget_stops_when_a_cost_is_not_reported_after_all(questions, tmp_pat
     with serving(chat()) as server, pytest.raises(RunStopped, match="price is not known"):
         run(questions(server, {"name": "openrouter/new/model"}, budget={"usd": 5}), tmp_path / "run")
     assert bills(tmp_path / "run") == [None]
+
+
+RUNS_CODE = {"type": "server_tool_use", "id": "1", "name": "bash_code_execution", "input": {}}
+HOSTED_SHELL = {"type": "shell_call", "environment": {"type": "container_reference", "container_id": "c"}}
+RESPONSES = SOL | {"api": "responses"}
+
+
+@pytest.mark.parametrize(
+    ("model", "reply", "tool"),
+    [
+        (CLAUDE, claude(blocks=[RUNS_CODE]), "code_execution"),
+        (RESPONSES, response_with({"type": "code_interpreter_call"}), "code_execution"),
+        (RESPONSES, response_with(HOSTED_SHELL), "code_execution"),
+        (RESPONSES, response_with({"type": "image_generation_call"}), "image_generation"),
+        (SOL, chat(model="gpt-5-search-api"), "web_search"),
+        (
+            {"name": "groq/m", **STATED},
+            completion(SAID | {"executed_tools": [{"index": 0, "type": "python"}]}, usage=COUNTS),
+            "code_execution",
+        ),
+    ],
+)
+def test_an_unknown_fee_stops_a_budget_in_every_start_until_it_is_stated(
+    model, reply, tool, questions, tmp_path
+):
+    with serving(reply) as server:
+        for _ in range(2):
+            with pytest.raises(RunStopped, match=f"tools = {{ {tool} = … }}"):
+                run(questions(server, model, budget={"usd": 5}), tmp_path / "run")
+            assert bills(tmp_path / "run") == [None]
+        price = {"price": STATED["price"] | {"tools": {tool: 0.5}}}
+        run(questions(server, model | price, budget={"usd": 5}), tmp_path / "run")
+    assert bills(tmp_path / "run") == pytest.approx([0.78] * 5)
+
+
+def test_searches_of_files_have_their_listed_fee_and_an_agents_own_shell_has_none():
+    own_shell = {"type": "shell_call", "environment": {"type": "local"}}
+    with serving(response_with(own_shell, *[{"type": "file_search_call"}] * 2)) as server:
+        [reply] = talk(server, name="openai/gpt-6-sol", api="responses")
+    assert Pricing(ModelConfig(name="openai/gpt-6-sol")).of_reply(reply) == pytest.approx(0.3 + 0.005)
+
+
+@pytest.mark.parametrize(("version", "billed"), [("20250305", {"code_execution": 1}), ("20260209", {})])
+def test_code_is_free_beside_anthropics_newer_search(version, billed):
+    assert billed_uses({"code_execution": 1}, [Tool("web_search", type=f"web_search_{version}")]) == billed
+
+
+@pytest.mark.parametrize(("piece", "pause"), [(b" " * 1_000_000, 0), (b" ", 0.02)], ids=["huge", "slow"])
+def test_a_list_of_prices_that_never_ends_is_given_up(piece, pause, monkeypatch, caplog):
+    class Endless(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n")
+            with suppress(OSError):
+                while self.wfile.write(piece):
+                    time.sleep(pause)
+
+    monkeypatch.setattr(price_list, "_fetched", {})
+    monkeypatch.setattr(price_list, "_MOST_SECONDS", 0.3 if pause else 60)
+    with HTTPServer(("127.0.0.1", 0), Endless) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        monkeypatch.setenv("SELFGYM_PRICES_URL", f"http://127.0.0.1:{server.server_port}")
+        assert not Pricing(ModelConfig(name="anthropic/claude-9")).can_keep_budget()
+    assert ("TimeoutError" if pause else "OverflowError") in caplog.text
 
 
 def used(read, written, usd=None):

@@ -24,7 +24,7 @@ class Charge(Struct, frozen=True, omit_defaults=True):
     tier: str = ""  # A tier of service or a speed, such as "flex" or "fast". The standard one has no name.
     region: str = ""
     long_cache_writes: int = 0  # Those of the tokens written to the cache that stay there longer.
-    searches: int = 0
+    tools: dict[str, int] = {}  # How often each tool was used that the provider runs and bills for.
     usd: float | None = None  # The cost that was reported.
     is_estimate: bool = False  # Whether an agent worked that cost out, and not the server.
     calls: int = 1  # How many calls it sums. With 0, that is not known.

@@ -12,7 +12,7 @@ from selfgym.engine.context import Context
 from selfgym.store.folder import RunFolder
 from selfgym.store.heartbeat import write_heartbeat
 from selfgym.store.reader import Reader
-from selfgym.store.spending import ModelUsage, usage_by_model
+from selfgym.store.spending import ModelUsage, unpriced_replies, usage_by_model
 
 Work = Callable[[], Awaitable[object]]
 # The database's log is copied into its main file this often, so that a copy without the log loses little.
@@ -81,6 +81,8 @@ def _open_budget(stores: Iterable[Reader], contexts: Sequence[Context]) -> Budge
             accounts[key] = Account(usage, role.pricing, role.config.name)
         for key, account in accounts.items():
             budget.open_account(store.condition_id, key, account)
+        for key, reply in unpriced_replies(store).items():
+            budget.note_unpriced(key, accounts[key], reply)
     return budget
 
 

@@ -33,6 +33,8 @@ class Price(Settings):
     output: NonNegativeFloat
     cached: NonNegativeFloat | None = None
     cache_write: NonNegativeFloat | None = None
+    tools: dict[str, NonNegativeFloat] = {}
+    """US dollars for each use of a tool that the provider runs, such as code_execution."""
 
 
 class ModelConfig(Settings):

@@ -2,13 +2,14 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from selfgym.core.charges import Charge
 from selfgym.core.messages import Reply, Usage
 from selfgym.models.address import api_root, is_loopback, is_self_hosted, real_provider
+from selfgym.models.apis.hosted_tools import FILE_SEARCH, WEB_SEARCH
 from selfgym.models.config import ModelConfig, Price
 from selfgym.models.price_list import (
     Rates,
@@ -27,6 +28,8 @@ _LISTED_AS = {"bedrock": "aws", "vertexai": "google", "vertexaianthropic": "goog
 # These are multiples of the input price. A long cache lasts an hour at Anthropic, and twelve at OpenAI.
 _LONG_CACHE_WRITE = 2.0
 _CLAUDES_CACHE = {"cache_read_mtok": 0.1, "cache_write_mtok": 1.25}
+_LISTED_FEES = {WEB_SEARCH: "web_searches_kcount", FILE_SEARCH: "storage_searches_kcount"}
+_LONGEST_HOLIDAY = 10  # In days.
 _REGIONS = {"us": 1.1}  # Anthropic charges this much more to keep a call in one country.
 
 
@@ -40,6 +43,7 @@ class Pricing:
         self._only_others = only_others
         self._listings: dict[str, ModelInfo | None] = {}
         self._dearest_hour: datetime | None = None
+        self._costs_nothing = cache(self._find_if_free)
         self._may_fetch = False
 
     def of_reply(self, reply: Reply, when: datetime | None = None) -> float | None:
@@ -56,7 +60,7 @@ class Pricing:
         """What such a call would cost at the dearest hour, which keeps a budget safe."""
         charge = Charge(usage, tier=self._config.tier if tier is None else tier)
         if self._dearest_hour is None:
-            hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range(3 * 24)]
+            hours = [datetime.now(UTC) + timedelta(hours=hour) for hour in range((_LONGEST_HOLIDAY + 1) * 24)]
             sample = Charge(Usage(input_tokens=1, output_tokens=1))
             self._dearest_hour = max(hours, key=lambda hour: self._of_charge(sample, hour) or 0.0)
         return self._of_charge(charge, self._dearest_hour)
@@ -89,16 +93,40 @@ class Pricing:
             return 0.0
         is_own = not self._only_others and self._is_own(charge.asked)
         price = None if self._only_others else self._config.price
+        if charge.usd is not None and not (price and is_own):
+            return charge.usd
+        total = self._of_tokens(charge, when, price, is_own)
+        for tool, uses in charge.tools.items():
+            fee = self._fee(tool, charge, when)
+            total = None if total is None or fee is None else total + uses * fee
+        return total
+
+    def tools_without_fee(self, reply: Reply) -> list[str]:
+        now = datetime.now(UTC)
+        lacking = (
+            tool for each in reply.charges for tool in each.tools if self._fee(tool, each, now) is None
+        )
+        return list(dict.fromkeys(lacking))
+
+    def _fee(self, tool: str, charge: Charge, when: datetime) -> float | None:
+        """No reply says how long a container has run, or what an image has cost, so no list prices those."""
+        if (price := self._config.price) and tool in price.tools:
+            return price.tools[tool]
+        listing = self._listing_for(charge) if self._own_list or not self._is_own(charge.asked) else None
+        rate = (listed_rates(listing, "", when) or {}).get(_LISTED_FEES.get(tool, "")) if listing else None
+        return None if rate is None else rate_at(rate, 0) / 1e3
+
+    def _of_tokens(self, charge: Charge, when: datetime, price: Price | None, is_own: bool) -> float | None:
+        if charge.usage.input_tokens == charge.usage.output_tokens == 0:
+            return 0.0
         if price and is_own:
             return self._at_stated_price(charge, price)
-        if charge.usd is not None:
-            return charge.usd
         if (self._own_list or not is_own) and (listing := self._listing_for(charge)):
             return self._at_listed_price(charge, listing, when)
         # A server of one's own may answer to any name with its one model.
         return self._at_stated_price(charge, price) if price else None
 
-    def _costs_nothing(self, name: str) -> bool:
+    def _find_if_free(self, name: str) -> bool:
         if price := self._config.price:
             return not any(price.model_dump().values())
         return self._config.is_steady or is_self_hosted(self._config, name)
@@ -199,5 +227,4 @@ def _cost(charge: Charge, rates: Rates, multiple: float) -> float | None:
         + long * rate("cache_write_1h_mtok", _LONG_CACHE_WRITE * fresh)
         + usage.output_tokens * rate("output_mtok", 0)
     )
-    thousandths = charge.searches * rate("web_searches_kcount", 0) + rate("requests_kcount", 0)
-    return multiple * millionths / 1e6 + thousandths / 1e3
+    return multiple * millionths / 1e6 + rate("requests_kcount", 0) / 1e3

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from selfgym.core.messages import Reply
 from selfgym.store.reader import Reader
 from selfgym.store.records import EMBEDDINGS, Usage, learner_model
+from selfgym.store.replies import REPLY_COLUMNS, reply_of
 
 
 class Spending(Struct, frozen=True):
@@ -114,3 +116,11 @@ def usage_by_model(reader: Reader) -> dict[str, ModelUsage]:
     for model, prompt_characters, reply_characters in reader.database.rows(_UNKNOWN, values):
         usages.setdefault(model, ModelUsage()).add_unknown(prompt_characters, reply_characters)
     return usages
+
+
+def unpriced_replies(reader: Reader) -> dict[str, Reply]:
+    """For each model that has one, a reply whose tokens are known and whose cost is not."""
+    sql = f"""SELECT model_key, max(id), {REPLY_COLUMNS} FROM ({CALLS_WITH_MODEL})
+        WHERE usd IS NULL AND input_tokens + output_tokens > 0 GROUP BY model_key"""
+    rows = reader.database.rows(sql, (reader.condition_id,))
+    return {model: reply_of(columns) for model, _, *columns in rows}

@@ -63,6 +63,7 @@ class BudgetTracker:
         # These two sum only what was reported.
         self.tokens = 0
         self.usd = 0.0
+        self.knows_usd = True  # Whether every call that reported its usage has a cost.
         self._accounts: dict[tuple[int, str], Account] = {}
         self._replies_without_usage = 0
         self._silent_model = ""
@@ -87,13 +88,8 @@ class BudgetTracker:
             account.usage.add_known(prompt_characters, read, written, usd)
             self.tokens += read + written
             self.usd += usd or 0.0
-            if usd is None and self.limits.usd:
-                table = f"an [{EMBEDDINGS}] table with its name and " if model == EMBEDDINGS else ""
-                self._unpriced = (
-                    f"{printable(reply.model)} has answered, and its price is not known, so budget.usd "
-                    f"cannot be kept. Add {table}price = {{ input = …, output = … }}, in US dollars per "
-                    "million tokens."
-                )
+            if usd is None:
+                self.note_unpriced(model, account, reply)
             return
         account.usage.add_unknown(prompt_characters, reply.message.characters)
         # An embedding has no hidden output, so the estimate from its text is good enough.
@@ -102,6 +98,26 @@ class BudgetTracker:
             self._replies_without_usage += 1
             if self._replies_without_usage >= _MOST_WITHOUT_USAGE:
                 self._silent_model = account.name
+
+    def note_unpriced(self, model: str, account: Account, reply: Reply) -> None:
+        """Notes a call, of this start or an earlier one, whose tokens are known and whose cost is not."""
+        self.knows_usd = False
+        if not self.limits.usd or account.pricing is None:
+            return
+        price = "input = …, output = …"
+        if tools := account.pricing.tools_without_fee(reply):
+            self._unpriced = (
+                f"{printable(reply.model)} has used {' and '.join(tools)} at its provider, and the fee "
+                f"is not known, so budget.usd cannot be kept. Add price = {{ {price}, tools = {{ "
+                f"{', '.join(f'{tool} = …' for tool in tools)} }} }}, in US dollars per million tokens and "
+                "for each use."
+            )
+            return
+        table = f"an [{EMBEDDINGS}] table with its name and " if model == EMBEDDINGS else ""
+        self._unpriced = (
+            f"{printable(reply.model)} has answered, and its price is not known, so budget.usd cannot be "
+            f"kept. Add {table}price = {{ {price} }}, in US dollars per million tokens."
+        )
 
     def charge_lost(
         self, condition_id: int, model: str, prompt_characters: int, reply_characters: int

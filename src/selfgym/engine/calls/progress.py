@@ -66,7 +66,8 @@ class Progress:
 
     @property
     def usd(self) -> float:
-        return self.budget.usd
+        """It is 0, and so not shown, if it would lack the cost of some calls."""
+        return self.budget.usd if self.budget.knows_usd else 0.0
 
     @property
     def seconds_left(self) -> float | None:

@@ -88,7 +88,8 @@ def record_models(store: Store, models: Models, keys: Iterable[str]) -> None:
             price = role.config.price
             # Embeddings may have been paid for before they had a table of their own.
             has_calls = key in stored or key == EMBEDDINGS
-            if has_calls and price and stored.get(key, {}).get("price") != price.model_dump():
+            earlier: dict[str, Any] = {"tools": {}} | (stored.get(key, {}).get("price") or {})
+            if has_calls and price and earlier != price.model_dump():
                 store.reprice(key, role.pricing.of_reply)
             stored.setdefault(key, described[key])
             stored[key]["price"] = described[key]["price"]

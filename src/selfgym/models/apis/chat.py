@@ -23,6 +23,7 @@ from selfgym.models.apis.base import (
 )
 from selfgym.models.apis.billing import reported_cost
 from selfgym.models.apis.failures import Failure, from_json
+from selfgym.models.apis.hosted_tools import uses_in_completion
 from selfgym.models.apis.messages import CACHE_CONTROL, system_blocks
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
@@ -47,15 +48,17 @@ class _Reader(ReplyReader):
     def __init__(self, max_output_tokens: int | None, offers_tools: bool) -> None:
         super().__init__(max_output_tokens, offers_tools)
         self._usage: dict[str, Any] = {}
+        self._counts: Usage | None = None  # What `_usage` says, once that has been read.
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # By the field of the message.
         self._details: list[dict[str, Any]] = []
         self._extra: dict[str, Any] = {}
         self._calls: list[list[ToolCall]] = []  # The pieces of each call.
         self._call_at: dict[int, list[ToolCall]] = {}  # By the call's index.
+        self._executed: dict[int | None, str] = {}  # The type of each tool that the server ran, by its index.
 
     def take(self, event: dict[str, Any]) -> None:
         if usage := event.get("usage") or table(event.get("x_groq")).get("usage"):
-            self._usage = table(usage)
+            self._usage, self._counts = table(usage), None
         self.tier = string(event.get("service_tier")) or self.tier
         self.model = string(event.get("model")) or self.model
         self.provider = string(event.get("provider")) or self.provider
@@ -95,6 +98,10 @@ class _Reader(ReplyReader):
             self._take_detail(detail)
         for place, call in enumerate(tables(message.get("tool_calls"))):
             self._take_call(count(call.get("index", place)) or 0, _read_call(call))
+        for place, tool in (
+            enumerate(tables(message["executed_tools"])) if "executed_tools" in message else ()
+        ):
+            self._executed[count(tool.get("index", place))] = string(tool.get("type"))
         if refusal := string(message.get("refusal")):
             self._add("content", refusal)
             self.finish = "refusal"
@@ -127,7 +134,8 @@ class _Reader(ReplyReader):
         fields = {name: mended("".join(pieces)) for name, pieces in self._pieces.items()}
         if "thinking" in fields:
             yield Reasoning(fields["thinking"])
-        yield from _read_reasoning({**fields, _DETAILS: self._details, _EXTRA: self._extra})
+        if self._details or self._extra or not fields.keys().isdisjoint(_THINKING_FIELDS):
+            yield from _read_reasoning({**fields, _DETAILS: self._details, _EXTRA: self._extra})
         if "content" in fields:
             yield Text(fields["content"])
         for pieces in self._calls:
@@ -135,6 +143,11 @@ class _Reader(ReplyReader):
             yield ToolCall(_first(ids), _first(names), "".join(arguments), _first(signatures))
 
     def usage(self) -> Usage:
+        if self._counts is None:
+            self._counts = self._read_counts()
+        return self._counts
+
+    def _read_counts(self) -> Usage:
         usage = self._usage
         details = table(usage.get("prompt_tokens_details"))
         # DeepSeek and Together put cache reads elsewhere, and LiteLLM passes on Anthropic's name for writes.
@@ -152,7 +165,8 @@ class _Reader(ReplyReader):
 
     def charges(self) -> list[Charge]:
         long = long_cache_writes(table(self._usage.get("prompt_tokens_details")))
-        return [Charge(self.usage(), long_cache_writes=long, usd=reported_cost(self._usage))]
+        tools = uses_in_completion(self._usage, self.model, self._executed.values())
+        return [Charge(self.usage(), long_cache_writes=long, tools=tools, usd=reported_cost(self._usage))]
 
 
 class ChatCompletions(Api):
@@ -273,6 +287,8 @@ def cache_extras(config: ModelConfig) -> set[str]:
 
 def long_cache_writes(details: Mapping[str, Any]) -> int:
     """OpenAI reports those of twelve hours, and LiteLLM passes on Anthropic's of one hour."""
+    if not details:
+        return 0
     openais = table(details.get("cache_write_tokens_details")).get("ttl_12h_tokens")
     anthropics = table(details.get("cache_creation_token_details")).get("ephemeral_1h_input_tokens")
     return _first_count(openais, anthropics) or 0
@@ -295,7 +311,10 @@ def token_counts(
 
 
 def _first_count(*values: object) -> int | None:
-    return next((tokens for tokens in map(count, values) if tokens is not None), None)
+    for value in values:
+        if value is not None and (tokens := count(value)) is not None:
+            return tokens
+    return None
 
 
 def _system(prefix: Prefix, marked: bool) -> bytes:
@@ -339,7 +358,10 @@ def _write_messages(turns: Sequence[Message]) -> list[dict[str, Any]]:
     images: list[str] = []
     for index, turn in enumerate(turns, 1):
         if turn.role != "tool":
-            messages.append(_write_message(turn))
+            is_plain = turn.is_one_text
+            messages.append(
+                {"role": turn.role, "content": turn.content} if is_plain else _write_message(turn)
+            )
             continue
         for result in turn.tool_results:
             messages.append({"role": "tool", "tool_call_id": result.call_id, "content": result.text})

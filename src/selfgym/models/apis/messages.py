@@ -30,6 +30,7 @@ from selfgym.models.apis.base import (
     role_of,
 )
 from selfgym.models.apis.failures import Failure, from_json
+from selfgym.models.apis.hosted_tools import uses_in_message
 from selfgym.models.apis.messages_usage import charges_of, merge_usage
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
@@ -49,7 +50,7 @@ class _Reader(ReplyReader):
         self._pieces_at: dict[int | None, defaultdict[str, list[str]]] = {}  # By the block's index.
         self._usage: dict[str, Any] = {}
         self._stop_details: dict[str, Any] = {}
-        self._usage_is_final = False
+        self._usage_is_final = self._has_container = False
 
     def take(self, event: dict[str, Any]) -> None:
         if event.get("error") or event.get("type") == "error":
@@ -60,6 +61,8 @@ class _Reader(ReplyReader):
         if usage := table(message.get("usage")):
             merge_usage(self._usage, usage)
             self._usage_is_final = event.get("type") != "message_start"
+        if message.get("container") or delta.get("container"):
+            self._has_container = True
         index = count(event.get("index"))
         for block in filter(None, (*tables(message.get("content")), table(event.get("content_block")))):
             self._begin_block(index, block)
@@ -112,7 +115,8 @@ class _Reader(ReplyReader):
         ]
         if self.finish == "refusal":
             triggers.append(self._stop_details)
-        return charges_of(self._usage, [string(trigger.get("category")) for trigger in triggers])
+        tools = uses_in_message(self._usage, (block for block, _ in self._blocks), self._has_container)
+        return charges_of(self._usage, [string(trigger.get("category")) for trigger in triggers], tools)
 
 
 class Messages(Api):

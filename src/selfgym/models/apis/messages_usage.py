@@ -23,7 +23,7 @@ def merge_usage(usage: dict[str, Any], later: Mapping[str, Any]) -> None:
         usage["input_tokens"] = 0
 
 
-def charges_of(usage: Mapping[str, Any], refusals: Sequence[str]) -> list[Charge]:
+def charges_of(usage: Mapping[str, Any], refusals: Sequence[str], tools: dict[str, int]) -> list[Charge]:
     """`refusals` has the category of each attempt that a model declined, in order."""
     whole = Charge(
         _counts(usage),
@@ -40,8 +40,7 @@ def charges_of(usage: Mapping[str, Any], refusals: Sequence[str]) -> list[Charge
             charges[index] = replace(charges[index], usd=0.0)
     if (usd := reported_cost(usage)) is not None:  # It covers all the parts.
         charges = [replace(charge, usd=0.0 if index else usd) for index, charge in enumerate(charges)]
-    searches = count(table(usage.get("server_tool_use")).get("web_search_requests")) or 0
-    return [*charges[:-1], replace(charges[-1], searches=searches)]
+    return [*charges[:-1], replace(charges[-1], tools=tools)]
 
 
 def _iterations(usage: Mapping[str, Any], whole: Charge) -> Iterator[Charge]:

@@ -32,6 +32,7 @@ from selfgym.models.apis.base import (
 from selfgym.models.apis.billing import reported_cost
 from selfgym.models.apis.chat import BREAKPOINT, bearer_headers, cache_extras, long_cache_writes, token_counts
 from selfgym.models.apis.failures import Failure, from_json
+from selfgym.models.apis.hosted_tools import uses_in_output
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
 from selfgym.models.apis.wire import as_text, count, string, table, tables
@@ -89,11 +90,8 @@ class _Reader(ReplyReader):
 
     def charges(self) -> list[Charge]:
         long = long_cache_writes(table(self._usage.get("input_tokens_details")))
-        actions = [table(item.get("action")) for item in self._items if item.get("type") == "web_search_call"]
-        searches = sum(action.get("type", "search") == "search" for action in actions)
-        return [
-            Charge(self.usage(), long_cache_writes=long, searches=searches, usd=reported_cost(self._usage))
-        ]
+        tools, usd = uses_in_output(self._items), reported_cost(self._usage)
+        return [Charge(self.usage(), long_cache_writes=long, tools=tools, usd=usd)]
 
     def _take_response(self, response: dict[str, Any], status: str) -> None:
         self.tier = string(response.get("service_tier")) or self.tier

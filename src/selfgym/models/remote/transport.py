@@ -7,16 +7,16 @@ import asyncio
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 
 from msgspec import structs
 
 from selfgym.core.charges import Charge, total_usage
 from selfgym.core.errors import SelfgymError
-from selfgym.core.messages import Message, Reply, Request
+from selfgym.core.messages import Message, Reply, Request, characters_in
 from selfgym.core.text import encode_json
 from selfgym.models.apis.base import Api
 from selfgym.models.apis.failures import Failure
+from selfgym.models.apis.hosted_tools import billed_uses
 from selfgym.models.apis.reading import ReplyReader
 from selfgym.models.apis.wire import mended
 from selfgym.models.config import ModelConfig
@@ -35,7 +35,7 @@ class Call(ABC):
         self.reader = reader
         self.tier = tier  # The tier that it asks for. That is billed unless the reply names another.
         self.asked = ""  # The model that it asks for, if that is not the one of the settings.
-        self.characters = sum(message.characters for message in request.messages)
+        self.characters = characters_in(request.messages)
         self.characters += len(encode_json(request.tools)) if request.tools else 0
         self.max_output_tokens: int | None = None  # None lets the reply take what the window has left.
         self.charges: list[Charge] = []  # What its attempts have reported.
@@ -158,6 +158,7 @@ class Transport:
                 asked=self._safe(charge.asked) or call.asked,
                 tier="" if tier in _STANDARD_TIERS else self._safe(tier),
                 region=self._safe(charge.region),
+                tools=billed_uses(charge.tools, call.request.tools),
             )
 
         return tuple(map(completed, reader.charges()))
@@ -167,7 +168,7 @@ class Transport:
 
 
 def _billed(reply: Reply, charges: Sequence[Charge]) -> Reply:
-    usage = total_usage(charge.usage for charge in charges)
+    usage = charges[0].usage if len(charges) == 1 else total_usage(charge.usage for charge in charges)
     if reply.finish != "failed" and reply.usage.output_tokens is None:  # An unknown total stays unknown.
         usage = structs.replace(usage, output_tokens=None)
     # An attempt that broke off before it had counted its output is billed for its prompt.
@@ -177,7 +178,9 @@ def _billed(reply: Reply, charges: Sequence[Charge]) -> Reply:
         else charge
         for charge in charges
     ]
-    return replace(reply, usage=usage, charges=() if known == [Charge(usage, reply.model)] else tuple(known))
+    billed_by = () if known == [Charge(usage, reply.model)] else tuple(known)
+    source = (reply.model, reply.provider, reply.decoder, reply.seconds)
+    return Reply(reply.message, reply.finish, usage, *source, charges=billed_by)
 
 
 def _generated(reader: ReplyReader) -> str:
