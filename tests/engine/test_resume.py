@@ -113,7 +113,7 @@ def test_a_second_interrupt_does_not_wait(tmp_path):
         assert run(file, tmp_path / "run").complete
 
 
-@pytest.mark.parametrize("size", [20_000, 400_000, 1_500_000])
+@pytest.mark.parametrize("size", [20_000, 400_000, 700_000])
 def test_a_full_disk_leaves_a_folder_that_resumes(tmp_path, size):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))

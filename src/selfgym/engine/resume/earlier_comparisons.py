@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from selfgym.core.comparison import Side
 from selfgym.core.errors import InputError
 from selfgym.experiment.given import GivenPlan
 from selfgym.store.comparisons import given_comparison
@@ -31,6 +32,11 @@ def _is_same(given: GivenPlan, reader: Reader) -> bool:
     if old is None or reader.manifest.models[AGENT]["name"] != given.plan.experiment.model.name:
         return False
     return reader.manifest.suites == list(given.plan.suites) and all(
-        one.snapshot == other.snapshot or (bool(one.files) and one.files == other.files)
+        one.snapshot == other.snapshot or _texts(one) == _texts(other) != []
         for one, other in ((old.a, new.a), (old.b, new.b))
     )
+
+
+def _texts(side: Side) -> list[str]:
+    """Release 2 gave a skill's files other paths, so its snapshot had another id."""
+    return sorted(file["text"] for file in side.files.values() if "text" in file)
