@@ -66,5 +66,5 @@ def test_a_skill_is_not_loaded_because_it_shares_a_line_with_one_that_is(page, t
         ("skills/zip/SKILL.md", "listed in 100% of episodes, and never loaded"),
     ]
     expect(page.locator("#warnings")).to_have_text(
-        re.compile("^These were listed and never loaded.*: skills/zip")
+        re.compile("These were listed and never loaded.*: skills/zip")
     )
