@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import shutil
 
 import pytest
@@ -57,6 +58,24 @@ def pytest_collection_finish():
     gc.set_threshold(20_000)
 
 
+def _lacks_sandbox():
+    """An ordinary user may be unable to have one. For root, one that does not start is a failure."""
+    from selfgym.machines.sandbox import has_sandbox
+
+    return not (shutil.which("bwrap") if os.geteuid() == 0 else has_sandbox())
+
+
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("sandbox") and not shutil.which("bwrap"):
-        pytest.skip("needs bubblewrap")
+    if item.get_closest_marker("sandbox") and _lacks_sandbox():
+        pytest.skip("needs bubblewrap, and user namespaces")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """Some tests need the sandbox only for one of their examples, and have no mark."""
+    try:
+        return (yield)
+    except Exception as error:
+        if re.search(r"The sandbox (needs|\(.*cannot start)", str(error)) and _lacks_sandbox():
+            pytest.skip("needs bubblewrap, and user namespaces")
+        raise

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,9 +20,8 @@ PRIVATE_NETWORK = [
 ]
 
 
-@pytest.mark.skipif(
-    not (find_spec("ray") and shutil.which("bwrap")), reason="needs the extra ray, and bubblewrap"
-)
+@pytest.mark.sandbox
+@pytest.mark.skipif(not find_spec("ray"), reason="needs the extra ray")
 @pytest.mark.timeout(500)
 def test_three_nodes_give_the_same_results_as_one_process_also_when_one_is_removed(tmp_path, request):
     if HAS_ENGINE:
