@@ -2,14 +2,20 @@
 
 import json
 import os
+from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+from support.fuzzing import Outcomes, mutated, with_noise
 from support.runs import run
 from support.server import Server
 from support.tool_use import calling, input_tokens
 
+from selfgym import Rng
+from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.conversations.tau2.package import load_tau2
+from selfgym.tasks.suite import load_tasks
 
 pytestmark = [
     pytest.mark.usefixtures("in_tmp_path"),
@@ -84,3 +90,30 @@ def test_each_task_scores_as_in_tau2s_own_runner(is_idle, monkeypatch):
     print(len(ours), sum(ours.values()), dict(found.calls.group_by("role").len().rows()))
     assert ours == theirs
     assert (sum(ours.values()) > len(ours) / 2) != is_idle
+
+
+def test_damaged_files_and_options_are_read_or_refused(monkeypatch):
+    def read(options):
+        config = TasksConfig(sources=[{"path": "tau2/retail", "options": options}])
+        suite = load_tasks(config, Path.cwd(), 0, "x.toml")
+        return [suite.info(task) for task in suite.splits["test"]]
+
+    load_tau2()
+    retail = import_module("tau2.domains.retail.environment")
+    monkeypatch.setattr(retail, "RETAIL_TASK_SET_PATH", Path("tasks.json").absolute())
+    criteria = {"actions": [], "nl_assertions": ["Is kind."], "reward_basis": ["DB"]}
+    rows = [
+        {"id": id, "user_scenario": {"instructions": f"Ask for {id}."}, "evaluation_criteria": criteria}
+        for id in "ab"
+    ]
+    sound = {"tasks": rows, "split_tasks": {"base": ["a", "b"], "train": ["a"], "test": ["b"]}}
+    values = [None, True, -1, "", "a", "a\nb", "x" * 300, [], {}, [[]], ["a"]]
+    keys, rng = ["id", "initial_state", "task_set", "max_errors", "test"], Rng("fuzz", "tau2")
+    with Outcomes(30) as outcomes:
+        for number in outcomes:
+            given = mutated(rng, sound | {"options": {"max_errors": 3}}, values, keys)
+            for name in sound:
+                data = json.dumps(given.get(name)).encode()
+                Path(f"{name}.json").write_bytes(data if number % 8 else with_noise(rng, data))
+            options = given.get("options")
+            outcomes.attempt(read, options if isinstance(options, dict) else {}, shown=given)

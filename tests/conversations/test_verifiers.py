@@ -1,15 +1,19 @@
 """Task sets of our own, on the real package verifiers."""
 
+import importlib
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from support.fuzzing import Outcomes, mutated
 from support.runs import run
 from support.server import Server
 from support.shops import in_turn
 from support.tool_use import calling, input_tokens, prompt_of, results_in
 
-from selfgym import InputError
+from selfgym import InputError, Rng
+from selfgym.tasks.config import TasksConfig
+from selfgym.tasks.suite import load_tasks
 
 pytestmark = [
     pytest.mark.usefixtures("in_tmp_path"),
@@ -117,3 +121,24 @@ def test_programs_run_only_where_the_user_has_said():
             on("running_words", RUNS_PROGRAMS, server, limit=1, runtime={"type": "subprocess"}), "out"
         )
     assert found.episodes["score"].to_list() == [1.75]
+
+
+def test_damaged_options_and_rows_are_read_or_refused():
+    def read(name, options):
+        config = TasksConfig(sources=[{"path": f"verifiers/{name}", "options": options}], train=0)
+        suite = load_tasks(config, Path.cwd(), 0, "x.toml")
+        return [suite.info(task) for task in suite.splits["test"]]
+
+    rows = [{"prompt": "Say one.", "word": "one", "name": "a"}, {"prompt": "Say two.", "word": "two"}]
+    sound = {"rows": rows, "limit": 2, "runtime": {"type": "subprocess"}, "env": {"agent": {"max_turns": 2}}}
+    values = [None, True, -1, 0, 1.5, "", "a", "a\nb", "\ud800", "x" * 300, [], {}, [{"role": "user"}]]
+    keys, rng = ["idx", "name", "system_prompt", "split", "user", "image"], Rng("fuzz", "verifiers")
+    with Outcomes(40) as outcomes:
+        for number in outcomes:
+            given = mutated(rng, sound, values, keys)
+            loading = f"return [Task(Data(**row), self.config.task) for row in {given.get('rows')!a}]\n"
+            code = TASK_SET.format(more="").partition("for word")[0]
+            Path(f"words_{number}.py").write_text(f"{code}{loading}__all__ = ['Words']")
+            importlib.invalidate_caches()
+            options = {key: value for key, value in given.items() if key != "rows"}
+            outcomes.attempt(read, f"words_{number}", options, shown=given)

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.fuzzing import SAMPLES, noise, read_file, read_noise, text_readers
+from support.fuzzing import SAMPLES, read_file, read_noise, text_readers, with_noise
 
 from selfgym import Rng
 
@@ -38,12 +38,7 @@ def test_a_damaged_file_is_read_or_refused_by_name(tmp_path, name):
     assert read_file(tmp_path / name, SAMPLES[name].encode()) is None
     refusals = []
     for _ in range(250):
-        data = SAMPLES[name].encode()
-        for _ in range(rng.between(1, 3)):
-            at = rng.below(len(data) + 1)
-            extra = noise(rng, 4).encode() if rng.below(8) else bytes([rng.below(256)])
-            data = data[:at] + extra + data[at + rng.choice([0, 0, 1, 5, 30]) :]
-        if refusal := read_file(tmp_path / name, data):
+        if refusal := read_file(tmp_path / name, with_noise(rng, SAMPLES[name].encode())):
             refusals.append(refusal)
     assert refusals
     assert [message for message in refusals if name not in message or len(message) > 2_000] == []

@@ -1,6 +1,10 @@
 """Everything that reads text from a model or a user, each as a function of that text."""
 
+import copy
 import json
+import os
+import traceback
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -131,6 +135,70 @@ def text_readers():
 
 def noise(rng, most_pieces):
     return "".join(rng.choice(PIECES) for _ in range(rng.below(most_pieces)))
+
+
+def with_noise(rng, data):
+    """The bytes with noise in one to three places."""
+    for _ in range(rng.between(1, 3)):
+        at = rng.below(len(data) + 1)
+        extra = noise(rng, 4).encode() if rng.below(8) else bytes([rng.below(256)])
+        data = data[:at] + extra + data[at + rng.choice([0, 0, 1, 5, 30]) :]
+    return data
+
+
+def mutated(rng, sound, values, keys):
+    """A copy of a table in which one or two entries, at any depth, are replaced, added or removed."""
+
+    def containers(value):
+        if isinstance(value, dict | list):
+            yield value
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from containers(item)
+
+    changed = json.loads(json.dumps(sound))
+    for _ in range(rng.between(1, 2)):
+        found = list(containers(changed))
+        target, value = rng.choice(found), copy.deepcopy(rng.choice(values if rng.below(6) else found))
+        places = list(target if isinstance(target, dict) else range(len(target)))
+        kind = rng.below(5) if places else 0
+        if kind == 0 and isinstance(target, list):
+            target.append(value)
+        elif kind == 1:
+            del target[rng.choice(places)]
+        else:
+            target[rng.choice(places if kind else keys)] = value
+    return changed
+
+
+class Outcomes:
+    """It gives the numbers of the rounds. At its end, some must be read, some refused, and none else."""
+
+    def __init__(self, rounds, refusal=InputError):
+        self._rounds, self._refusal = rounds * int(os.environ.get("FUZZ_TIMES", "1")), refusal
+        self._counts, self._crashes = Counter(), {}
+
+    def __enter__(self):
+        return self
+
+    def __iter__(self):
+        return iter(range(self._rounds))
+
+    def attempt(self, read, *arguments, shown):
+        try:
+            read(*arguments)
+            self._counts["read"] += 1
+        except self._refusal:
+            self._counts["refused"] += 1
+        except Exception as error:
+            frames = traceback.extract_tb(error.__traceback__)
+            own = [each for each in frames if "selfgym/" in each.filename]
+            place = " < ".join(f"{Path(each.filename).name}:{each.lineno}" for each in own[:-4:-1])
+            self._crashes.setdefault(place, f"{place}: {error!r:.200} on {shown!a}")
+
+    def __exit__(self, error, *_):
+        if not error:
+            assert not self._crashes, "\n".join(self._crashes.values())
+            assert len(self._counts) == 2, self._counts
 
 
 def _valid_texts(name):

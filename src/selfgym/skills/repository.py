@@ -103,9 +103,7 @@ class Repository:
             here = Path.cwd().resolve()
             root = here if place.is_relative_to(here) else place
             listed = list(_walked(root))
-        found = cls(
-            root, WorkingTree(root), sorted(path for path in set(listed) if os.path.lexists(root / path))
-        )
+        found = cls(root, WorkingTree(root), sorted(path for path in set(listed) if _is_there(root / path)))
         for config in filter(is_for_promptfoo, found.eval_files) if found.skill_folders else ():
             found.withheld |= files_with_answers(config)
         return found
@@ -161,6 +159,11 @@ class Base:
 
     def read(self, place: Path) -> bytes | None:
         return self.tree.read(place, LARGEST_TEXT) if self.tree.kind(place) == "file" else None
+
+
+def _is_there(place: Path) -> bool:
+    """Git also lists what has been deleted. A link to nothing holds no evals."""
+    return os.path.isfile(place) if is_evals_file(place) else os.path.lexists(place)
 
 
 def _skill_folders(files: Sequence[Path]) -> Iterator[Path]:

@@ -42,6 +42,7 @@ from selfgym.tasks.evals.case import Case
 
 FEWEST_CASES = 6
 _WORTH = 0.1
+_LEAST_WORTH = 0.005  # A race may take 2 / worth² pairs.
 _SEALED = 0.5
 _BATCH = 8
 _FEWEST_KEPT_APART = 24  # With fewer tasks in the search, each takes its turn in both.
@@ -91,6 +92,8 @@ class SearchPlan:
         assert given.comparison.rule is not None
         self._rule = structs.replace(given.comparison.rule, guards_checks=given.comparison.tasks is not None)
         self.worth = self._rule.size
+        if self.worth < _LEAST_WORTH:
+            raise InputError(f"No search can find so small a gain. Raise --worth to at least {_LEAST_WORTH}.")
         listed, loaded = given.sides.list(self._path), given.plan.loaded
         assert listed is not None
         [suite] = given.suites

@@ -117,5 +117,6 @@ def _careless_calls(tools: tuple[Tool, ...]) -> Iterator[Message]:
         yield Message("assistant", [ToolCall(f"call{number}", tool.name, encode_json(arguments).decode())])
 
 
-def _made_up(schema: Mapping[str, Any]) -> object:
+def _made_up(schema: Mapping[str, Any] | bool) -> object:
+    schema = schema if isinstance(schema, Mapping) else {}
     return next(iter(schema.get("enum", ())), _MADE_UP.get(str(schema.get("type")), "made-up"))

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Mapping
 from functools import cache, lru_cache
 from typing import Annotated, Any, NamedTuple, cast, get_type_hints
@@ -14,6 +15,7 @@ from selfgym.core.tools import ToolError, tool_from_schema
 from selfgym.tasks.conversations.base import TOOL_MARK, Environment
 
 _MOST_PROBLEMS = 5
+_REFERENCE = re.compile(r'"\$ref": ("(?:[^"\\]|\\.)*")')
 _CONFIG = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 
 
@@ -35,7 +37,7 @@ def tools_of(instance: Environment) -> dict[str, OwnTool]:
     found = dict(marked_tools(cast(type, type(instance))))
     given: Any = instance.tools
     for schema in given() if callable(given) else given:
-        if not isinstance(schema, Mapping):
+        if not isinstance(schema, Mapping) or not isinstance(schema.get("function", {}), Mapping):
             raise ValueError(f"tools holds {schema!r:.80}. Give JSON schemas, or mark methods with @tool")
         own = _schema_tool(json.dumps(schema))
         if found.setdefault(own.tool.name, own) is not own:
@@ -99,18 +101,25 @@ def _method_tool(kind: type[Environment], name: str) -> OwnTool:
 
 @lru_cache(maxsize=1_024)
 def _schema_tool(written: str) -> OwnTool:
-    from jsonschema import SchemaError
+    from jsonschema import Draft202012Validator, SchemaError
     from jsonschema.validators import validator_for
     from referencing import Registry
 
     tool = tool_from_schema(json.loads(written))
     schema = dict(tool.parameters)
-    kind = validator_for(schema)
+    kind = validator_for({"$schema": str(schema.get("$schema"))}, Draft202012Validator)
     try:
         kind.check_schema(schema)
     except SchemaError as error:
         raise ValueError(f'the schema of "{tool.name}" is invalid: {error.message:.200}') from None
     validator = kind(schema, registry=Registry())  # An empty registry fetches no address.
+    for reference in _REFERENCE.findall(written):
+        try:
+            list(validator.evolve(schema={"$ref": json.loads(reference)}).iter_errors(None))
+        except Exception:  # It leads to nothing, to what is no schema, or round in a circle.
+            raise ValueError(
+                f'the schema of "{tool.name}" refers to {reference:.80}, which it does not define. Add that'
+            ) from None
 
     def checked(arguments: dict[str, Any]) -> dict[str, Any]:
         if problems := [(each.absolute_path, each.message) for each in validator.iter_errors(arguments)]:

@@ -40,7 +40,10 @@ class McpToolbox(Toolbox):
         self._server = server
         self._client = client
         # Providers take fewer characters in a name than MCP does.
-        self._names = {re.sub(r"[^\w-]", "_", tool.name, flags=re.A)[:64]: tool for tool in listed}
+        self._names: dict[str, types.Tool] = {}
+        for number, tool in enumerate(listed):
+            name = re.sub(r"[^\w-]", "_", tool.name, flags=re.A)[:64]
+            self._names[f"{name[:59]}_{number}" if name in self._names else name] = tool
         self.tools = tuple(_offered(name, tool) for name, tool in self._names.items())
 
     async def call(self, call: ToolCall) -> ToolResult:

@@ -11,12 +11,13 @@ from selfgym.core import settings
 from selfgym.core.environment import Briefing
 from selfgym.core.errors import InputError, suggestion
 from selfgym.core.seeds import digest
+from selfgym.core.text import clip
 from selfgym.core.tools import tool_tokens
 from selfgym.tasks.config import TAU2, Source, TasksConfig
 from selfgym.tasks.conversations.task import FIRST_MESSAGE_TOKENS
 from selfgym.tasks.conversations.tau2.environment import Settings, Tau2Environment
 from selfgym.tasks.conversations.tau2.package import load_tau2, our_tools
-from selfgym.tasks.task import MAX_ID_CHARACTERS, Attributes, Task
+from selfgym.tasks.task import MAX_ID_CHARACTERS, Attributes, Task, checked_id
 
 # A plan assumes these lengths.
 _USER_TURNS = 8
@@ -82,20 +83,23 @@ def tau2_tasks(source: Source, name: str, config: TasksConfig, place: str) -> li
         splits = tau2.runner.helpers.load_task_splits(task_set) or {}
         theirs = tau2.runner.helpers.load_tasks(task_set, "base" if "base" in splits else None)
         agent = shared.orchestrator(theirs[0])[0].agent
+        split_of = {task_id: split for split in ("train", "test") for task_id in splits.get(split, ())}
     except (OSError, IndexError) as error:
         fix = "Install it with pip install -e from a whole clone, or set TAU2_DATA_DIR to its data folder"
         raise InputError(f"{place}: its data cannot be read: {error}. {fix}.") from None
     except ImportError as error:
         raise InputError(f"{place}: {error}. Install tau2's extra for this domain.") from None
+    except Exception as error:
+        problem = f"{type(error).__name__}: {clip(str(error), 500)}"
+        raise InputError(f"{place}: tau2 cannot read its own data. Mend those files. {problem}") from None
     briefing = Briefing(
         agent.system_prompt, "conversation", f"tau2-{domain}-{tau2.utils.utils.get_tau2_version()}"
     )
-    split_of = {task_id: split for split in ("train", "test") for task_id in splits.get(split, ())}
     prefix = f"{name}-" if len(config.sources) > 1 else ""  # Each domain counts from 0.
     tokens = tool_tokens(our_tools(agent.tools))
     return [
         Tau2Task(
-            _fitted(prefix + task.id),
+            checked_id(_fitted(prefix + task.id), place),
             {"source": (name,), "domain": (domain,)},
             briefing,
             shared,
