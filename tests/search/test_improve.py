@@ -181,6 +181,15 @@ def test_the_claim_about_new_tasks_needs_enough_sealed_ones(cases, verdict):
     assert (result.verdict, result.fixed_tasks, bool(result.patch)) == (verdict, False, verdict == "improved")
 
 
+def test_a_cap_is_not_blamed_where_sealed_tasks_are_lacking():
+    with Server(Student(0.35)) as server:
+        limits = {"candidates": 1, "fixed_tasks": False, "max_episodes": 150}
+        result = improve(config(server, 100), learner=drafts("Answer with an accuracy of 0.6."), **limits)
+    assert result.reason == "cap"
+    assert f"until {result.tasks_needed} are sealed" in result.advice
+    assert "--max-episodes" not in result.advice
+
+
 def test_a_second_search_needs_more_evidence():
     with Server(Student(0)) as server:
         settings = config(server, 8)

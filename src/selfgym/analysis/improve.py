@@ -177,13 +177,23 @@ def _confirmed(searched: ImproveResult, search: Search, reader: Reader) -> Impro
     return replace(
         _with_cost(replace(searched, **vars(compared)), searched.episodes, searched.usd),
         episodes_needed=needed,
-        advice=cap_advice("--max-episodes", needed) if compared.reason == "cap" else compared.advice,
+        advice=_why_unconfirmed(compared, needed),
         candidates=searched.candidates,
         warnings=list(dict.fromkeys([*searched.warnings, *compared.warnings])),
         tokens_added=search.tokens_added,
         search_gain=(last.score or 0.0) - (first.parent_score or 0.0),
         readable_gain=_readable_gain(reader, compared.gain),
     )
+
+
+def _why_unconfirmed(compared: AbResult, episodes_needed: int | None) -> str | None:
+    if compared.reason == "tasks" or (compared.reason == "cap" and compared.tasks_needed):
+        guess = f", perhaps until {compared.tasks_needed:,} are sealed" if compared.tasks_needed else ""
+        return (
+            "The sealed tasks are too few for a claim about new ones, and a higher cap alone would hardly "
+            f"help. To settle it, add tasks that are unrelated to these{guess}, or raise --worth."
+        )
+    return cap_advice("--max-episodes", episodes_needed) if compared.reason == "cap" else compared.advice
 
 
 def _readable_gain(reader: Reader, gain: float | None) -> float | None:
