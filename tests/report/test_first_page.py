@@ -172,6 +172,13 @@ def test_a_share_or_a_loss_that_is_noise_is_called_so(page, tmp_path):
     visit(page, reported(found))
     expect(page.locator("#lost li")).to_contain_text(re.compile(r"within noise.*nothing beyond noise"))
     expect(page.locator("#lost li")).not_to_contain_text(re.compile(r"%|lost.* -\d"))
+    printed = " ".join(selfgym("stats", tmp_path).stdout.split())
+    assert " ".join(page.locator("#lost li").inner_text().split()) in printed
+    table = selfgym("stats", tmp_path, "--tables", "markdown", "--table", "lost-gain").stdout
+    share, *losses = next(line for line in table.splitlines() if "suppliers" in line).split("|")[6:10]
+    assert share.strip() == "within noise"
+    assert "within noise" in map(str.strip, losses)
+    assert "-" not in "".join(losses)
 
 
 def test_a_comparisons_page_is_its_json_and_opens_on_the_one_that_ran_last(page, compared):

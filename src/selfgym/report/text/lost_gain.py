@@ -8,17 +8,33 @@ from selfgym.analysis.formats import short
 from selfgym.analysis.summary import Summary
 from selfgym.core.learning import TRUE_SCORES
 from selfgym.report.text.markup import Sheet
-from selfgym.report.text.sheets import sheet_of
+from selfgym.report.text.sheets import Row, sheet_of
 
 WHERE_LOST = "Where the gain was lost"
-_COLUMNS = ("learnable", "exposed", "gain", "share", "lost_exploring", "lost_judging", "lost_learning")
+_LOSSES = ("lost_exploring", "lost_judging", "lost_learning")
+_COLUMNS = ("learnable", "exposed", "gain", "share", *_LOSSES)
+_NOISE = "within noise"
 _NEGLIGIBLE = 1e-9
 
 
 def lost_gain_sheet(found: Findings) -> Sheet:
-    rows = [asdict(summary) for summary in found.summaries if summary.learnable is not None]
+    rows = [_row(summary) for summary in found.summaries if summary.learnable is not None]
     sheet = sheet_of("lost-gain", WHERE_LOST, rows, "suite", "learner", *_COLUMNS)
-    return replace(sheet, notes=[*sheet.notes, "The losses are estimates. One below 0 is within noise."])
+    return replace(sheet, notes=[*sheet.notes, "The losses are estimates, and have no intervals."])
+
+
+def _row(summary: Summary) -> Row:
+    """A figure that would say nothing to a reader gives way to words."""
+    row = asdict(summary)
+    if _could_be_any_share(summary):
+        del row["share_low"]
+        row["share"] = _NOISE
+    return row | {name: _NOISE for name in _LOSSES if (row[name] or 0) < -_NEGLIGIBLE}
+
+
+def _could_be_any_share(summary: Summary) -> bool:
+    low, high = summary.share_low, summary.share_high
+    return low is not None and high is not None and low <= 0 and high >= 1
 
 
 def lost_gain_sentences(found: Findings) -> Iterator[str]:
@@ -37,11 +53,6 @@ def _sentence(summary: Summary, could_misjudge: bool) -> str:
     subject = f"{summary.learner} on {summary.suite}"
     if summary.share is None:
         return f"{subject} could show little: the ideal learner gained nothing from as many episodes."
-    share = f"a share of {summary.share:z.0%}"
-    if summary.share_low is not None and summary.share_high is not None:
-        share += f", 95% interval {summary.share_low:z.0%} to {summary.share_high:z.0%}"
-        if summary.share_low <= 0 and summary.share_high >= 1:
-            share = "the share is within noise: it could be none of that, or all"
     losses = {"in exploring": summary.lost_exploring}
     if summary.lost_judging is not None:
         losses |= {"in judging": summary.lost_judging, "in learning": summary.lost_learning}
@@ -51,9 +62,23 @@ def _sentence(summary: Summary, could_misjudge: bool) -> str:
         )
     *others, last = (f"{_amount(loss)} {place}" for place, loss in losses.items())
     return (
-        f"{subject} gained {short(summary.gain)} where {short(summary.learnable)} was learnable ({share}). "
-        f"It lost {', '.join(others)}, and {last}."
+        f"{subject} gained {short(summary.gain)} where {short(summary.learnable)} was learnable "
+        f"({_share(summary)}). It lost {', '.join(others)}, and {last}."
     )
+
+
+def _share(summary: Summary) -> str:
+    """A share beyond none or all is given as a number only if its interval lies out there too."""
+    share, low, high = summary.share or 0.0, summary.share_low, summary.share_high
+    if low is None or high is None:
+        return "too little data to tell the share from noise"
+    if _could_be_any_share(summary):
+        return "the share is within noise: it could be none of that, or all"
+    if share > 1 >= low:
+        return f"all of it, within noise, and at least {low:z.0%}"
+    if share < 0 <= high:
+        return f"none of it, within noise, and at most {high:z.0%}"
+    return f"a share of {share:z.0%}, 95% interval {low:z.0%} to {high:z.0%}"
 
 
 def _amount(loss: float | None) -> str:
