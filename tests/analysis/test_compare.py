@@ -2,6 +2,7 @@
 
 import json
 
+import polars as pl
 import pytest
 from scipy import stats
 from support.cli import selfgym
@@ -10,6 +11,10 @@ from support.runs import read_results, run, tasks
 from support.server import Server
 
 from selfgym.analysis.compare.learners import compare
+from selfgym.analysis.compare.models import gains_by_model
+from selfgym.analysis.compare.snapshots import later_evaluations
+from selfgym.analysis.frames import conform
+from selfgym.analysis.results import EPISODES, Results
 
 
 def evaluate(questions, out, knows):
@@ -48,3 +53,21 @@ def test_evaluations_on_different_tasks_are_compared_unpaired(tmp_path, named):
 
     [row] = compare([(low, scores(tmp_path / "b.csv", [9, 12, 10, 11, 8, *[""] * 9], named))])
     assert (row["verdict"], row["reason"], row["missing"]) == ("inconclusive", "missing", 9)
+
+
+def test_another_models_gain_is_over_the_baseline_that_was_played_beside_that_snapshot():
+    columns = ["kind", "other_model", "checkpoint", "update", "snapshot", "beside", "score"]
+    rounds = [
+        ("scheduled", None, 0, 0, "first", None, 0),
+        ("scheduled", None, 2, 2, "last", None, 1),
+        ("eval", "other", 0, 0, "first", "1.middle", 7),  # The model was better on that day.
+        ("eval", "other", 1, 1, "middle", None, 7),
+        ("eval", "other", 0, 0, "first", "2.last", 2),
+        ("eval", "other", 2, 2, "last", None, 5),
+    ]
+    place = pl.DataFrame({"run": 0, "suite": "s", "learner": "l", "view": "test", "task": ["a", "b"]})
+    episodes = pl.DataFrame(rounds, columns, orient="row").join(place, how="cross")
+    results = Results(conform(episodes, EPISODES), model="own")
+    gains = {found.model: found.gain.mean for found in gains_by_model(results, "test")}
+    assert gains == {"own": 1, "other": 3}
+    assert later_evaluations(results).filter(snapshot="last")["gain"].item() == 3

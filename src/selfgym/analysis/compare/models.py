@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 import polars as pl
 
+from selfgym.analysis.compare.snapshots import baseline_of
 from selfgym.analysis.results import IS_SCHEDULED, Results
 from selfgym.analysis.series import Series, all_series
 from selfgym.stats.intervals import Estimate
 from selfgym.stats.paired import Contrast, contrast_of
+
+# A baseline's column `beside` names the snapshot that it was played with in this way.
+_EVALUATED_NAME = pl.format("{}.{}", pl.col("checkpoint").cast(pl.Int64), "snapshot")
 
 
 class ModelGain(NamedTuple):
@@ -37,17 +41,23 @@ def _with_other_models(results: Results, series: Series) -> dict[str, Contrast]:
     by_others = own.filter(pl.col("other_model") != results.model)
     evaluations = by_others.filter(kind="eval", view=series.view)
     # Each entry holds some episodes of the first snapshot, and those to set against them.
-    candidates = [(evaluations.filter(update=0), evaluations)]
+    candidates = [(evaluations.filter(update=0), evaluations.with_columns(name=_EVALUATED_NAME))]
     if series.view == "test":
         # `transfer` plays the test tasks too. It comes last, and so it counts where a model played both.
         transfers = by_others.filter(kind="transfer")
         chain = results.shared_chains.get(series.learner, series.suite)
-        candidates.append((transfers.filter(source=""), transfers.filter(source=chain)))
+        candidates.append(
+            (transfers.filter(source=""), transfers.filter(source=chain).with_columns(name="source"))
+        )
 
     contrasts = {}
     for baselines, played in candidates:
         by_last_snapshot = played.join(last_snapshots, on=snapshot, how="semi").sort("other_model")
         for (model,), after in by_last_snapshot.partition_by("other_model", as_dict=True).items():
-            before = baselines.filter(other_model=model).join(after, on=["run", "task"], how="semi")
+            wanted = after.select("run", "task", "name").unique()
+            before = baselines.filter(other_model=model).join(
+                wanted, on=["run", "task"], maintain_order="left"
+            )
+            before = baseline_of(before, pl.col("name"))
             contrasts[model] = contrast_of(before, after, paired=True, clusters=series.clusters).completed()
     return contrasts

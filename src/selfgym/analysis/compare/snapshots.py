@@ -75,7 +75,7 @@ def _transfer_tests(results: Results) -> Iterator[_PairedTest]:
             continue  # These episodes are the first snapshot's, and the baseline of the others.
         latest = episodes.filter(pl.col("checkpoint") == pl.max("checkpoint").over("run"))
         # All sources share a baseline, so a task that this one was not asked to play is not missing.
-        baseline = _baseline_of(cells.get((learner, "", model, suite), played.clear()), source)
+        baseline = baseline_of(cells.get((learner, "", model, suite), played.clear()), source)
         baseline = baseline.join(latest, on=["run", "task"], how="semi")
         names = {"learner": learner, "model": model, "source": source, "suite": suite}
         yield _paired_test(results, "transfer", names, baseline, latest)
@@ -112,7 +112,7 @@ def _evaluation_tests(results: Results) -> Iterator[_PairedTest]:
             )  # The user asked for the first snapshot itself.
         snapshots = evaluated.partition_by("checkpoint", "snapshot", as_dict=True)
         for (checkpoint, snapshot), after in snapshots.items():
-            before = _baseline_of(baseline, f"{checkpoint:.0f}.{snapshot}").join(after, on="task", how="semi")
+            before = baseline_of(baseline, f"{checkpoint:.0f}.{snapshot}").join(after, on="task", how="semi")
             columns = dict(zip(keys, key, strict=True), checkpoint=checkpoint, snapshot=snapshot)
             _, _, means = contrast_of(before, after, paired=True, clusters=results.clusters).term_means()
             if means.size:
@@ -120,7 +120,7 @@ def _evaluation_tests(results: Results) -> Iterator[_PairedTest]:
             yield _paired_test(results, "eval", columns, before, after)
 
 
-def _baseline_of(baselines: pl.DataFrame, name: str) -> pl.DataFrame:
+def baseline_of(baselines: pl.DataFrame, name: str | pl.Expr) -> pl.DataFrame:
     """In each run, the episodes that were played beside this snapshot, or else those that serve all."""
     is_own = pl.col("beside").eq_missing(name)
     return baselines.filter(is_own | (pl.col("beside").is_null() & ~is_own.any().over("run")))
