@@ -1,5 +1,6 @@
 """What a snapshot took to learn."""
 
+import json
 import re
 
 import polars as pl
@@ -28,6 +29,27 @@ def test_a_snapshot_that_learned_on_several_games_costs_each_of_them_the_whole(t
     whole = learning["input_tokens"].sum() + learning["output_tokens"].sum()
     costs = learning_costs(read_run(tmp_path)).group_by("suite").agg(pl.sum("tokens"))
     assert dict(costs.rows()) == dict.fromkeys(("trust", "forage", "snake"), whole)
+
+
+def test_what_was_spent_in_all_is_in_json_as_on_the_page(tmp_path):
+    with Server(wanderer) as server:
+        experiment = games(server, learners=["summary"])
+        experiment["model"]["price"] = {"input": 1, "output": 3}
+        calls = run(experiment, tmp_path).calls.with_columns(
+            tokens=pl.col("input_tokens") + pl.col("output_tokens")
+        )
+    [spent] = json.loads(selfgym("stats", tmp_path, "--spending", "--json").stdout)
+    learning, measuring = (
+        calls.filter(pl.col("view").eq_missing("test") == is_it) for is_it in (False, True)
+    )
+    assert spent["calls"] == calls.height
+    for prefix, part in (("", calls), ("learning_", learning), ("measuring_", measuring)):
+        assert spent[f"{prefix}tokens"] == part["tokens"].sum() > 0
+        assert spent[f"{prefix}usd"] == pytest.approx(part["usd"].sum())
+    write_report([tmp_path], tmp_path / "report.html")
+    sentences = " ".join(selfgym("stats", tmp_path, "--spending").stdout.split())
+    assert sentences.startswith(f"Spent in all: {calls.height} calls")
+    assert sentences in report_text(tmp_path / "report.html")
 
 
 def test_tokens_that_were_not_counted_are_not_compared_as_none(tmp_path):

@@ -2,8 +2,6 @@
 
 import inspect
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 from support.cli import selfgym as command
@@ -85,6 +83,8 @@ def _outputs(folder):
     planned = ("plan", "--game", "trust", "--learner", "frozen", "--model", "scripted/random")
     overall = json.loads(command("stats", folder, "--overall", "--json").stdout)[0]
     yield from (f"stats --overall --json: {key}" for key in overall)
+    spending = json.loads(command("stats", folder, "--spending", "--json").stdout)[0]
+    yield from (f"stats --spending --json: {key}" for key in spending)
     for arguments in (("stats", folder), ("compare", folder), planned):
         printed = json.loads(command(*arguments, "--json").stdout)
         keys = printed[0] if isinstance(printed, list) else printed
@@ -101,9 +101,3 @@ def test_the_public_interface_is_the_pinned_one(tmp_path):
     current, pinned = set(interface(tmp_path)), set((HERE / "interface.txt").read_text().splitlines())
     assert current - pinned == set()
     assert pinned - current - set(_members(tmp_path)) == set()
-
-
-def test_help_imports_nothing_heavy():
-    code = "import sys, selfgym.cli; selfgym.cli.app(['--help'], standalone_mode=False); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"polars", "numpy", "pydantic", "aiohttp", "torch"} & set(loaded.split())

@@ -15,6 +15,7 @@ from selfgym.core.errors import InputError
 
 if TYPE_CHECKING:
     from selfgym.analysis.findings import Findings
+    from selfgym.analysis.results import Results
 
 
 class Style(StrEnum):
@@ -37,6 +38,7 @@ class Style(StrEnum):
 @click.option("--gain", type=float, help="Say how many runs it takes to detect this gain.")
 @flags.SHOWN_CONDITIONS
 @click.option("--overall", is_flag=True, help="One verdict for each learner, across suites.")
+@click.option("--spending", is_flag=True, help="What each condition spent, in all, to learn and to measure.")
 def stats(
     path: Path,
     more: Sequence[Path],
@@ -46,6 +48,7 @@ def stats(
     gain: float | None,
     shown: Sequence[str],
     overall: bool,
+    spending: bool,
 ) -> None:
     """Show the metrics, verdicts and costs of one or more experiments, finished or not."""
     if table is not None:
@@ -54,6 +57,8 @@ def stats(
         raise InputError("Give --json or --tables, not both.")
     if overall and (tables or gain is not None):
         raise InputError("--overall cannot be combined with --tables or --gain.")
+    if spending and (tables or overall or gain is not None):
+        raise InputError("--spending cannot be combined with --tables, --overall or --gain.")
     if gain is not None and not 0 < gain < float("inf"):
         raise InputError("--gain must be above 0, in the units of the score.")
     from selfgym.analysis.findings import findings_of, summary_rows
@@ -61,7 +66,7 @@ def stats(
     from selfgym.cli.layout import print_blocks, print_json
     from selfgym.cli.results_text import results_blocks
 
-    is_plain = not (more or as_json or tables or overall or gain)
+    is_plain = not (more or as_json or tables or overall or gain or spending)
     if is_plain and _print_decision(path, shown):
         return
     conditions = read_all(distinct_paths([path, *more]), steps=tables is not None)
@@ -69,6 +74,8 @@ def stats(
         from selfgym.cli.overall_text import print_overall
 
         print_overall(conditions, shown, as_json)
+    elif spending:
+        _print_spending(conditions, shown, as_json)
     elif as_json:
         print_json(summary_rows(conditions, shown, gain))
     elif tables:
@@ -100,6 +107,25 @@ def _print_decision(path: Path, shown: Sequence[str]) -> bool:
         else:
             improve.print_result(improve_result(found), is_running=is_running)
     return True
+
+
+def _print_spending(conditions: Sequence["Results"], shown: Sequence[str], as_json: bool) -> None:
+    from selfgym.analysis.conditions import positions_of
+    from selfgym.analysis.formats import json_safe
+    from selfgym.analysis.metrics.costs import spending_row
+    from selfgym.cli.layout import print_blocks, print_json, wrapped
+    from selfgym.report.text.notes import with_condition
+    from selfgym.report.text.spending import total_spending
+
+    chosen = [conditions[position] for position in positions_of(conditions, shown)]
+    if as_json:
+        print_json([json_safe(spending_row(results)) for results in chosen])
+        return
+    unknown = "No spending is recorded."
+    lines = [line for each in chosen for line in with_condition(each, [total_spending(each) or unknown])]
+    if len(chosen) > 1:
+        lines.append(f"All {len(chosen)} conditions: {total_spending(*chosen) or unknown}")
+    print_blocks(map(wrapped, lines))
 
 
 def _print_tables(findings: list["Findings"], style: Style, name: str | None) -> None:

@@ -1,6 +1,6 @@
 """What was spent. Cached tokens are a part of the input, and are counted once."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -59,6 +59,34 @@ def sum_costs(costs: pl.DataFrame, by: tuple[str, ...] = ()) -> pl.DataFrame:
         )
         .drop("everything")
     )
+
+
+class Spending(NamedTuple):
+    """Rows of `sum_costs` over all learners and runs. One is None if nothing of its kind is recorded."""
+
+    total: dict[str, Any] | None
+    learning: dict[str, Any] | None
+    measuring: dict[str, Any] | None
+
+
+def spending_of(*conditions: Results) -> Spending:
+    costs = pl.concat([results.costs for results in conditions])
+    by_use = sum_costs(costs.with_columns(is_measuring=pl.col("kind") == "evaluation"), ("is_measuring",))
+    parts = {row["is_measuring"]: row for row in by_use.to_dicts()}
+    return Spending(next(iter(sum_costs(costs).to_dicts()), None), parts.get(False), parts.get(True))
+
+
+def spending_row(results: Results) -> dict[str, Any]:
+    """A row of `stats --spending --json`. None means unknown."""
+    total, learning, measuring = spending_of(results)
+    counts = ("calls", "input_tokens", "cached_tokens", "output_tokens", "tokens")
+    row = {name: total and total[name] for name in counts}
+    row |= {"usd": total and total["price"], "partly_priced": bool(total and total["partly_priced"])}
+    for use, part in (("learning", learning), ("measuring", measuring)):
+        if total and not (part and part["calls"] != 0):
+            part = {"tokens": 0, "price": 0.0}
+        row |= {f"{use}_tokens": part and part["tokens"], f"{use}_usd": part and part["price"]}
+    return row | {"condition": results.condition}
 
 
 def spent_on_learning(results: Results) -> pl.DataFrame:

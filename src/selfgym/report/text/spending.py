@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import polars as pl
-
 from selfgym.analysis.findings import Findings
 from selfgym.analysis.formats import UNKNOWN, amount, dollars
-from selfgym.analysis.metrics.costs import cost_of_a_run, sum_costs
+from selfgym.analysis.metrics.costs import cost_of_a_run, spending_of
 from selfgym.analysis.results import Results
 from selfgym.analysis.series import SeriesKey
 from selfgym.analysis.summary import Summary
@@ -29,7 +27,7 @@ def tokens_and_price(total: Mapping[str, Any]) -> str:
 
 def total_spending(*conditions: Results) -> str:
     """Describes all that the conditions spent together. It is empty if nothing is recorded."""
-    total = _total(conditions)
+    total, learning, measuring = spending_of(*conditions)
     if total is None:
         return ""
     parts = [tokens_and_price(total)]
@@ -37,14 +35,11 @@ def total_spending(*conditions: Results) -> str:
         parts.insert(0, f"{amount(total['calls'])} calls")
     if dollars(total["price"], total["partly_priced"]) == "unknown":
         parts.append("at an unknown price")
-    costs = pl.concat([results.costs for results in conditions])
-    by_use = sum_costs(costs.with_columns(is_measuring=pl.col("kind") == "evaluation"), ("is_measuring",))
-    split = {row["is_measuring"]: row for row in by_use.to_dicts() if row["calls"] != 0}
-    if len(split) < 2 or not total["tokens"]:
+    if not (learning and measuring and total["tokens"]) or 0 in (learning["calls"], measuring["calls"]):
         return f"Spent in all: {', '.join(parts)}."
     return (
-        f"Spent in all: {', '.join(parts)}. Of that, learning took {tokens_and_price(split[False])}, over "
-        f"all learners and runs. Measuring took {tokens_and_price(split[True])}."
+        f"Spent in all: {', '.join(parts)}. Of that, learning took {tokens_and_price(learning)}, over "
+        f"all learners and runs. Measuring took {tokens_and_price(measuring)}."
     )
 
 
@@ -63,16 +58,11 @@ def spending_sheet(conditions: Sequence[Results]) -> Sheet:
 
 
 def _cells(conditions: Sequence[Results]) -> list[str]:
-    total = _total(conditions)
+    total = spending_of(*conditions).total
     if total is None:
         return [UNKNOWN] * 4
     counts = [amount(total[name]) for name in ("calls", "input_tokens", "output_tokens")]
     return [*counts, dollars(total["price"], total["partly_priced"])]
-
-
-def _total(conditions: Sequence[Results]) -> dict[str, Any] | None:
-    totals = sum_costs(pl.concat([results.costs for results in conditions]))
-    return totals.row(0, named=True) if totals.height else None
 
 
 def learns_nothing(results: Results, learner: str) -> bool:
