@@ -3,15 +3,17 @@
 Each function imports what only it needs, so that reading a folder does not load the engine.
 """
 
+import gc
 import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from selfgym.analysis.allocator import return_memory_at_once
 from selfgym.core.errors import InputError
+from selfgym.core.memory import OBJECTS_BETWEEN_COLLECTIONS, return_memory_at_once
 from selfgym.core.snapshot import Snapshot
 from selfgym.report.export import frame
 from selfgym.report.refresh import Reporting
@@ -96,10 +98,26 @@ class Run:
             return frame(chosen, TABLES[name])
 
 
+@contextmanager
+def _as_the_command_runs() -> Iterator[None]:
+    """Imports and episodes make many objects and little garbage, so the collector runs seldom meanwhile."""
+    return_memory_at_once()
+    usual, *_ = gc.get_threshold()
+    is_frequent = 0 < usual < OBJECTS_BETWEEN_COLLECTIONS
+    if is_frequent:
+        gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        if is_frequent:
+            gc.set_threshold(usual)
+
+
 def load(folder: PathLike) -> Run:
     return Run(folder)
 
 
+@_as_the_command_runs()
 def run(
     experiment: PathLike | Mapping[str, Any], out: PathLike, *, ray: str | None = None, report: bool = True
 ) -> Run:
@@ -107,7 +125,6 @@ def run(
 
     Raises InputError before any model call, or RunStopped if the run is incomplete and can be resumed.
     """
-    return_memory_at_once()
     from selfgym.engine.foreground import wait_for
     from selfgym.engine.run import run_experiment
     from selfgym.experiment.load import parse_experiment, read_experiment
@@ -124,6 +141,7 @@ def run(
     return Run(folder)
 
 
+@_as_the_command_runs()
 def ab(
     experiment: PathLike | Mapping[str, Any],
     a: PathLike,
@@ -141,7 +159,6 @@ def ab(
     The arguments are those of `selfgym ab`, and `fixed_tasks=False` is its `--new-tasks`. Raises InputError
     before any model call, or RunStopped if the comparison is incomplete and can be resumed.
     """
-    return_memory_at_once()
     from selfgym.analysis.ab import condition_of, read_result
     from selfgym.engine.compare.given import compare_given
     from selfgym.engine.foreground import wait_for
@@ -155,6 +172,7 @@ def ab(
     return read_result(folder, given)
 
 
+@_as_the_command_runs()
 def gate(
     *paths: PathLike,
     base: str | None = None,
@@ -171,7 +189,6 @@ def gate(
 
     Raises InputError before any model call, or RunStopped if the gate is incomplete and can be resumed.
     """
-    return_memory_at_once()
     from selfgym.analysis.gate import gate_result, read_gate
     from selfgym.engine.compare.gate import play_gate
     from selfgym.engine.foreground import wait_for
@@ -191,6 +208,7 @@ def gate(
     return read_gate(Path(out))
 
 
+@_as_the_command_runs()
 def improve(
     path: PathLike,
     config: PathLike | Mapping[str, Any],
@@ -210,7 +228,6 @@ def improve(
     The arguments are those of `selfgym improve`. Raises InputError before any model call or if `apply` would
     overwrite an edit, or RunStopped if the work is incomplete and can be resumed.
     """
-    return_memory_at_once()
     from selfgym.analysis import improve as outcome
     from selfgym.engine.foreground import wait_for
     from selfgym.engine.search.run import search_and_confirm

@@ -14,9 +14,9 @@ from typing import Any
 
 import click
 
-from selfgym.analysis.allocator import return_memory_at_once
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError, RunStopped, SelfgymError
+from selfgym.core.memory import OBJECTS_BETWEEN_COLLECTIONS, return_memory_at_once
 
 # --help lists the commands under these headings. Each is the function of its name, in the module of its name.
 SECTIONS = {
@@ -71,8 +71,8 @@ def app(context: click.Context) -> None:
 def _start_cheaply() -> None:
     # Imports make many objects and little garbage, so the first collection comes late. Whatever is left at
     # the end goes with the process.
-    gc.set_threshold(500_000)
-    gc.callbacks.append(lambda *_: gc.set_threshold(50_000))
+    gc.set_threshold(10 * OBJECTS_BETWEEN_COLLECTIONS)
+    gc.callbacks.append(lambda *_: gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS))
     atexit.register(gc.freeze)
     # NumPy and SciPy each start a thread for every core, which would spin for a tenth of a second.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")

@@ -95,10 +95,12 @@ def _open(folder: Path, condition: str | None) -> Iterator[list["Reader"]]:
 
 
 def _write(readers: Sequence["Reader"], table: str, format: Format, file: IO[bytes]) -> None:
-    from selfgym.report import atif, export
+    from selfgym.report import export
     from selfgym.store.tables import TABLES
 
     if table == "atif":
+        from selfgym.report import atif
+
         for reader in readers:
             export.write_json_lines(atif.trajectories(reader), file)
     elif format == "jsonl":

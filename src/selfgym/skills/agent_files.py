@@ -12,6 +12,7 @@ from selfgym.core.plugins import SCRIPT_ENDINGS
 from selfgym.core.seeds import digest
 from selfgym.core.snapshot import BANK, RETRIEVAL, SKILL_FILES, VOTES, Snapshot
 from selfgym.machines.snapshot_tools import TOOLS
+from selfgym.skills.imports import find_imports
 from selfgym.skills.listing import Listing
 from selfgym.store.chains import ChainSnapshot
 
@@ -153,8 +154,6 @@ class _Reader:
             return []
         if depth > _DEEPEST_IMPORT:
             raise InputError(f"{self._side.name}: imports go more than {_DEEPEST_IMPORT} deep. Use fewer.")
-        from selfgym.skills.imports import find_imports  # Skills alone need none of its library.
-
         self._instructions.add(self._listing.files[path])
         text = self._take_text(path, may_be_binary=depth > 0)
         imported, bare_imports = [], set()

@@ -187,14 +187,15 @@ def marked(text: str, items: list[Item], is_first: bool) -> list[Record]:
 def _whole(item: Item, start: int) -> list[_Span]:
     """The lines of one update that follow each other make one span."""
     spans: list[_Span] = []
+    end, writer = start, None
     for line, update in item.lines:
-        end = start + len(line)
-        if spans and (spans[-1].update == update or line.isspace()):
-            spans[-1] = spans[-1]._replace(end=end)
-        else:
-            spans.append(_Span(start, end, item, update))
-        start = end
-    return spans
+        if end == start:
+            writer = update
+        elif update != writer and not line.isspace():
+            spans.append(_Span(start, end, item, writer))
+            start, writer = end, update
+        end += len(line)
+    return [*spans, _Span(start, end, item, writer)] if end > start else spans
 
 
 def _quoted(text: str, item: Item) -> list[_Span]:

@@ -16,7 +16,7 @@ from functools import lru_cache
 import numpy as np
 import scipy
 
-from selfgym.stats.exact import Floats, bisect
+from selfgym.stats.exact import Floats
 
 # By the time a share t of the largest information is reached, t to this power of each error is spent. Lower
 # powers stop sooner where the gain is large, and higher ones keep the longest tests shorter.
@@ -24,7 +24,6 @@ _SPENDING_POWER = 0.8
 
 _FIRST_SHARE = 1 / 200  # Boundaries are computed from this share of the largest information on.
 _POINTS = 120
-_HALVINGS = 8
 _MOST_NEWTON_STEPS = 30
 _REACH = 7  # Scores further than this many standard deviations from their mean are ignored.
 
@@ -46,23 +45,17 @@ class Walk:
         """The score that is first crossed at this look with chance `error`, upward if `side` is 1."""
         step = information - self.information
         means = self.scores + self.drift * step
-
-        def excess(score: float) -> float:
-            return float(self.chances @ scipy.special.ndtr(side * (means - score) / math.sqrt(step))) - error
-
-        reach = 2 * _REACH * math.sqrt(information)
-        near, far = self.drift * information - side * reach, self.drift * information + side * reach
-        if excess(near) <= 0:  # Fewer experiments are left than may stop, so all of them do.
-            return near
-        # Halving comes close, and Newton's method on the logarithm does the rest. SciPy's own root finders
-        # would take longer to import than all of this takes to run.
-        score = bisect(lambda score: excess(score) <= 0, near, far, steps=_HALVINGS)
+        middle, deviation = self.drift * information, math.sqrt(information)
+        if self.chances.sum() <= error:  # Fewer experiments are left than may stop, so all of them do.
+            return middle - side * 2 * _REACH * deviation
+        # A test with only this look would have its boundary further out. The chance's logarithm is concave,
+        # so from there Newton's method never overshoots.
+        score = middle - side * deviation * float(scipy.special.ndtri(error))
         for _ in range(_MOST_NEWTON_STEPS):
-            density = (
-                self.chances @ np.exp(-((means - score) ** 2) / (2 * step)) / math.sqrt(2 * math.pi * step)
-            )
-            chance = excess(score) + error
-            change = side * chance * math.log(chance / error) / float(density)
+            distances = side * (means - score) / math.sqrt(step)
+            chance = float(self.chances @ scipy.special.ndtr(distances))
+            density = float(self.chances @ np.exp(-(distances**2) / 2)) / math.sqrt(2 * math.pi * step)
+            change = side * chance * math.log(chance / error) / density
             score += change
             if abs(change) < 1e-7:
                 break
@@ -83,7 +76,7 @@ class Walk:
 
 @lru_cache(maxsize=1)
 def _quadrature() -> tuple[Floats, Floats]:
-    nodes, weights = scipy.special.roots_legendre(_POINTS)
+    nodes, weights = np.polynomial.legendre.leggauss(_POINTS)
     return nodes, weights
 
 

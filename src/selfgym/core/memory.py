@@ -1,6 +1,8 @@
-"""How Polars treats the memory that it has freed."""
+"""When memory that is no longer used is freed."""
 
 import os
+
+OBJECTS_BETWEEN_COLLECTIONS = 50_000  # With Python's own threshold, a small run takes a quarter longer.
 
 
 def return_memory_at_once() -> None:
