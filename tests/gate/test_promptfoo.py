@@ -1,7 +1,12 @@
 """promptfoo's files. benchmarks/against_promptfoo.py gives the same checks to promptfoo itself."""
 
+import asyncio
 import json
+import os
 import shutil
+import subprocess
+import time
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -11,6 +16,10 @@ from support.server import Server, messages
 
 import selfgym
 from selfgym import InputError
+from selfgym.core.grade import Transcript, Work
+from selfgym.core.messages import Message
+from selfgym.replies.environment import ask_nobody
+from selfgym.tasks.evals.reading import read_source
 
 pytestmark = [pytest.mark.sandbox, pytest.mark.usefixtures("in_tmp_path")]
 needs_node = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
@@ -158,3 +167,40 @@ def test_what_cannot_be_checked_is_refused_by_name(tmp_path, test, message):
     write(tmp_path, {"promptfooconfig.yaml": json.dumps(config), ".env": "KEY=1"})
     with pytest.raises(InputError, match=f'promptfooconfig.yaml, case "Odd": .*{message}'):
         selfgym.gate(base="none", model="openai/mock")
+
+
+LOOPING = f"loop{os.getpid()}"
+
+
+def _looping_processes():
+    return subprocess.run(
+        ["grep", "-sxr", LOOPING, *Path("/proc").glob("[0-9]*/comm")], capture_output=True
+    ).stdout
+
+
+@needs_node
+def test_a_function_that_hangs_or_ends_its_process_spoils_no_other_check(tmp_path):
+    def checks(*sources):
+        return [{"type": kind, "value": source} for kind, source in (("javascript", "true"), *sources)]
+
+    ending = checks(
+        ("javascript", "process.exit(0)"), ("python", "__import__('os')._exit(0)"), ("python", "True")
+    )
+    tests = [
+        {"assert": checks(("javascript", f"process.title = '{LOOPING}';\nwhile (true) {{}}"))},
+        {"assert": ending},
+    ]
+    write(tmp_path, {"promptfooconfig.yaml": json.dumps({"prompts": ["Go."], "tests": tests})})
+
+    transcript = Transcript((Message("assistant", "Done."),))
+    hanging, ended = (
+        asyncio.run(case.checklist.grade(transcript, Work(), ask_nobody, 0.3))
+        for case in read_source(tmp_path / "promptfooconfig.yaml").cases
+    )
+    assert hanging.score is None
+    assert "process.title" in hanging.note
+    assert [check.passed for check in ended.checks] == [True, False, False, True]
+    deadline = time.monotonic() + 10
+    while _looping_processes():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)

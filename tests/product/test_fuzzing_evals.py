@@ -114,3 +114,12 @@ def test_a_judgment_gives_a_verdict_on_each_check_or_on_none():
     asyncio.run(ask_often())
     assert {"[true, false]", None} <= found
     assert {len(json.loads(each)) for each in found if each} == {2}
+
+
+def test_a_skill_of_another_project_is_not_taken_for_a_files_own(evals, tmp_path):
+    for name in ("apart", "evals", "broken"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "broken/SKILL.md").write_bytes(b"This is no text.\0")
+    triggers = DOCUMENTS["trigger-evals.json"]
+    assert refusal_of(tmp_path / "evals", "trigger-evals.json", triggers) is None
+    assert "not clear which skill" in refusal_of(tmp_path / "apart", "trigger-evals.json", triggers)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from selfgym.core.grade import Check, Grade, Transcript, Work
 from selfgym.core.messages import Message, assistant_message
@@ -21,7 +22,11 @@ class Checklist:
     script_files: ScriptFiles = field(default_factory=lambda: ScriptFiles({}))
 
     def has(self, *kinds: type) -> bool:
-        return any(isinstance(each.test, kinds) for each in self.expectations)
+        return not self._kinds.isdisjoint(kinds)
+
+    @cached_property
+    def _kinds(self) -> set[type]:
+        return {type(each.test) for each in self.expectations}
 
     async def grade(self, transcript: Transcript, work: Work, ask: AskRole, seconds: float) -> Grade:
         """The transcript must not hold a skill's text, since the judge reads it."""

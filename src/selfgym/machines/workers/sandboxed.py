@@ -10,7 +10,9 @@ from selfgym.machines.workers.process import Launch
 _STORAGE_BYTES = 200_000_000
 # A forking worker needs these to make each fork's sandbox. They hold only within its own. No fork keeps one.
 _FOR_FORKS = [
-    word for name in ("SYS_ADMIN", "SYS_CHROOT", "SETFCAP") for word in ("--cap-add", f"CAP_{name}")
+    word
+    for name in ("SYS_ADMIN", "SYS_CHROOT", "SETFCAP", "NET_ADMIN")
+    for word in ("--cap-add", f"CAP_{name}")
 ]
 
 
@@ -32,7 +34,8 @@ def host_program(program: Path, *arguments: str) -> Launch:
 
 
 def _in_sandbox(command: Sequence[str], options: Sequence[str], variables: Mapping[str, str]) -> Launch:
-    outer = layout.outer_container(bubblewrap.size_option(_STORAGE_BYTES))
+    # Killing bubblewrap then ends a program that is too busy to notice that its input has closed.
+    outer = [*layout.outer_container(bubblewrap.size_option(_STORAGE_BYTES)), "--die-with-parent"]
     return Launch(
         [*bubblewrap.unprivileged(), bubblewrap.program(), *outer, *options, "--chdir", "/tmp", *command],
         {**layout.VARIABLES, **variables},

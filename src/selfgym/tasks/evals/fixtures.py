@@ -44,9 +44,7 @@ class FixtureReader:
         self._skill, self._skill_name = skill and skill.resolve(), skill_name
         self._censor = Censor(secrets_in_environment())
         self._folder = folder = evals.parent.resolve()
-        is_named_for_evals = folder.name.lower().lstrip(".").startswith(("eval", "test", "benchmark"))
-        above = [folder.parent] if is_named_for_evals else []
-        self._starts = [*([skill.resolve()] if skill else []), *above, folder]
+        self._starts = [*([skill.resolve()] if skill else []), project_around(folder), folder]
 
     def read(self, listed: Sequence[Any], setup: Any) -> Fixtures:
         """Raises BadCell."""
@@ -138,6 +136,13 @@ class FixtureReader:
             is_withheld = holds_checks or is_skill or ".git" in inner.relative_to(place).parts
             if inner.is_file() and not is_withheld and not self._holds_real_keys(inner):
                 yield posixpath.join(target, inner.relative_to(place).as_posix()), inner.resolve()
+
+
+def project_around(folder: Path) -> Path:
+    """The folder above belongs to the project only if this one is named for its evals."""
+    return (
+        folder.parent if folder.name.lower().lstrip(".").startswith(("eval", "test", "benchmark")) else folder
+    )
 
 
 def as_list(value: Any) -> list[Any]:

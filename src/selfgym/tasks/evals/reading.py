@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from selfgym.core.decoding import read_text
 from selfgym.core.documents import MAX_YAML_BYTES
+from selfgym.core.errors import InputError
 from selfgym.core.files import repository_of
 from selfgym.core.front_matter import front_matter_of
 from selfgym.graders.checks.kinds import SkillLoaded
 from selfgym.tasks.config import TasksConfig
 from selfgym.tasks.evals.case import Case, EvalFile, Owner
 from selfgym.tasks.evals.documents import parse_document
+from selfgym.tasks.evals.fixtures import project_around
 from selfgym.tasks.evals.listed_cases import read_listed_cases
 from selfgym.tasks.evals.promptfoo.config import PromptfooFile, read_promptfoo
 
@@ -64,7 +67,7 @@ def read_source(path: Path) -> EvalFile:
     if is_for_promptfoo(path):
         return read_promptfoo(place, str(path))
     document = read_document(path, str(path))
-    root = repository_of(place.parent) or place.parent.parent
+    root = repository_of(place.parent) or project_around(place.parent)
     nearby = [owner for folder in place.parents[:2] if (owner := _owner_in(folder))]
     return read_evals(
         place, str(path), owners_of(place, document, nearby or list(_skills_below(root))), document
@@ -76,8 +79,9 @@ def _skills_below(root: Path) -> Iterator[Owner]:
         folders[:] = (
             sorted(set(folders) - NOT_SEARCHED) if len(Path(parent).parts) < len(root.parts) + 5 else []
         )
-        if "SKILL.md" in names and (owner := _owner_in(Path(parent))):
-            yield owner
+        with suppress(InputError):  # A skill that cannot be read may have nothing to do with this file.
+            if "SKILL.md" in names and (owner := _owner_in(Path(parent))):
+                yield owner
 
 
 def _owner_in(folder: Path) -> Owner | None:

@@ -149,8 +149,8 @@ def _case(found: PromptfooFile, place: int, turns: Sequence[int], files: ConfigF
             # Most tests share the default ones, which are read only once unless they depend on the test.
             key = (id(written), turn, len(tests) > 1)
             read = found.shared_checks.get(key) or list(reader.read(written, *key[1:]))
-            if key not in found.shared_checks and not _DEPENDS_ON_TEST.search(repr(written)):
-                found.shared_checks[key] = read
+            if key not in found.shared_checks:
+                found.shared_checks[key] = [] if _DEPENDS_ON_TEST.search(repr(written)) else read
             expectations += read
     checklist = checklist_of(expectations)
     if not sum(each.weight for each in checklist.expectations):

@@ -39,6 +39,7 @@ class ConfigFiles:
         self.named: set[Path] = set()  # Every file that has been asked for, whether or not it is there.
         self._texts: dict[str, str] = {}
         self._data: dict[str, Any] = {}
+        self._script_paths: dict[str, str] = {}
 
     def _within_repository(self, written: str) -> Path:
         place = Path(os.path.realpath(self.config.parent / written.removeprefix(FILE).replace("\0", "")))
@@ -98,9 +99,12 @@ class ConfigFiles:
         language = _LANGUAGES.get(Path(path).suffix)
         if language is None:
             return None
-        self.text(path)
-        function = function or (python_name if language == "python" else "")
-        return Script(language, self.place(path).relative_to(self.root).as_posix(), function)
+        if path not in self._script_paths:
+            self.text(path)
+            self._script_paths[path] = self.place(path).relative_to(self.root).as_posix()
+        return Script(
+            language, self._script_paths[path], function or (python_name if language == "python" else "")
+        )
 
     @property
     def has_run_functions(self) -> bool:

@@ -38,12 +38,11 @@ def tests_in(settings: Mapping[str, Any], files: ConfigFiles) -> Iterator[Test]:
     for scenario in _listed(settings.get("scenarios"), files):
         both = product(*(_listed(scenario.get(key), files) or [{}] for key in ("config", "tests")))
         tests += map(list, islice(both, max(0, MOST_CASES + 1 - len(tests))))
-    count = 0
+    inherited, count = _over(settings, files, {}, default), 0
     for layers in tests or [[]] * bool(default):
-        test = reduce(partial(_over, settings, files), [default, *layers], dict[str, Any]())
+        test = reduce(partial(_over, settings, files), layers, inherited)
         variables, is_expanded = test["vars"], not test["options"].get("disableVarExpansion")
-        own = reduce(partial(_over, settings, files), [{}, *layers], dict[str, Any]())["vars"]
-        shared = variables.keys() - own.keys()
+        shared = set(variables).difference(*(_named(layer, "vars", files) for layer in layers))
         choices = [
             value
             if is_expanded and isinstance(value, list) and value and isinstance(value[0], str)
@@ -62,13 +61,17 @@ def tests_in(settings: Mapping[str, Any], files: ConfigFiles) -> Iterator[Test]:
 def _over(settings: Mapping[str, Any], files: ConfigFiles, base: Test, test: Test) -> Test:
     merged = base | test
     for key in ("vars", "options", "metadata"):
-        own = files.data(test[key]) if isinstance(test.get(key), str) else test.get(key) or {}
-        if not isinstance(own, dict):
-            raise BadCell(f'"{key}" of a test must hold names with values. Fix it')
-        merged[key] = base.get(key, {}) | own
+        merged[key] = base.get(key, {}) | _named(test, key, files)
     inherited = [] if merged["options"].get("disableDefaultAsserts") else base.get("assert", [])
     merged["assert"] = [*inherited, *(_referred(each, settings) for each in as_list(test.get("assert")))]
     return merged
+
+
+def _named(test: Test, key: str, files: ConfigFiles) -> dict[str, Any]:
+    own = files.data(test[key]) if isinstance(test.get(key), str) else test.get(key) or {}
+    if not isinstance(own, dict):
+        raise BadCell(f'"{key}" of a test must hold names with values. Fix it')
+    return own
 
 
 def _referred(item: Any, settings: Mapping[str, Any]) -> Any:
