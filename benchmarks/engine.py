@@ -103,33 +103,29 @@ def question_file(path, count):
 def batches(out):
     """In this warm process, and less a run of ten batches, so that no fixed cost hides the growth."""
     file = question_file(out.with_name("questions.jsonl"), 1_060)
-    schedule = {"batch_size": 1, "replay_tasks": 10, "val_every": 1, "replay_every": 1}
 
-    def play(learner, count):
+    def play(count):
         folder = Path(tempfile.mkdtemp(dir=out.parent))
         experiment = {
             "tasks": {"sources": [file], "train": count, "val": 10, "test": 50},
-            "schedule": schedule,
-            "learners": [learner],
+            "schedule": {"batch_size": 1, "replay_tasks": 10, "val_every": 1, "replay_every": 1},
+            "learners": ["history"],
             "model": {"name": "scripted/random"},
         }
         began = time.process_time()
         library.run(experiment, folder, report=False)
         return time.process_time() - began, query(folder, "SELECT count(*) FROM episodes")[0][0]
 
-    def milliseconds(learner, count):
-        (few_seconds, few), (seconds, episodes) = play(learner, 10), play(learner, count)
+    def milliseconds(count):
+        (few_seconds, few), (seconds, episodes) = play(10), play(count)
         return 1000 * (seconds - few_seconds) / (episodes - few)
 
-    for learner in ("history", "frozen"):
-        play(learner, 10)
-        before, large, after = (milliseconds(learner, count) for count in (100, 1_000, 100))
-        small = (before + after) / 2
-        print(
-            f"{learner}: {small:.2f} ms of CPU an episode in 100 batches, {large:.2f} ms in 1,000: "
-            f"{large / small:.2f} times as much",
-            flush=True,
-        )
+    play(10)
+    before, large, after = map(milliseconds, (100, 1_000, 100))
+    small = (before + after) / 2
+    print(
+        f"CPU an episode: {small:.2f} ms in 100 batches, {large:.2f} ms in 1,000: {large / small:.2f} times"
+    )
 
 
 def questions(out):

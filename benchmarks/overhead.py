@@ -113,7 +113,12 @@ def median_milliseconds(client, url, size):
 
 
 def beside_others(url, size):
-    found = {client.__name__: median_milliseconds(client, url, size) for client in (ours, inspect_ai, bare)}
+    """They take turns, so that a change in the machine's speed hits all alike."""
+    clients, system = (ours, inspect_ai, bare), system_text(size)
+    _, *rounds = (
+        [milliseconds(each, url, system, count) for each in clients] for count in (2, *[EPISODES] * 3)
+    )
+    found = {each.__name__: statistics.median(times) for each, *times in zip(clients, *rounds, strict=True)}
     figures = ", ".join(f"{name} {value:.2f} ms" for name, value in found.items())
     return f"{figures}; {found['inspect_ai'] / found['ours']:.1f} times less"
 
@@ -140,4 +145,4 @@ if __name__ == "__main__":
     with serving("--fixed") as url:
         for size in (2_000, 400_000):
             figures = beside_checkout(url, size, checkout) if checkout else beside_others(url, size)
-            print(f"{size // 1000} kB: {figures}")
+            print(f"{size // 1000} kB: {figures}", flush=True)

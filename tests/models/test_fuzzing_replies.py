@@ -162,7 +162,7 @@ def test_a_damaged_reply_fails_or_can_be_billed_stored_and_sent_back(api):
                 == kept
             )
             turns = [Message("user", "Hi"), reply.message, Message("user", "And?")]
-            sent = json.loads(client.write_request("m", None, turns, [Tool("look")], 9))
+            sent = json.loads(b"".join(client.write_request("m", None, turns, [Tool("look")], 9)))
             for request in (sent, damaged(rng, sent, 15)):
                 prompt = api.read_request(request if isinstance(request, dict) else {})
                 hash_prompt(Request(prompt.messages, prompt.tools))

@@ -21,6 +21,15 @@ from selfgym.models.remote import retries
 from selfgym.replies import FORMATS
 
 
+@pytest.mark.parametrize("model", [{}, {"api": "responses"}, {"name": "anthropic/m"}])
+def test_a_system_prompt_of_megabytes_arrives_whole(model):
+    sent = [("system", "é\0 A note.\n" * 200_000), ("user", "Go\0 on.")]
+    with Server(lambda _: "Yes.") as server:
+        talk(server, *[Request(tuple(Message(*each) for each in sent))] * 2, **model)
+    assert [messages(body) for body in server.requests] == [sent] * 2
+    assert server.requests[0].headers["Content-Type"] == "application/json"
+
+
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
 @pytest.mark.parametrize("content", [None, ""])
 def test_only_reasoning_before_the_limit_is_a_cut_off_reply_and_is_not_retried(field, content):

@@ -23,7 +23,7 @@ from selfgym.models.address import reaches_provider
 from selfgym.models.apis.failures import Failure
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
-from selfgym.models.apis.wire import as_text, parse, string, table, tables
+from selfgym.models.apis.wire import Body, as_text, parse, string, table, tables
 from selfgym.models.config import ModelConfig
 
 _ROLES: tuple[Role, ...] = ("system", "developer", "user", "assistant")
@@ -80,7 +80,7 @@ class Api(ABC):
         turns: Sequence[Message],
         tools: Sequence[Tool],
         max_output_tokens: int | None,
-    ) -> bytes:
+    ) -> Body:
         """Without `max_output_tokens`, the reply may take whatever the context window has left."""
 
     @staticmethod

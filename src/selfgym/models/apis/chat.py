@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from msgspec import Raw
 from msgspec.structs import astuple
 
 from selfgym.core.charges import Charge
@@ -27,7 +26,7 @@ from selfgym.models.apis.hosted_tools import uses_in_completion
 from selfgym.models.apis.messages import CACHE_CONTROL, system_blocks
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
-from selfgym.models.apis.wire import as_text, count, mended, string, table, tables
+from selfgym.models.apis.wire import GAP, Body, as_text, count, encode_around, mended, string, table, tables
 from selfgym.models.config import ModelConfig
 
 BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
@@ -198,7 +197,7 @@ class ChatCompletions(Api):
         turns: Sequence[Message],
         tools: Sequence[Tool],
         max_output_tokens: int | None,
-    ) -> bytes:
+    ) -> Body:
         messages: list[Any] = _write_messages(turns)
         # Writing to the cache costs extra, which pays only where the conversation goes on.
         if "cache_control" in self.extras and len(turns) > 1 and turns[-1].content.strip():
@@ -213,14 +212,16 @@ class ChatCompletions(Api):
             body["stream"] = True
             if self.takes_stream_options:
                 body["stream_options"] = {"include_usage": True}
+        system = b""
         if prefix is not None:
-            messages.insert(0, Raw(self._encoded_system(prefix)))
+            system = self._encoded_system(prefix)
+            messages.insert(0, GAP)
             if prefix.is_long and "prompt_cache_key" in self.extras:
                 body["prompt_cache_key"] = prefix.key
         body |= self.settings
         if tools:
             body["tools"] = [flat_tool(tool) for tool in tools]
-        return encode_json({**body, "messages": messages})
+        return encode_around({**body, "messages": messages}, system)
 
     @staticmethod
     def read_request(body: Mapping[str, Any]) -> Prompt:

@@ -34,7 +34,7 @@ from selfgym.models.apis.hosted_tools import uses_in_message
 from selfgym.models.apis.messages_usage import charges_of, merge_usage
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
-from selfgym.models.apis.wire import as_text, count, mended, string, table, tables
+from selfgym.models.apis.wire import GAP, Body, as_text, count, encode_around, mended, string, table, tables
 from selfgym.models.config import ModelConfig
 
 CACHE_CONTROL = {"type": "ephemeral"}
@@ -139,7 +139,7 @@ class Messages(Api):
         turns: Sequence[Message],
         tools: Sequence[Tool],
         max_output_tokens: int | None,
-    ) -> bytes:
+    ) -> Body:
         marked = "cache_control" in self.extras
         messages = _write_messages(turns)
         # Writing to the cache costs extra, which pays only where the conversation goes on.
@@ -152,15 +152,16 @@ class Messages(Api):
         }
         if "stream" in self.extras:
             body["stream"] = True
+        system = b""
         if prefix is not None:
-            body["system"] = Raw(prefix.encoded(marked, _system))
+            system, body["system"] = prefix.encoded(marked, _system), GAP
         body |= self.settings
         if tools:
             body["tools"] = [
                 {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
                 for tool in tools
             ]
-        return encode_json({**body, "messages": messages})
+        return encode_around({**body, "messages": messages}, system)
 
     @staticmethod
     def read_request(body: Mapping[str, Any]) -> Prompt:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Raw
 
 from selfgym.core.charges import Charge
 from selfgym.core.messages import (
@@ -35,7 +34,7 @@ from selfgym.models.apis.failures import Failure, from_json
 from selfgym.models.apis.hosted_tools import uses_in_output
 from selfgym.models.apis.prefixes import Prefix
 from selfgym.models.apis.reading import ReplyReader
-from selfgym.models.apis.wire import as_text, count, string, table, tables
+from selfgym.models.apis.wire import GAP, Body, as_text, count, encode_around, string, table, tables
 from selfgym.models.config import ModelConfig
 
 _FINAL_STATUSES = ("completed", "incomplete", "failed", "cancelled")
@@ -180,22 +179,24 @@ class Responses(Api):
         turns: Sequence[Message],
         tools: Sequence[Tool],
         max_output_tokens: int | None,
-    ) -> bytes:
+    ) -> Body:
         items: list[Any] = [item for turn in turns for item in _write_items(turn)]
         body: dict[str, Any] = {"model": model, "store": False}  # OpenAI stores replies unless told not to.
         if max_output_tokens is not None:
             body["max_output_tokens"] = max_output_tokens
         if "stream" in self.extras:
             body["stream"] = True
+        system = b""
         if prefix is not None:
             marked = prefix.is_long and "prompt_cache_breakpoint" in self.extras
-            items.insert(0, Raw(prefix.encoded(marked, _system)))
+            system = prefix.encoded(marked, _system)
+            items.insert(0, GAP)
             if prefix.is_long and "prompt_cache_key" in self.extras:
                 body["prompt_cache_key"] = prefix.key
         body |= self.settings
         if tools:  # Unless told otherwise, this API takes only schemas in which every argument is required.
             body["tools"] = [{**msgspec.structs.asdict(tool), "strict": False} for tool in tools]
-        return encode_json({**body, "input": items})
+        return encode_around({**body, "input": items}, system)
 
     @staticmethod
     def read_request(body: Mapping[str, Any]) -> Prompt:

@@ -8,6 +8,9 @@ import msgspec
 from selfgym.core.text import encode_json
 
 _MOST_TOKENS = 1_000_000_000
+_GAP = b"\0"  # No JSON holds this byte.
+GAP = msgspec.Raw(_GAP)
+Body = tuple[bytes, ...]  # The pieces of a request's JSON.
 _decode = msgspec.json.Decoder().decode
 
 
@@ -20,6 +23,12 @@ def parse(data: bytes | bytearray) -> Any:
             return json.loads(data.decode("utf-8-sig", errors="replace"), strict=False)
         except (ValueError, RecursionError):
             return None
+
+
+def encode_around(body: object, system: bytes) -> Body:
+    """A request's JSON, with that of its `system` prompt in place of GAP. That is long, and not copied."""
+    head, gap, tail = encode_json(body).partition(_GAP)
+    return (head, system, tail) if gap else (head,)
 
 
 def mended(text: str) -> str:

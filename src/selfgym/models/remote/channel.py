@@ -9,6 +9,7 @@ from selfgym.core.censor import Censor
 from selfgym.core.text import clip, printable
 from selfgym.models.apis.failures import Failure
 from selfgym.models.apis.reading import ReplyReader
+from selfgym.models.apis.wire import Body
 from selfgym.models.config import ModelConfig
 
 SILENT_SECONDS = 20  # A shorter wait for a reply is not worth showing.
@@ -52,7 +53,7 @@ class Channel(ABC):
         self._silent_since = 0.0
 
     async def call(
-        self, body: bytes, reader: ReplyReader, watcher: Watcher, route: Route | None = None
+        self, body: Body, reader: ReplyReader, watcher: Watcher, route: Route | None = None
     ) -> None:
         """Sends a request, and feeds the response to `reader`. An outside agent's request has a `route`."""
         if not self._waiting:
@@ -67,7 +68,7 @@ class Channel(ABC):
 
     @abstractmethod
     async def _exchange(
-        self, body: bytes, reader: ReplyReader, watcher: Watcher, route: Route | None
+        self, body: Body, reader: ReplyReader, watcher: Watcher, route: Route | None
     ) -> None: ...
 
     @abstractmethod

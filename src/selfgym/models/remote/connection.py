@@ -8,12 +8,12 @@ from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 from functools import cached_property
-from io import BytesIO
 from typing import Any
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
+from aiohttp.abc import AbstractStreamWriter
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -31,13 +31,13 @@ from selfgym.models.address import (
 from selfgym.models.apis.base import Api
 from selfgym.models.apis.failures import MAX_ERROR_BYTES, Failure, from_response
 from selfgym.models.apis.reading import ReplyReader
-from selfgym.models.apis.wire import parse
+from selfgym.models.apis.wire import Body, parse
 from selfgym.models.config import ModelConfig
 from selfgym.models.remote.channel import Channel, Route, Watcher
 
 MAX_DOCUMENT_BYTES = 32_000_000
 MAX_STREAM_BYTES = 256_000_000
-_SENT_AT_ONCE = 2**20  # bytes; aiohttp wants more than that as a file
+_SENT_AT_ONCE = 150_000  # Copying more bytes than these costs more than sending them apart.
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 4  # uvicorn, and so vLLM, drops an idle connection after 5
 _KEEP_ALIVE_TIMEOUTS = 6  # how long mere signs of life may go on
@@ -48,6 +48,21 @@ _PAUSE_SHARE = 0.015
 _LONGEST_PAUSE = 0.25  # In seconds. What arrives meanwhile must fit into the socket's buffer.
 _BETAS = "anthropic-beta"
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, ValueError)
+
+
+class _InPieces(aiohttp.Payload):
+    _autoclose = True  # It holds nothing that needs closing.
+
+    def __init__(self, body: Body) -> None:
+        super().__init__(body)
+        self._size = sum(map(len, body))
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        for piece in self._value:
+            await writer.write(piece)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return b"".join(self._value).decode(encoding, errors)
 
 
 class Connection(Channel):
@@ -94,10 +109,8 @@ class Connection(Channel):
             "Use an https address, or leave it out if the server needs none."
         )
 
-    async def _exchange(
-        self, body: bytes, reader: ReplyReader, watcher: Watcher, route: Route | None
-    ) -> None:
-        data = body if len(body) <= _SENT_AT_ONCE else BytesIO(body)
+    async def _exchange(self, body: Body, reader: ReplyReader, watcher: Watcher, route: Route | None) -> None:
+        data = b"".join(body) if sum(map(len, body)) <= _SENT_AT_ONCE else _InPieces(body)
         splitter = reader.splitter
         try:
             url, headers = self._own_route if route is None else self._with_our_key(route)
@@ -161,7 +174,7 @@ class Connection(Channel):
         return URL(self._root._replace(netloc=self.host, path=root + path).geturl())
 
     def _request(
-        self, method: str, url: URL, body: bytes | BytesIO | None, headers: Mapping[str, str]
+        self, method: str, url: URL, body: bytes | _InPieces | None, headers: Mapping[str, str]
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
         # The headers hold the key, so they must not be the session's: aiohttp copies those into the
         # clear-text CONNECT that it sends to a proxy. A redirect would take them to another host.

@@ -16,7 +16,7 @@ from selfgym.models.address import describe_address, is_loopback, secrets_of
 from selfgym.models.apis import embeddings
 from selfgym.models.apis.failures import Failure, from_json
 from selfgym.models.apis.reading import ReplyReader
-from selfgym.models.apis.wire import count, parse, table, tables
+from selfgym.models.apis.wire import Body, count, parse, table, tables
 from selfgym.models.config import LIBRARY, ModelConfig
 from selfgym.models.remote.channel import Channel, Route, Watcher
 
@@ -45,10 +45,8 @@ class LibraryChannel(Channel):
     def lacks(self) -> str:
         return "" if find_spec("any_llm") else f'{self._config.name} needs selfgym\'s extra "{LIBRARY}".'
 
-    async def _exchange(
-        self, body: bytes, reader: ReplyReader, watcher: Watcher, route: Route | None
-    ) -> None:
-        request = table(parse(body))
+    async def _exchange(self, body: Body, reader: ReplyReader, watcher: Watcher, route: Route | None) -> None:
+        request = table(parse(b"".join(body)))
         wants_stream = request.pop("stream", False)
         request.pop("stream_options", None)
         try:

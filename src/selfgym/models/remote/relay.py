@@ -101,7 +101,7 @@ class RelayedCall(Call):
         self.was_delayed = self._was_sent or time.monotonic() - self._asked > _LONG_WAIT
         self._was_sent, self._held = True, bytearray()
         try:
-            await self._connection.call(encode_json(self._fields), reader, self, self._route)
+            await self._connection.call((encode_json(self._fields),), reader, self, self._route)
         finally:
             self._is_stream = bool(reader.splitter.is_stream)
         await self._pass_on(len(self._held))
