@@ -67,6 +67,7 @@ def as_displayed(output: str) -> str:
     return "\n".join(_ESCAPE.sub("", line).lstrip("\r") for line in lines)
 
 
+@lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
     """The form in which column names are compared: without case, spaces, hyphens and underscores."""
     return re.sub(r"[\s_\-\u200b]+", "", unicodedata.normalize("NFC", name)).casefold()
