@@ -65,8 +65,9 @@ def unpack(data: bytes) -> dict[str, File]:
     return files
 
 
-def read_file(path: Path) -> File:
-    return File(path.read_bytes(), bool(path.stat().st_mode & stat.S_IXUSR))
+def read_file(path: os.PathLike[str]) -> File:
+    with open(path, "rb", buffering=0) as file:
+        return File(file.read(), bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR))
 
 
 def write_file(path: Path, file: File) -> None:

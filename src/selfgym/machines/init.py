@@ -3,9 +3,9 @@
 When selfgym dies the socket closes, this process ends, and the kernel kills all the others. It may run on the
 system's Python, which may be old. It imports few modules, since each would make every fork slower.
 
-A request is a verb, a name and arguments, separated by NUL. It comes with a pipe, on which one number is sent
-back. The verbs are ping, stop, pause, resume, clear, listen, limit_memory, and those in `starters` and
-`questions`.
+A request is a verb, a name and arguments, separated by NUL. It may come with a pipe, on which one number is
+sent back. The verbs are ping, do, stop, resume, clear, listen, limit_memory, and those in `starters`
+and `questions`. With `do`, this process runs a file command itself, which spares a fork.
 """
 
 import _signal  # type: ignore[import-not-found]
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
     Starter = tuple[Callable[[], int], Callable[[list[bytes], list[int]], None]]
 
 MAX_REQUEST = 200_000
-EVERY_PROCESS = -1
+EVERY_PROCESS = NO_REPLY = -1
+PAGE_BYTES = resource.getpagesize()
+CANNOT_RUN = 126  # This is a shell's exit status for a command that could not start.
 GONE = (b"X", 0)
 SETTLE_SECONDS = 2
 SHORTEST_WAIT, LONGEST_WAIT = 0.001, 0.02  # These are the seconds between two looks at busy processes.
@@ -34,6 +36,9 @@ SPARE_DESCRIPTORS = 100  # No command is given a descriptor this high.
 
 commands: "dict[bytes, tuple[int, int]]" = {}  # Each name has a process id and a pipe for the status.
 paused: "list[int]" = []  # A parent comes before its children.
+request_buffer = bytearray(MAX_REQUEST)
+# A command must not inherit these. This process ignores SIGINT, and it began with the others ignored.
+ignored_signals = [n for n in range(1, 32) if n == _signal.SIGINT or _signal.getsignal(n) == _signal.SIG_IGN]
 
 
 def read_small(path: str) -> bytes:
@@ -70,6 +75,13 @@ def send(process: int, number: int) -> None:
         os.kill(process, number)
     except OSError:
         return
+
+
+def resident_bytes(pid: int) -> int:
+    try:
+        return int(read_small(f"/proc/{pid}/statm").split()[1]) * PAGE_BYTES
+    except (OSError, IndexError):
+        return 0
 
 
 def read_sizes(path: str, names: "tuple[bytes, ...]") -> "int | None":
@@ -116,10 +128,11 @@ class MemoryGuard:
         """Return each process's private and shared memory, without the files that it has mapped from disk."""
         # An inner container's first process is selfgym's own, and is not counted.
         own = {pid for pid, _ in commands.values()} if self.has_inner_containers else set()
-        sizes = {}
-        for pid in process_ids():
-            if pid not in own:
-                sizes[pid] = read_sizes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0
+        sizes = {pid: resident_bytes(pid) for pid in process_ids() if pid not in own}
+        if sum(sizes.values()) > self.limit:  # That quickest measure counted files too.
+            sizes = {
+                pid: read_sizes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:")) or 0 for pid in sizes
+            }
         if sum(sizes.values()) > self.limit:
             # That counted a shared page once for each process. The slower measure divides it among them.
             for pid in sizes:
@@ -131,73 +144,122 @@ class MemoryGuard:
 
 
 memory_guard = MemoryGuard()
-# Each of these verbs has a function that takes the request's arguments, and returns the answer.
-questions = {b"count_memory_kills": lambda _: memory_guard.kills}
 
 
 def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
     """A container replaces this function. In the sandbox, each side has its own init.py, and all are root."""
 
 
-def write_files() -> None:
-    with open(0, "rb") as stream:
-        write_files_from(stream)
-
-
-def write_files_from(stream: "BinaryIO") -> None:
+def write_files(given: "BinaryIO", _: object = None) -> None:
     """Each file is a line of four numbers, its path and its content."""
-    while line := stream.readline():
+    while line := given.readline():
         mode, modified, path_size, size = map(int, line.split())
-        path = stream.read(path_size)
-        os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
-        if os.path.lexists(path):
-            remove(path)
-        with open(path, "xb") as file:
+        path, flags = given.read(path_size), os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        try:
+            file = os.open(path, flags)
+        except OSError:
+            os.makedirs(os.path.dirname(path) or b".", exist_ok=True)
+            if os.path.lexists(path):
+                remove(path)
+            file = os.open(path, flags)
+        try:
             for left in range(size, 0, -(1 << 20)):
-                file.write(stream.read(min(left, 1 << 20)))
-        os.chmod(path, mode)
-        os.utime(path, (modified, modified))
+                piece = given.read(min(left, 1 << 20))
+                while piece:
+                    piece = piece[os.write(file, piece) :]
+            os.chmod(file, mode)
+            os.utime(file, (modified, modified))
+        finally:
+            os.close(file)
 
 
 def remove(path: bytes) -> None:
     if stat.S_ISDIR(os.lstat(path).st_mode):
-        empty_folders(path)
+        empty_folders(None, None, path)
         os.rmdir(path)
     else:
         os.unlink(path)
 
 
-def empty_folders(*folders: bytes) -> None:
+def make_folders(_: object, __: object, *folders: bytes) -> None:
+    for folder in folders:
+        os.makedirs(folder, exist_ok=True)
+
+
+def empty_folders(_: object, __: object, *folders: bytes) -> None:
     for folder in folders:
         os.makedirs(folder, exist_ok=True)
         for name in os.listdir(folder):
             remove(os.path.join(folder, name))
 
 
-def read_first(size: bytes, *paths: bytes) -> None:
+def find_folder(_: object, output: "BinaryIO", path: bytes) -> None:
+    """Print the path if it is a folder."""
+    output.write(path if os.path.isdir(path) else b"")
+
+
+def read_first(_: object, output: "BinaryIO", size: bytes, *paths: bytes) -> None:
     """Print the path and the start of the first of these files that exists."""
     for path in filter(os.path.isfile, paths):
-        with open(path, "rb") as file, open(1, "wb") as output:
-            output.write(path + b"\n" + file.read(int(size)))
+        # It may have been replaced with a pipe since, which must not be waited for.
+        with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+            output.write(path + b"\n" + (file.read(int(size)) or b""))
         return
 
 
-def run_script(source: bytes, *arguments: bytes) -> None:
+# These commands need no program of the machine's, which the agent may have removed or replaced. Each takes
+# its standard input and output, and then its arguments.
+FILE_COMMANDS: "dict[bytes, Callable[..., None]]" = {
+    command.__name__.encode(): command
+    for command in (write_files, make_folders, empty_folders, find_folder, read_first)
+}
+
+
+def run_file_command(command: "list[bytes]", streams: "list[int]") -> int:
+    """Return its exit status."""
+    try:
+        with open(streams[0], "rb", closefd=False) as given, open(streams[1], "wb", closefd=False) as output:
+            FILE_COMMANDS[command[0]](given, output, *command[1:])
+    except Exception as error:
+        complain(streams[2], error)
+        return CANNOT_RUN
+    return 0
+
+
+def run_script(source: bytes, *arguments: bytes) -> int:
     """Run one of selfgym's own scripts, without the time that a new Python takes to start."""
     sys.argv[1:] = map(os.fsdecode, arguments)
     try:
         exec(source, {"__name__": "__main__"})
     except SystemExit as ending:
-        os._exit(int(ending.code or 0))
+        return int(ending.code or 0)
+    return 0
 
 
-# These commands need no program of the machine's, which the agent may have removed or replaced.
-OWN_COMMANDS = {
-    command.__name__.encode(): command for command in (write_files, empty_folders, read_first, run_script)
-}
+def exec_program(command: "list[bytes]", variables: "dict[bytes, bytes]") -> None:
+    """Find it on the PATH, and replace this process with it."""
+    name = command[0]
+    folders = [b""] if b"/" in name else variables.get(b"PATH", b"").split(b":")
+    for path in (os.path.join(folder, name) for folder in folders):
+        if os.access(path, os.X_OK):
+            try:
+                os.execve(path, command, variables)
+            except OSError:
+                break
+    # Bash can run a script that has no #! line, and otherwise says what is wrong in its usual words.
+    os.execve("/bin/bash", [b"/bin/bash", b"-c", b'exec "$@"', b"bash", *command], variables)
+
+
+def complain(stream: int, problem: object) -> None:
+    try:
+        os.write(stream, f"{problem}\n".encode(errors="replace"))
+    except OSError:
+        return
 
 
 def answer(descriptor: int, status: int) -> None:
+    if descriptor == NO_REPLY:
+        return
     try:
         os.write(descriptor, b"%d" % status)
     except OSError:
@@ -209,7 +271,8 @@ def answer(descriptor: int, status: int) -> None:
 def exec_command(arguments: "list[bytes]", streams: "list[int]") -> None:
     """Replace this child process with a command.
 
-    The arguments are the side, the user, three limits, the number of variables, those, and the command.
+    The arguments are the side, the user, the folder, three limits, the number of variables, those, and the
+    command.
     """
     os.setsid()
     # The streams move in two steps, so that none is overwritten before it has been copied.
@@ -217,10 +280,9 @@ def exec_command(arguments: "list[bytes]", streams: "list[int]") -> None:
         os.dup2(stream, SPARE_DESCRIPTORS + index, inheritable=False)
     for index in range(len(streams)):
         os.dup2(SPARE_DESCRIPTORS + index, index)
-    for number in range(1, 32):
-        if number not in (_signal.SIGKILL, _signal.SIGSTOP):
-            _signal.signal(number, _signal.SIG_DFL)
-    side, user, *arguments = arguments
+    for number in ignored_signals:
+        _signal.signal(number, _signal.SIG_DFL)
+    side, user, folder, *arguments = arguments
     memory, process_count, file_size, variable_count = map(int, arguments[:4])
     lower_limit(resource.RLIMIT_DATA, memory)
     lower_limit(resource.RLIMIT_NPROC, process_count)
@@ -232,11 +294,18 @@ def exec_command(arguments: "list[bytes]", streams: "list[int]") -> None:
         variables[name] = value
     command = arguments[4 + variable_count :]
     become(side, user, variables)
-    if command[0] in OWN_COMMANDS:
+    if command[0] in FILE_COMMANDS:
+        os._exit(run_file_command(command, [0, 1, 2]))
+    if command[0] == b"run_script":
         os.environb.update(variables)
-        OWN_COMMANDS[command[0]](*command[1:])
-        os._exit(0)
-    os.execve(command[0], command, variables)
+        os._exit(run_script(*command[1:]))
+    if folder:
+        try:
+            os.chdir(folder)
+            variables[b"PWD"] = os.path.normpath(os.path.join(b"/", folder))
+        except OSError:  # The agent may have removed it, and the tests must still run.
+            variables[b"PWD"] = b"/"
+    exec_program(command, variables)
 
 
 def lower_limit(kind: int, limit: int) -> None:
@@ -257,15 +326,15 @@ def start(
     try:
         child = fork()
     except OSError:
-        answer(reply, 126)
+        answer(reply, CANNOT_RUN)
         return
     if not child:
         try:
             work(arguments, streams)
         except Exception as error:
-            os.write(2, f"{error}\n".encode(errors="replace"))
+            complain(2, error)
         finally:
-            os._exit(126)
+            os._exit(CANNOT_RUN)
     commands[name] = (child, reply)
 
 
@@ -293,15 +362,20 @@ def stop(leader: int, last_spared_pid: int) -> None:
         send(process, _signal.SIGKILL)
 
 
-def pause() -> None:
-    """Give busy processes, such as a server that is starting, a moment to go idle. Then stop them all."""
+def pause(_: "list[bytes]") -> int:
+    """Give busy processes, such as a server that is starting, a moment to go idle. Then stop them all.
+
+    Return how many there are, without an inner container's first process.
+    """
     deadline = time.monotonic() + SETTLE_SECONDS
     idle_checks, wait = 0, SHORTEST_WAIT
     while True:
         found = processes()
         is_busy = any(state in b"RD" for state, _ in found.values())
         idle_checks = 0 if is_busy else idle_checks + 1
-        if idle_checks == 2 or time.monotonic() > deadline:
+        # Several processes may all sleep for a moment while one waits for another, so they get two looks.
+        is_alone = len(found) - memory_guard.has_inner_containers <= 1
+        if idle_checks >= (1 if is_alone else 2) or time.monotonic() > deadline:
             break
         time.sleep(wait if is_busy else SHORTEST_WAIT)
         wait = min(2 * wait, LONGEST_WAIT)
@@ -309,6 +383,7 @@ def pause() -> None:
     stop_parents_first(found)
     send(EVERY_PROCESS, _signal.SIGSTOP)
     paused.extend(set(process_ids()) - set(found))
+    return max(0, len(paused) - memory_guard.has_inner_containers)
 
 
 def stop_parents_first(found: "dict[int, tuple[bytes, int]]") -> None:
@@ -344,11 +419,18 @@ def listen(port: int, channel: int) -> int:
     return 0
 
 
+# Each of these verbs has a function that takes the request's arguments, and returns the answer.
+questions = {b"pause": pause, b"count_memory_kills": lambda _: memory_guard.kills}
+
+
 def handle_request(request: bytes, descriptors: "list[int]") -> None:
     verb, name, *arguments = request.split(b"\0")
-    reply, *streams = descriptors
-    if verb in starters:
-        start(starters[verb], name, arguments, reply, streams)
+    reply, *streams = descriptors or [NO_REPLY]
+    if verb in starters or (verb == b"do" and b"start" in starters):
+        if verb == b"do":
+            answer(reply, run_file_command(arguments, streams))
+        else:
+            start(starters[verb], name, arguments, reply, streams)
         for stream in streams:
             os.close(stream)
         return
@@ -360,11 +442,10 @@ def handle_request(request: bytes, descriptors: "list[int]") -> None:
         return
     if verb == b"limit_memory":
         memory_guard.limit = int(arguments[0])
+        memory_guard.next_check = time.monotonic() + MEMORY_CHECK_SECONDS
         memory_guard.has_inner_containers = name == b"containers"
     elif verb == b"stop" and name in commands:
         stop(commands[name][0], int(arguments[0]))
-    elif verb == b"pause":
-        pause()
     elif verb == b"resume":
         while paused:  # Children go first, so that no parent finds one stopped.
             send(paused.pop(), _signal.SIGCONT)
@@ -411,8 +492,8 @@ def serve() -> None:
             report_exits()
         if 0 not in readable:
             continue
-        request, ancillary, _, _ = control.recvmsg(MAX_REQUEST, 256, _socket.MSG_CMSG_CLOEXEC)
-        if not request:
+        size, ancillary, _, _ = control.recvmsg_into([request_buffer], 256, _socket.MSG_CMSG_CLOEXEC)
+        if not size:
             return
-        _, _, packed_descriptors = ancillary[0]
-        handle_request(request, list(memoryview(packed_descriptors).cast("i")))
+        descriptors = list(memoryview(ancillary[0][2]).cast("i")) if ancillary else []
+        handle_request(bytes(request_buffer[:size]), descriptors)

@@ -22,6 +22,7 @@ class Machine(ABC):
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self._stack = AsyncExitStack()
+        self._paused: int | None = None  # While the machine is paused, this counts its processes.
 
     async def __aenter__(self) -> Self:
         try:
@@ -43,10 +44,15 @@ class Machine(ABC):
 
     async def pause(self) -> None:
         """Stop every process, once those that are busy have had a moment to go idle."""
-        await self._first_process.request("pause")
+        if self._paused is None:
+            self._paused = await self._first_process.request("pause")
 
     async def resume(self) -> None:
-        await self._first_process.request("resume")
+        paused, self._paused = self._paused, None
+        if paused is not None and paused > 1:
+            await self._first_process.request("resume")
+        elif paused is not None:  # A shell that is alone cannot find another process still stopped.
+            self._first_process.tell("resume")
 
     async def notes_on_limits(self) -> list[str]:
         """Say which processes were killed to keep within the limits. Raise Fault if the host's were met."""

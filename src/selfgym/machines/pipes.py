@@ -2,9 +2,11 @@
 
 import asyncio
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 
-_MAX_PIPE_BYTES = 1 << 20  # A pipe holds no more, so one read empties it.
+_READ_BYTES = 1 << 16  # A pipe usually holds this much, and a larger buffer would be slow to allocate.
+_MOST_READS = 16  # These empty even the largest pipe.
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,12 @@ class OutputPipe:
         os.close(self.write_end)
 
     def _read(self) -> None:
-        try:
-            self._kept += os.read(self._read_end, _MAX_PIPE_BYTES)
-        except BlockingIOError:
-            return
-        self.has_output.set()
+        with suppress(BlockingIOError):
+            for _ in range(_MOST_READS):
+                self._kept += (piece := os.read(self._read_end, _READ_BYTES))
+                self.has_output.set()
+                if len(piece) < _READ_BYTES:
+                    break
         excess = len(self._kept) - 2 * self._half
         if excess > 0:
             del self._kept[self._half : self._half + excess]
@@ -76,6 +79,7 @@ class InputPipe:
         self._unwritten = memoryview(b"")
         self._close_when_written = False
         self._is_writable = True
+        self._is_waiting = False  # Whether the loop is to say when there is room again.
         self._loop = asyncio.get_running_loop()
         os.set_blocking(self._write_end, False)
 
@@ -83,25 +87,28 @@ class InputPipe:
         """Start to write the data. If it is the `last`, the command then sees the end of its input."""
         self._unwritten = memoryview(data)
         self._close_when_written = last
-        self._loop.add_writer(self._write_end, self._write)
+        self._write()
 
     def close(self) -> None:
         self._close_write_end()
         os.close(self.read_end)
 
     def _write(self) -> None:
-        try:
-            written = os.write(self._write_end, self._unwritten)
-        except BlockingIOError:
-            return
-        self._unwritten = self._unwritten[written:]
-        if not self._unwritten:
+        with suppress(BlockingIOError):
+            self._unwritten = self._unwritten[os.write(self._write_end, self._unwritten) :]
+        self._wait_for_room(bool(self._unwritten))
+        if self._close_when_written and not self._unwritten:
+            self._close_write_end()
+
+    def _wait_for_room(self, is_waiting: bool) -> None:
+        if is_waiting and not self._is_waiting:
+            self._loop.add_writer(self._write_end, self._write)
+        elif self._is_waiting and not is_waiting:
             self._loop.remove_writer(self._write_end)
-            if self._close_when_written:
-                self._close_write_end()
+        self._is_waiting = is_waiting
 
     def _close_write_end(self) -> None:
         if self._is_writable:
-            self._loop.remove_writer(self._write_end)
+            self._wait_for_room(False)
             os.close(self._write_end)
             self._is_writable = False

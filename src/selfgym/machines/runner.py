@@ -13,19 +13,14 @@ from typing import NamedTuple
 from selfgym.core.errors import Fault
 from selfgym.machines.files import File, pack
 from selfgym.machines.pipes import Completed, InputPipe, OutputPipe
-from selfgym.machines.system import BASH, PLAIN_VARIABLES, SYSTEM_PATH
+from selfgym.machines.system import PLAIN_VARIABLES, SYSTEM_PATH
 
 ANSWER_SECONDS = 60  # How long init.py may take to answer, on a machine under heavy load.
 TRANSFER_SECONDS = 600
 MAX_OUTPUT = 100_000
 KILLED = 137  # The exit status of a process that SIGKILL ended.
-# Commands start through bash, which finds them on the PATH and can run a script that has no #! line.
-_LAUNCH = 'cd -- "$1" 2>/dev/null; unset OLDPWD; shift; exec "$@"'
+_FILE_COMMANDS = ("write_files", "make_folders", "empty_folders", "find_folder", "read_first")
 _command_numbers = count()  # Several runners may share one init.py.
-
-
-def in_folder(folder: str, command: Sequence[str]) -> list[str]:
-    return [BASH, "-c", _LAUNCH, "bash", folder, *command]
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,10 @@ class Runner:
     `control` leads to init.py, and `errors` has what that and the program around it print.
     """
 
-    def __init__(self, control: socket.socket, errors: OutputPipe, limits: ProcessLimits) -> None:
+    def __init__(
+        self, control: socket.socket, errors: OutputPipe, limits: ProcessLimits, has_users: bool = False
+    ) -> None:
+        self._has_users = has_users  # If not, init.py has the same rights and the same view as any command.
         self._control = control
         self._control.settimeout(ANSWER_SECONDS)  # A request waits only if hundreds are unread.
         self._errors = errors
@@ -90,6 +88,10 @@ class Runner:
         await asyncio.wait([reply], timeout=ANSWER_SECONDS)
         return self._answer_of(reply)
 
+    def tell(self, verb: str, name: str = "", *arguments: str) -> None:
+        """The same without an answer. Requests are handled in order."""
+        self._transmit([verb, name, *arguments], ())
+
     async def listen(self, port: int) -> socket.socket:
         """Return a socket that listens on the machine's loopback. The host gains no other way in or out."""
         ours, theirs = socket.socketpair()
@@ -103,11 +105,17 @@ class Runner:
         return socket.socket(fileno=descriptor)
 
     def start(
-        self, command: Sequence[str], streams: Sequence[int], variables: Mapping[str, str] = PLAIN_VARIABLES
+        self,
+        command: Sequence[str],
+        streams: Sequence[int],
+        variables: Mapping[str, str] = PLAIN_VARIABLES,
+        folder: str = "",
     ) -> RunningCommand:
-        """Start a program by its absolute path. The streams become its descriptors 0, 1, 2 and so on."""
+        """Start a program, or a command of init.py's. The streams become its descriptors 0, 1 and so on."""
         name = str(next(_command_numbers))
-        settings = [self._side, self._user, *map(str, self._limits)]
+        if command[0] in _FILE_COMMANDS and not self._has_users:
+            return RunningCommand(name, self._send(["do", name, *command], streams))
+        settings = [self._side, self._user, folder, *map(str, self._limits)]
         assignments = [f"{key}={value}" for key, value in variables.items()]
         request = ["start", name, *settings, str(len(assignments)), *assignments, *command]
         return RunningCommand(name, self._send(request, streams))
@@ -129,7 +137,7 @@ class Runner:
         *,
         timeout: float | None,
         stdin: bytes = b"",
-        folder: str | None = "/",
+        folder: str = "/",
         variables: Mapping[str, str] = PLAIN_VARIABLES,
         max_output: int = MAX_OUTPUT,
         keep_reading: bool = False,
@@ -137,7 +145,6 @@ class Runner:
         """Run a command to its end, or stop it at the timeout.
 
         With `keep_reading` its output pipes stay open, so that what it leaves in the background can print.
-        With no folder it starts without a shell, so it must be an absolute path or one of init.py's own.
         """
         with ExitStack() as own_pipes:
             output_owner = self._open_pipes if keep_reading else own_pipes
@@ -145,13 +152,13 @@ class Runner:
             stdout = output_owner.enter_context(closing(OutputPipe(max_output)))
             stderr = output_owner.enter_context(closing(OutputPipe(max_output)))
             input_pipe.write(stdin, last=True)
-            launch = command if folder is None else in_folder(folder, command)
-            running = self.start(launch, (input_pipe.read_end, stdout.write_end, stderr.write_end), variables)
+            streams = (input_pipe.read_end, stdout.write_end, stderr.write_end)
+            running = self.start(command, streams, variables, folder)
             try:
                 await asyncio.wait([running.status], timeout=timeout)
             except asyncio.CancelledError:
                 with suppress(Fault):
-                    self._send(["stop", running.name, "0"], ())
+                    self.tell("stop", running.name, "0")
                 raise
             timed_out = not running.status.done()
             if timed_out:
@@ -163,7 +170,6 @@ class Runner:
         *command: str,
         stdin: bytes = b"",
         max_output: int = MAX_OUTPUT,
-        folder: str | None = "/",
         variables: Mapping[str, str] | None = None,
     ) -> bytes:
         """Run one of selfgym's own commands and return its output. Raise Fault if it fails."""
@@ -171,7 +177,6 @@ class Runner:
             command,
             timeout=TRANSFER_SECONDS,
             stdin=stdin,
-            folder=folder,
             variables=variables or {"PATH": SYSTEM_PATH},
             max_output=max_output,
         )
@@ -183,15 +188,18 @@ class Runner:
     async def write_files(self, files: Mapping[str, File]) -> None:
         """Write files, given by their absolute paths. Each replaces whatever is there."""
         if files:
-            await self.run_checked("write_files", stdin=pack(files), folder=None)
+            await self.run_checked("write_files", stdin=pack(files))
+
+    async def is_folder(self, path: str) -> bool:
+        return bool(await self.run_checked("find_folder", path))
 
     async def empty_folders(self, *folders: str) -> None:
         """Remove all that is in these folders, and make those that are absent."""
-        await self.run_checked("empty_folders", *folders, folder=None)
+        await self.run_checked("empty_folders", *folders)
 
     async def read_first(self, paths: Sequence[str], size: int) -> tuple[str, str]:
         """Return the path of the first of these files that exists, and its first bytes as text."""
-        found = await self.run_checked("read_first", str(size), *paths, max_output=2 * size, folder=None)
+        found = await self.run_checked("read_first", str(size), *paths, max_output=2 * size)
         path, _, text = found.decode(errors="replace").partition("\n")
         return path, text
 
@@ -208,20 +216,26 @@ class Runner:
 
     def _send(self, words: Sequence[str], streams: Sequence[int]) -> "asyncio.Future[int | None]":
         """Send a request, together with a new pipe on which init.py will answer it."""
-        request = "\0".join([word.replace("\0", "") for word in words]).encode(errors="surrogateescape")
         read_end, write_end = os.pipe()
         try:
-            socket.send_fds(self._control, [request], [write_end, *streams])
-        except OSError as error:
+            self._transmit(words, [write_end, *streams])
+        except Fault:
             os.close(read_end)
-            if isinstance(error, ConnectionError):
-                raise self.failure() from None
-            raise Fault("sandbox", str(error)) from None
+            raise
         finally:
             os.close(write_end)
         self._replies[read_end] = self._loop.create_future()
         self._loop.add_reader(read_end, self._receive, read_end)
         return self._replies[read_end]
+
+    def _transmit(self, words: Sequence[str], descriptors: Sequence[int]) -> None:
+        request = "\0".join([word.replace("\0", "") for word in words]).encode(errors="surrogateescape")
+        try:
+            socket.send_fds(self._control, [request], descriptors)
+        except ConnectionError:
+            raise self.failure() from None
+        except OSError as error:
+            raise Fault("sandbox", str(error)) from None
 
     def _receive(self, descriptor: int) -> None:
         text = os.read(descriptor, 16)

@@ -96,10 +96,15 @@ class OutsideAgent(Agent):
             return await launch.snapshot_left(), "\n".join(printed)
 
     def _launch(
-        self, place: Place, snapshot: Snapshot, calls: RelayedCalls, toolboxes: Sequence[Toolbox]
+        self,
+        place: Place,
+        snapshot: Snapshot,
+        calls: RelayedCalls,
+        toolboxes: Sequence[Toolbox],
+        awaited_skills: Sequence[str] = (),
     ) -> Launch:
         most_calls = self._setup.config.max_calls
-        return Launch(self._setup, self._model, place, snapshot, calls, most_calls, toolboxes)
+        return Launch(self._setup, self._model, place, snapshot, calls, most_calls, toolboxes, awaited_skills)
 
     async def _play_task(
         self,
@@ -129,8 +134,7 @@ class OutsideAgent(Agent):
             if isinstance(place.machine, IsolatedMachine):
                 await environment.open_folder(place.machine.runner)
                 place.folder = FOLDER
-            launch = self._launch(place, snapshot, calls, opening.lent)
-            launch.calls.awaited = opening.awaited_skills
+            launch = self._launch(place, snapshot, calls, opening.lent, opening.awaited_skills)
             job = CaseJob(environment, launch.calls.results)
             attempt = await self._play(job, launch, place, calls)
             if launch.calls.limit == KNOWN:

@@ -32,7 +32,8 @@ class CaseJob(AgentJob):
         return "\n\n".join(message.content for message in opening)
 
     async def finish(self, output: str, calls: Sequence[AnsweredCall]) -> list[Step]:
-        acting = [call for call in main_calls(calls, self.text("")) if call.reply.message.tool_calls]
+        task = self.text("")
+        acting = [call for call in main_calls(calls, task) if call.reply.message.tool_calls]
         for message in (call.reply.message for call in acting):
             results = (self._results.get(call.id) or ToolResult(call.id, "") for call in message.tool_calls)
             self.messages += (
@@ -41,6 +42,6 @@ class CaseJob(AgentJob):
             )
         self.messages.append(Message("assistant", answer := output.strip()))
         action = clip(answer, MAX_RESULT_CHARACTERS) or None
-        steps = steps_of(acting, self.text(""))
-        seen = self.messages[-2].content if steps else self.text("")
+        steps = steps_of(acting, task)
+        seen = self.messages[-2].content if steps else task
         return [*steps, Step(clip(seen, MAX_RESULT_CHARACTERS), "", action, None, None, "", "legal", output)]

@@ -26,6 +26,7 @@ class Installation:
         self.private = private
         self._config = config
         self._place = place
+        self._resolved: dict[tuple[str, ...], list[str]] = {}
         self.folder = Path(os.path.abspath(folder))
         self.own_mounts = [Path(os.path.abspath(find_path(self.folder, name))) for name in config.mounts]
 
@@ -97,6 +98,11 @@ class Installation:
 
     def resolved(self, words: Sequence[str]) -> list[str]:
         """The command with whole paths, since a terminal task's agent starts in the task's own folder."""
+        if tuple(words) not in self._resolved:
+            self._resolved[tuple(words)] = self._resolve(words)
+        return list(self._resolved[tuple(words)])
+
+    def _resolve(self, words: Sequence[str]) -> list[str]:
         program, *arguments = map(self._whole_path, words)
         if self.preset_program and words == PRESETS[self._config.preset or ""].command:
             return [str(self.preset_program), *arguments]

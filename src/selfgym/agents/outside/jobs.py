@@ -94,8 +94,7 @@ class GameJob(_TextJob):
             f"Play this game.\n\n{self.environment.briefing.rules}\n\n"
             'To take an action, run this shell command: game "ACTION"\n'
             "It prints what you see next. You may add --score NUMBER, with the reward that you expect for "
-            "that action. The real reward stays hidden. Keep playing until it prints that the episode is "
-            "over.\n\n"
+            "that action. Keep playing until it prints that the episode is over.\n\n"
             f"You see:\n{self.environment.observe().text}"
         )
 

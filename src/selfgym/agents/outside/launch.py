@@ -16,11 +16,11 @@ from selfgym.agents.outside.proxy.mcp import ToolServer
 from selfgym.agents.outside.proxy.server import Proxy
 from selfgym.agents.outside.read_home import TOO_LARGE
 from selfgym.agents.outside.setup import AgentSetup
-from selfgym.agents.outside.skill_watch import SkillWatch, WatchedCalls
+from selfgym.agents.outside.skill_watch import WatchedCalls
 from selfgym.agents.outside.task_home import TaskHome
 from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.core.errors import UnusableReply
-from selfgym.core.snapshot import MAX_FILES, Snapshot, adapter_of, titled
+from selfgym.core.snapshot import MAX_FILES, Snapshot, titled
 from selfgym.core.text import as_displayed, clip, encode_json, well_formed
 from selfgym.core.tools import Toolbox
 from selfgym.machines.files import File
@@ -62,6 +62,7 @@ class Launch:
         engine: RelayedCalls,
         max_calls: int,
         toolboxes: Sequence[Toolbox] = (),
+        awaited_skills: Sequence[str] = (),
     ) -> None:
         self._setup = setup
         self._model = model
@@ -69,8 +70,7 @@ class Launch:
         self._snapshot = snapshot
         self._folder = place.machine.folder
         engine.start_over()
-        self.calls = WatchedCalls(engine, max_calls, setup.config, adapter_of(snapshot))
-        self.calls.watch, self.calls.results = SkillWatch(snapshot, setup.skills), {}
+        self.calls = WatchedCalls(engine, max_calls, setup, snapshot, awaited_skills)
         self.proxy = Proxy(self.calls, model.name, setup.censor)
         if any(toolbox.tools for toolbox in toolboxes):
             self.proxy.tools = ToolServer(toolboxes, self.calls.waiting)

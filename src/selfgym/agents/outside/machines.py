@@ -12,10 +12,13 @@ from pathlib import Path
 from selfgym.machines import supervisor
 from selfgym.machines.extras import AGENT_FOLDER
 from selfgym.machines.files import File, write_file
-from selfgym.machines.runner import Runner, in_folder
+from selfgym.machines.runner import Runner
+from selfgym.machines.system import BASH
 
 # Such a machine has a loopback of its own, so every episode can have the same address.
 _PRIVATE_PORT = 8471
+# On the host a program starts through bash, which can run a script that has no #! line.
+_LAUNCH = 'cd -- "$1" 2>/dev/null; unset OLDPWD; shift; exec "$@"'
 
 
 class AgentMachine(ABC):
@@ -73,9 +76,7 @@ class IsolatedMachine(AgentMachine):
     def start(
         self, command: Sequence[str], streams: Sequence[int], folder: str | None, variables: Mapping[str, str]
     ) -> "asyncio.Future[int | None]":
-        self._program = self.runner.start(
-            in_folder(folder, command) if folder else command, streams, variables
-        )
+        self._program = self.runner.start(command, streams, variables, folder or "")
         return self._program.status
 
     async def stop_program(self) -> None:
@@ -115,7 +116,7 @@ class HostMachine(AgentMachine):
                     "-S",
                     supervisor.__file__,
                     str(watched),
-                    *in_folder(folder or "/", command),
+                    *(BASH, "-c", _LAUNCH, "bash", folder or "/", *command),
                 ],
                 stdin=stdin,
                 stdout=stdout,

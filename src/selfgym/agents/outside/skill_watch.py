@@ -7,13 +7,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from selfgym.agents.outside.proxy.calls import ProxiedCalls
+from selfgym.agents.outside.setup import AgentSetup
+from selfgym.agents.relayed_calls import RelayedCalls
 from selfgym.agents.skills_on_demand import MOST_REPLIES_TO_TRIGGER
 from selfgym.core.blob import Blob
 from selfgym.core.episode import SkillUse
 from selfgym.core.front_matter import body_of, front_matter_of
 from selfgym.core.messages import Message, Prompt, ToolResult
 from selfgym.core.passages import passages_of
-from selfgym.core.snapshot import HOME, Snapshot, blobs_of
+from selfgym.core.snapshot import HOME, Snapshot, adapter_of, blobs_of
 from selfgym.models.remote.relay import AgentRequest, Listener
 
 KNOWN = "it was known whether the skill is triggered."
@@ -91,9 +93,19 @@ def _signs_of(skills: tuple[tuple[str, Blob], ...]) -> dict[str, _Signs]:
 class WatchedCalls(ProxiedCalls):
     """It keeps what a transcript needs, and spares the calls that follow once a trigger is known."""
 
-    watch: SkillWatch
-    awaited: Sequence[str] = ()
-    results: dict[str, ToolResult]  # By the id of the call.
+    def __init__(
+        self,
+        engine: RelayedCalls,
+        max_calls: int,
+        setup: AgentSetup,
+        snapshot: Snapshot,
+        awaited: Sequence[str],
+    ) -> None:
+        """The episode ends once it is known whether one of the `awaited` skills is triggered."""
+        super().__init__(engine, max_calls, setup.config, adapter_of(snapshot))
+        self._awaited = awaited
+        self.watch = SkillWatch(snapshot, setup.skills)
+        self.results: dict[str, ToolResult] = {}  # By the id of the call.
 
     async def make(
         self, sent: AgentRequest, body: Mapping[str, Any], prompt: Prompt, listener: Listener
@@ -101,8 +113,8 @@ class WatchedCalls(ProxiedCalls):
         self.watch.see(prompt)
         for result in _results_in(prompt.messages):
             self.results.setdefault(result.call_id, result)
-        acted = sum(bool(call.reply.message.tool_calls) for call in self.answered) if self.awaited else 0
-        if acted >= MOST_REPLIES_TO_TRIGGER or self.watch.loaded.keys() & self.awaited:
+        acted = sum(bool(call.reply.message.tool_calls) for call in self.answered) if self._awaited else 0
+        if acted >= MOST_REPLIES_TO_TRIGGER or self.watch.loaded.keys() & self._awaited:
             self.limit = self.limit or KNOWN
         await super().make(sent, body, prompt, listener)
 

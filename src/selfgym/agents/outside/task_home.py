@@ -43,7 +43,6 @@ class TaskHome:
                 *("run_script", _SCRIPT, *arguments),
                 stdin=b"".join(os.fsencode(name) + b"\0" for name in names),
                 max_output=_MAX_OUTPUT,
-                folder=None,
                 variables=self._variables,
             )
         except Fault as fault:

@@ -67,7 +67,7 @@ class Container(Machine):
             raise Fault("sandbox", f"The container cannot start: {error}") from None
         # The engine limits memory and processes, which leaves only the size of a file.
         each = ProcessLimits(file_size=self.limits.file_size)
-        self.runner = self._stack.enter_context(closing(Runner(control, errors, each)))
+        self.runner = self._stack.enter_context(closing(Runner(control, errors, each, has_users=True)))
         extras = self._extras
         hidden = [*extras.hidden_files, *extras.hidden_folders] if extras else []
         await self.runner.request("isolate", "", *hidden)

@@ -152,7 +152,7 @@ def follow_plan() -> None:
     with open(PLAN, "rb") as plan:
         for name, *arguments in marshal.loads(plan.read(int(plan.readline()))):
             if name == "write_files":
-                init.write_files_from(plan)
+                init.write_files(plan)
             else:
                 STEPS[name](*arguments)
 

@@ -8,6 +8,7 @@ host or to another episode. All but the base are given as steps of inside.py.
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -59,12 +60,12 @@ _PYTHON = File(f'#!/bin/sh\nexec {PYTHON} "$@"\n'.encode(), executable=True)
 
 Step = tuple[Any, ...]  # It holds the name of a step of inside.py, and its arguments.
 
-_hidden: set[Path] = set()
+_hidden: set[str] = set()
 
 
 def hide(folder: str | os.PathLike[str]) -> None:
     """Keep a folder out of every later sandbox of this process, even if it lies in a system folder."""
-    _hidden.add(Path(os.path.realpath(folder)))
+    _hidden.add(os.path.realpath(folder))
 
 
 def is_system_path(path: Path) -> bool:
@@ -195,14 +196,11 @@ def _system() -> tuple[str, ...]:
 
 def private_system_folders(system: Iterable[str]) -> list[str]:
     """Return those of the home, working and hidden folders that the system's mounts would expose."""
-    mounted = [path for path in system if not _link_at(path)]
-    private = _hidden | {Path(os.path.realpath(os.path.expanduser("~")))}
-    if os.path.exists("/proc/self/cwd/."):
-        private.add(Path(os.path.realpath("/proc/self/cwd")))
-    exposed = set()
-    for path in private:
-        if path.is_dir() and any(str(parent) in mounted for parent in path.parents):
-            exposed.add(path)
+    mounted = tuple(f"{path}/" for path in system if not _link_at(path))
+    private = [*_hidden, os.path.realpath(os.path.expanduser("~"))]
+    with suppress(FileNotFoundError):
+        private.append(os.getcwd())
+    exposed = {Path(path) for path in private if path.startswith(mounted) and os.path.isdir(path)}
     # Covering a folder also covers those inside it.
     return sorted(str(path) for path in exposed if exposed.isdisjoint(path.parents))
 

@@ -33,7 +33,7 @@ class Sandbox(Machine):
         self._outer = await enter(open_in_base(Plan(steps, files), None, extras))
         agent = Plan(extra_layout.agent_steps(extras) if extras else layout.agent_steps(), {})
         self.runner = await enter(open_within(self._outer, agent, self.limits))
-        await self._outer.request("limit_memory", "containers", str(self.limits.memory))
+        self._outer.tell("limit_memory", "containers", str(self.limits.memory))
 
     async def verifier(self, files: Mapping[str, File]) -> Runner:
         """The `files`, /logs/verifier and /.tmp exist only in the tests' container."""
@@ -43,6 +43,7 @@ class Sandbox(Machine):
             open_within(self._outer, plan, self.limits, shares_processes=True)
         )
         await self.resume()
+        await self._outer.request("ping")  # The tests must find no process still stopped.
         return runner
 
     def verifier_variables(self, variables: Mapping[str, str]) -> Mapping[str, str]:
@@ -64,7 +65,7 @@ async def run_once(
     plan = Plan(layout.single_steps(limits.storage), layout.etc_files("/etc") | harness)
     variables = {**layout.VARIABLES, "PATH": f"{SYSTEM_PATH}:/harness/tools"}
     async with open_in_base(plan, limits) as container:
-        await container.request("limit_memory", "commands", str(limits.memory))
+        container.tell("limit_memory", "commands", str(limits.memory))
         return await container.run(
             command, timeout=timeout, stdin=stdin, folder="/tmp", variables=variables, max_output=max_output
         )

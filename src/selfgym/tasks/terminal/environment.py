@@ -13,7 +13,6 @@ from selfgym.core.snapshot import Snapshot
 from selfgym.machines.extras import Extras
 from selfgym.machines.files import with_script
 from selfgym.machines.pipes import Completed
-from selfgym.machines.runner import in_folder
 from selfgym.machines.shell import Shell
 from selfgym.machines.snapshot_tools import TOOLS, tool_files
 from selfgym.tasks.terminal.base import MAX_OUTPUT, BaseTerminalEnvironment
@@ -78,9 +77,8 @@ class TerminalEnvironment(BaseTerminalEnvironment):
         server, workspace = replace(super().mcp_server(table), awake=self._awake), self.workspace
         if not table.is_program:
             return server
-        command = in_folder(workspace.folder, [table.command, *table.args])
-        runner = workspace.runner(self.stage.agent.user)
-        program = ServerProgram(partial(runner.start, command, variables=workspace.variables))
+        start = partial(workspace.runner(self.stage.agent.user).start, [table.command, *table.args])
+        program = ServerProgram(partial(start, variables=workspace.variables, folder=workspace.folder))
         return replace(server, connect=program.connect, last_words=program.last_words)
 
     async def run_aside(self, script: str) -> bytes:

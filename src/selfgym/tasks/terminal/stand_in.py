@@ -72,7 +72,7 @@ def plan_stand_in(
     image.variables |= with_defaults(machine.env)
     if machine.workdir and machine.workdir != image.folder:
         image.folder = _writable(machine.workdir)
-        image.steps.append(RunStep(0, ["mkdir", "-p", image.folder], "/", image.variables))
+        image.steps.append(RunStep(0, ["make_folders", image.folder], "/", image.variables))
     return image
 
 
@@ -105,7 +105,7 @@ class _Planner:
                 self.image.variables |= pairs
             case "WORKDIR":
                 self.image.folder = _writable(self.absolute(expand(step.text, self.variables)))
-                self.run(step, ["mkdir", "-p", self.image.folder])
+                self.run(step, ["make_folders", self.image.folder])
             case "SHELL":
                 self.shell = step.exec_form or self.shell
             case "ENTRYPOINT":

@@ -27,7 +27,7 @@ async def build_stand_in(runner: Runner, plan: StandIn, folder: str, seconds: fl
 
 
 async def _copy(runner: Runner, step: CopyStep) -> None:
-    if step.single and (await runner.run(["test", "-d", step.target], timeout=None)).status:
+    if step.single and not await runner.is_folder(step.target):
         await runner.write_files({step.target: next(iter(step.files.values()))})
     else:
         await runner.write_files(
@@ -41,7 +41,7 @@ async def _run(runner: Runner, step: RunStep) -> str:
     done = await runner.run(
         step.command, timeout=None, stdin=step.stdin, folder=step.folder, variables=variables
     )
-    await runner.request("clear")  # As in Docker, no process outlives its step.
+    runner.tell("clear")  # As in Docker, no process outlives its step.
     if done.status == 0:
         return ""
     return printable(done.text.strip().rpartition("\n")[2][:200]) or f"exit status {done.status}"

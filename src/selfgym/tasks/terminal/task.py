@@ -6,7 +6,7 @@ from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from selfgym.core.decoding import decode_text
@@ -52,15 +52,15 @@ class TerminalTask:
 
     @classmethod
     def from_folder(cls, path: str | os.PathLike[str]) -> "TerminalTask":
-        folder = Path(path).resolve()
-        found: dict[str, Path] = {}
+        top = os.path.realpath(path)
+        found: dict[str, os.DirEntry[str]] = {}
         size = 0
         try:
-            for file in _walk(folder, folder, ()):
-                found[file.relative_to(folder).as_posix()] = file
-                size += file.stat().st_size
+            for entry in _walk(top, top, ()):
+                found[entry.path[len(top) + 1 :].replace(os.sep, "/")] = entry
+                size += entry.stat().st_size
                 _check_size(len(found), size, str(path))
-            files = {name: read_file(file) for name, file in found.items()}
+            files = {name: read_file(entry) for name, entry in found.items()}
         except OSError as error:
             raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
         return cls.from_files(Path(os.path.abspath(path)).name, files, str(path))
@@ -137,20 +137,23 @@ def _task_folders(folder: Path, depth: int) -> Iterator[Path]:
                 yield from _task_folders(child, depth - 1)
 
 
-def _walk(folder: Path, top: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
+def _walk(folder: str, top: str, parents: tuple[str, ...]) -> Iterator[os.DirEntry[str]]:
     """Every file below the folder. A link must stay inside `top`, and must not lead back to `parents`."""
-    parents = (*parents, folder.resolve())
-    for path in folder.iterdir():
-        if path.name in _IGNORED_NAMES or (folder == top and path.name == ".git"):
+    parents = (*parents, folder)
+    for entry in list(os.scandir(folder)):
+        if entry.name in _IGNORED_NAMES or (folder == top and entry.name == ".git"):
             continue
-        if path.is_symlink():
-            target = Path(os.path.realpath(path))
-            if not target.is_relative_to(top) or not os.path.exists(target) or target in parents:
-                raise InputError(f"{path} is not a link to a file of the task. Put the file itself there.")
-        if path.is_dir():
-            yield from _walk(path, top, parents)
-        elif path.is_file():
-            yield path
+        if entry.is_symlink():
+            target = os.path.realpath(entry)
+            leads_back = target in map(os.path.realpath, parents)
+            if not Path(target).is_relative_to(top) or not os.path.exists(target) or leads_back:
+                raise InputError(
+                    f"{entry.path} is not a link to a file of the task. Put the file itself there."
+                )
+        if entry.is_dir():
+            yield from _walk(entry.path, top, parents)
+        elif entry.is_file():
+            yield entry
 
 
 def _check_size(count: int, size: int, place: str) -> None:
@@ -162,7 +165,8 @@ def _check_size(count: int, size: int, place: str) -> None:
 
 def _check_paths(files: Mapping[str, File], place: str) -> None:
     for path in files:
-        if not is_plain_path(path) or any(str(parent) in files for parent in PurePosixPath(path).parents):
+        parents = (path[: slash.start()] for slash in re.finditer("/", path))
+        if not is_plain_path(path) or not files.keys().isdisjoint(parents):
             raise InputError(f"{place}: {path[:80]!r} is not a plain relative path, such as tests/test.sh.")
 
 

@@ -15,7 +15,7 @@ from selfgym.machines.pipes import Completed
 from selfgym.machines.resources import Resources
 from selfgym.machines.runner import MAX_OUTPUT, Limits, Runner
 from selfgym.machines.sandbox import Sandbox
-from selfgym.machines.system import PLAIN_VARIABLES
+from selfgym.machines.system import BASH, PLAIN_VARIABLES
 from selfgym.tasks.terminal.blueprint import Blueprint
 from selfgym.tasks.terminal.config import Healthcheck, MachineTable, with_defaults
 from selfgym.tasks.terminal.stand_in_build import build_stand_in
@@ -113,7 +113,7 @@ async def open_workspace(
                 machine.runner, blueprint.stand_in, blueprint.folder, table.build_timeout_sec
             )
         else:  # Podman leaves a WORKDIR for the container to make.
-            await machine.runner.run_checked("bash", "-c", _MAKE_FOLDER, workspace.folder, workspace.user)
+            await machine.runner.run_checked(BASH, "-c", _MAKE_FOLDER, workspace.folder, workspace.user)
         await workspace.write(blueprint.loose_files)
         if starts_services and workspace.entrypoint:
             background = ["bash", "-c", '"$@" &>/dev/null &', "bash", *workspace.entrypoint, *_KEEP_ALIVE]
