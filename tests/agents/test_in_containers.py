@@ -64,6 +64,25 @@ def test_an_agent_on_a_python_outside_the_system_works_and_one_that_cannot_start
     assert load(tmp_path / "other").episodes["score", "status"].rows() == [(None, "missing")]
 
 
+def test_an_agent_within_a_folder_that_is_closed_to_the_tasks_user_starts_and_sees_no_more_of_it(tmp_path):
+    """The image has the agent's folder as closed as /root, with a secret beside the agent."""
+    dockerfile = f"RUN install -d -m 700 {tmp_path} && echo secret > {tmp_path}/answer\n"
+    dockerfile += "RUN install -d -o nobody /app\nWORKDIR /app"
+    test = f"[ $(stat -c %a {tmp_path}) = 700 -a -s {tmp_path}/answer ] && {PASS_IF_DONE}"
+    make_task(tmp_path / "tasks", test, base=BASE, dockerfile=dockerfile, config='[agent]\nuser = "nobody"')
+    (tmp_path / "agent").mkdir()
+    (tmp_path / "agent/main.sh").write_text(
+        f"touch done; cat {tmp_path}/answer 2>&1; ls {tmp_path} 2>&1; true"
+    )
+    experiment = evaluation(tmp_path / "tasks", {"name": "scripted/random"}, **TASKS)
+    agent = {"command": ["bash", "agent/main.sh"], "mounts": ["agent"]}
+    found = run(experiment | {"agent": agent}, tmp_path / "out")
+    assert found.episodes["score", "note"].rows() == [(1, "")]
+    assert [line.rpartition(": ")[2] for line in found.steps["reply"][0].splitlines()] == [
+        "Permission denied"
+    ] * 2
+
+
 def test_an_agent_that_runs_out_of_time_is_stopped_and_the_tasks_server_is_not(tmp_path):
     dockerfile = 'WORKDIR /app\nENTRYPOINT ["sh", "-c", "echo $$ > /server; exec sleep 300"]'
     test = f"kill -0 $(cat /server) && ! kill -0 $(cat done) || rm done\n{PASS_IF_DONE}"

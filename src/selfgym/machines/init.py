@@ -420,7 +420,10 @@ def listen(port: int, channel: int) -> int:
 
 
 # Each of these verbs has a function that takes the request's arguments, and returns the answer.
-questions = {b"pause": pause, b"count_memory_kills": lambda _: memory_guard.kills}
+questions: "dict[bytes, Callable[[list[bytes]], int]]" = {
+    b"pause": pause,
+    b"count_memory_kills": lambda _: memory_guard.kills,
+}
 
 
 def handle_request(request: bytes, descriptors: "list[int]") -> None:

@@ -100,4 +100,12 @@ def _sent_text(reader: Reader, episode: int, has_known_prompts: bool) -> str:
     hashes = [value for name, value in reader.prompt_hashes("episode", episode).items() if name in own]
     if has_known_prompts:  # The built-in agent's last prompt repeats the others.
         hashes = hashes[-1:]
-    return "\n".join({message.content for value in hashes for message in reader.prompts.load(value).messages})
+    texts: set[str] = set()
+    seen: set[bytes] = set()
+    for value in hashes:  # Requests begin alike, so each is read backwards only as far as it is new.
+        before: bytes | None = value
+        while before and before not in seen:
+            seen.add(before)
+            before, end = reader.prompts.last_of(before)
+            texts.update(message.content for message in end.messages)
+    return "\n".join(texts)

@@ -90,11 +90,14 @@ class GameJob(_TextJob):
         self._one_at_a_time = asyncio.Lock()
 
     def text(self, folder: str) -> str:
+        briefing = self.environment.briefing
+        # A world's own rules say what its feedback shows, and in practice that may well be the reward.
+        hidden = "" if briefing.form == "world" else "The real reward stays hidden. "
         return (
-            f"Play this game.\n\n{self.environment.briefing.rules}\n\n"
+            f"Play this game.\n\n{briefing.rules}\n\n"
             'To take an action, run this shell command: game "ACTION"\n'
             "It prints what you see next. You may add --score NUMBER, with the reward that you expect for "
-            "that action. Keep playing until it prints that the episode is over.\n\n"
+            f"that action. {hidden}Keep playing until it prints that the episode is over.\n\n"
             f"You see:\n{self.environment.observe().text}"
         )
 

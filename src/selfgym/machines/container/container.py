@@ -75,6 +75,7 @@ class Container(Machine):
             await self.runner.request("limit_memory", "commands", str(self.limits.memory))
         await self.require_room(b"")
         if extras:
+            self.runner.tell("note_lent_paths", "", *extras.mounts)
             await self.runner.run_checked("cp", "-R", "--preserve=mode,timestamps", f"{_FIRST_HOME}/.", HOME)
 
     async def verifier(self, files: Mapping[str, File]) -> Runner:

@@ -28,6 +28,7 @@ CAP_SYS_ADMIN, CAP_LEASE = 21, 28
 PR_SET_KEEPCAPS, PR_SET_SECCOMP, SECCOMP_MODE_FILTER = 8, 22, 2
 
 views: "dict[bytes, int]" = {}  # The tests' mount namespace is kept here, as a descriptor.
+lent_paths: "list[str]" = []  # An outside agent's own files are mounted at these.
 clearings = 0  # All processes have been killed this often, since they were at their limit.
 
 
@@ -80,6 +81,48 @@ def account(user: bytes) -> "tuple[int, int, list[int], bytes]":
     return int(row[2]), int(group_id), others, row[5] or b"/"
 
 
+def note_lent_paths(paths: "list[bytes]") -> int:
+    lent_paths.extend(sorted(map(os.fsdecode, paths)))
+    return 0
+
+
+def closed_folder_above(path: str, user_id: int, groups: "list[int]") -> str:
+    """Return the first folder on the way to the path that the user may not pass, or else ""."""
+    folder = ""
+    for name in path.split("/")[1:-1]:
+        if not os.path.isdir(folder := f"{folder}/{name}"):  # The agent has moved it.
+            break
+        status = os.stat(folder)
+        shift = 6 if status.st_uid == user_id else 3 if status.st_gid in groups else 0
+        if not status.st_mode >> shift & 1:
+            return folder
+    return ""
+
+
+def open_way(folder: str) -> None:
+    """Let this process and its children reach the lent paths in a folder, such as /root, and nothing else.
+
+    A read-only folder takes its place. That has links to all the other entries, which only root can follow.
+    """
+    draft, original = PRIVATE_FOLDERS[0], ".closed/original"
+    call("unshare", CLONE_NEWNS)
+    mount("tmpfs", draft, "tmpfs", 0, "mode=755")
+    for path in lent_paths:
+        place = draft + path[len(folder) :]
+        if path.startswith(f"{folder}/") and not os.path.lexists(place):
+            os.makedirs(os.path.dirname(place), exist_ok=True)
+            (os.mkdir if os.path.isdir(path) else os.mknod)(place)
+            mount(path, place, "", MS_BIND | MS_REC)
+    os.mkdir(f"{draft}/.closed", 0o700)
+    os.mkdir(f"{draft}/{original}")
+    mount(folder, f"{draft}/{original}", "", MS_BIND | MS_REC)
+    for name in set(os.listdir(folder)) - set(os.listdir(draft)):
+        os.symlink(f"{original}/{name}", f"{draft}/{name}")
+    os.chmod(draft, 0o711)
+    mount("", draft, "", kernel.MS_REMOUNT | MS_BIND | MS_RDONLY)
+    mount(draft, folder, "", kernel.MS_MOVE)
+
+
 def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
     """Give a new command its view of the files, its user and its capabilities."""
     # If memory runs out, the kernel must kill a command, and not the container's first process.
@@ -91,6 +134,10 @@ def become(side: bytes, user: bytes, variables: "dict[bytes, bytes]") -> None:
         call("setns", views[side], CLONE_NEWNS)
     else:
         call("prctl", PR_CAPBSET_DROP, CAP_LEASE, 0, 0, 0)
+        for path in lent_paths if user_id else ():
+            is_outermost = not any(path.startswith(f"{other}/") for other in lent_paths)
+            if is_outermost and (folder := closed_folder_above(path, user_id, [group_id, *other_groups])):
+                open_way(folder)
     call("prctl", PR_SET_KEEPCAPS, 1, 0, 0, 0)
     os.setgroups([group_id, *other_groups])
     os.setgid(group_id)
@@ -198,6 +245,7 @@ def main() -> None:
     init.starters[b"start"] = (fork, init.exec_command)
     init.questions |= {
         b"isolate": isolate,
+        b"note_lent_paths": note_lent_paths,
         b"count_memory_kills": count_memory_kills,
         b"has_host_killed": has_host_killed,
         b"count_clearings": lambda _: clearings,

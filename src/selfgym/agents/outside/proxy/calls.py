@@ -1,6 +1,7 @@
 """The model calls of one episode of an outside agent, and what has become of them."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from selfgym.agents.outside.config import AgentConfig
@@ -27,6 +28,7 @@ APIS: dict[str, type[Api]] = {api.path: api for api in (ChatCompletions, Respons
 _EMBEDDINGS_A_CALL = 50  # A memory embeds each note and each query, so these have a limit of their own.
 
 
+@cache
 def served_apis(model_name: str) -> tuple[str, ...]:
     """Nothing is translated, so an agent must speak an API that the model's own server has."""
     provider = PROVIDERS.get(model_name.partition("/")[0])
@@ -178,7 +180,8 @@ class ProxiedCalls:
                 await send_error(listener, 400, error.message, "context_length_exceeded")
                 raise Declined(error.message) from None
             await listener.send(200, bool(body.get("stream")), ChatCompletions.write_reply(reply, body))
-        self._broken.pop(request.messages, None)
+        if self._broken:
+            self._broken.pop(request.messages, None)
         self.answered.append(summarized(key, Prompt(request.messages, tools=request.tools), reply))
 
 

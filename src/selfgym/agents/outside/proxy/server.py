@@ -34,6 +34,10 @@ _decode_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 Play = Callable[[str], Awaitable[str]]  # It takes the arguments of the command `game`, and gives its output.
 
 
+class _EventStream(web.StreamResponse):
+    _send_headers_immediately = False  # aiohttp then sends them with the first event, in one packet.
+
+
 class _AgentConnection(Listener):
     def __init__(self, request: web.BaseRequest) -> None:
         self._request = request
@@ -48,17 +52,16 @@ class _AgentConnection(Listener):
             return
         with suppress(ConnectionError):
             if is_first:
-                self.response = web.StreamResponse(
-                    status=status, headers={"Content-Type": "text/event-stream"}
-                )
+                self.response = _EventStream(status=status, headers={"Content-Type": "text/event-stream"})
                 await self.response.prepare(self._request)
-            if self.response.prepared:
+            if data and self.response.prepared:
                 await self.response.write(data)
 
 
 class Proxy:
     def __init__(self, calls: ProxiedCalls, model_name: str, censor: Censor) -> None:
         self._censor = censor
+        self._secrets_in_json = [encode_json(secret)[1:-1] for secret in censor.secrets]
         self._calls = calls
         self._model_name = model_name
         self.play: Play | None = None  # A game sets this.
@@ -74,7 +77,7 @@ class Proxy:
         """Gives the proxy's address. On a loopback that others share, a secret in it keeps them out."""
         if is_shared:
             self._prefix = f"/{secrets.token_hex(16)}"
-        handler = web.Server(self._handle, access_log=None)
+        handler = web.Server(self._handle, access_log=None, handler_cancellation=False)
         server = await asyncio.get_running_loop().create_server(handler, sock=listening)
         try:
             yield f"http://127.0.0.1:{listening.getsockname()[1]}{self._prefix}"
@@ -98,23 +101,27 @@ class Proxy:
                 connection.transport.abort()
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        """The work is a task of its own, so that it goes on if the agent hangs up."""
+        """aiohttp runs it as a task of its own, which goes on if the agent hangs up."""
         listener = _AgentConnection(request)
         async with self._room:
-            data = bytearray()
+            pieces, size = [], 0
             try:
-                while len(data) <= MAX_DOCUMENT_BYTES and (piece := await request.content.readany()):
-                    data += piece
+                while size <= MAX_DOCUMENT_BYTES and (piece := await request.content.readany()):
+                    pieces.append(piece)
+                    size += len(piece)
             except web.RequestPayloadError:
                 self._calls.declined = "Its request was not encoded as its headers said."
                 await send_error(listener, 400, self._calls.declined)
                 request.content.feed_eof()  # Otherwise aiohttp would try to read the rest.
                 listener.response.force_close()
                 return listener.response
-            work = asyncio.create_task(self._route(request, bytes(data), listener))
+            work = asyncio.current_task()
+            assert work is not None
             self._handlers.add(work)
-            work.add_done_callback(self._handlers.discard)
-            await asyncio.shield(work)
+            try:
+                await self._route(request, b"".join(pieces), listener)
+            finally:
+                self._handlers.discard(work)
         return listener.response
 
     async def _route(self, request: web.BaseRequest, data: bytes, listener: Listener) -> None:
@@ -170,8 +177,9 @@ class Proxy:
             return
         try:
             fields, body = _decode_fields(data), parse(data)
-            if self._censor.secrets and (censored := self._censor.in_data(body)) != body:
-                fields, body = _decode_fields(encode_json(censored)), censored
+            if self._holds_secret(body):
+                body = self._censor.in_data(body)
+                fields = _decode_fields(encode_json(body))
             prompt = APIS[path].read_request(body) if path in APIS else None
         except (ValueError, RecursionError):
             self._calls.declined = "Its request was not a JSON object."
@@ -193,6 +201,11 @@ class Proxy:
         await self._calls.embed(
             AgentRequest(embeddings.EmbeddingsReader, route, fields), body, inputs, listener
         )
+
+    def _holds_secret(self, body: object) -> bool:
+        """The body is encoded anew, since the agent's own JSON may spell a secret with other escapes."""
+        encoded = encode_json(body) if self._secrets_in_json else b""
+        return any(secret in encoded for secret in self._secrets_in_json)
 
 
 def _estimate_tokens(prompt: Prompt) -> int:
