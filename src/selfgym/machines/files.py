@@ -11,6 +11,9 @@ from pathlib import Path
 from selfgym.core.seeds import digest
 
 MODIFIED = 1_700_000_000  # Every file gets this time, so that listings are the same on every run.
+_LONGEST_PATH = 3_800  # Linux allows 4,096 bytes, with the folder that it is joined to.
+_DEEPEST = 200
+_NOT_NAMES = frozenset({b"", b".", b".."})
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,18 @@ class File:
 
 
 def is_plain_path(path: str) -> bool:
-    """Return whether the path stays inside the folder that it is joined to."""
-    parts = path.split("/")
-    return len(path) < 4000 and "\0" not in path and all(part not in ("", ".", "..") for part in parts)
+    """Return whether the path stays inside the folder that it is joined to, and can be written there."""
+    if not can_be_linked_to(path):
+        return False
+    parts = os.fsencode(path).split(b"/")
+    return len(parts) <= _DEEPEST and max(map(len, parts)) <= 255 and _NOT_NAMES.isdisjoint(parts)
+
+
+def can_be_linked_to(path: str) -> bool:
+    try:
+        return 0 < len(os.fsencode(path)) < _LONGEST_PATH and "\0" not in path
+    except UnicodeEncodeError:
+        return False
 
 
 def files_under(files: Mapping[str, File], folder: str) -> dict[str, File]:

@@ -12,14 +12,23 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote, unquote
 
+import msgspec
+
 from selfgym.agents.outside.read_home import is_private
 from selfgym.core.blob import Blob
 from selfgym.core.errors import InputError, UnusableReply
 from selfgym.core.snapshot import HOME, HOME_DETAILS, MAX_BYTES, MAX_FILES, Snapshot, blobs_of
-from selfgym.machines.files import is_plain_path
+from selfgym.machines.files import can_be_linked_to, is_plain_path
 
 # A snapshot's paths cannot hold these, so they are written as in an address.
 _ESCAPED = re.compile(r"[\x00-\x1f\x7f\\:\udc80-\udcff]|%(?=[0-9A-Fa-f]{2})")
+
+
+class _Details(msgspec.Struct):
+    programs: set[str] = set()
+    links: dict[str, str] = {}
+    folders: set[str] = set()
+    private: set[str] = set()
 
 
 @dataclass
@@ -35,9 +44,11 @@ class Home:
         """An exported snapshot may have been edited, so a path that could lead out is dropped."""
         found = blobs_of(snapshot, HOME).items()
         files = {unquote(path.removeprefix(HOME), errors="surrogateescape"): blob for path, blob in found}
-        details = json.loads(snapshot.read(HOME_DETAILS, "{}"))
-        programs, folders, private = (set(details.get(key, ())) for key in ("programs", "folders", "private"))
-        return cls(files, programs, details.get("links", {}), folders, private).only(is_plain_path)
+        try:
+            details = msgspec.convert(json.loads(snapshot.read(HOME_DETAILS, "{}")), _Details)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{HOME_DETAILS} is damaged: {error!s:.200}. Mend or remove it.") from None
+        return cls(files, details.programs, details.links, details.folders, details.private).writable()
 
     @classmethod
     def from_folder(cls, folder: Path, left_out: Container[Path]) -> "Home":
@@ -77,13 +88,21 @@ class Home:
         return mode & 0o700 if path in self.private else mode
 
     def only(self, is_wanted: Callable[[str], bool]) -> "Home":
-        return Home(
-            {path: blob for path, blob in self.files.items() if is_wanted(path)},
-            set(filter(is_wanted, self.programs)),
-            {path: target for path, target in self.links.items() if is_wanted(path)},
-            set(filter(is_wanted, self.folders)),
-            set(filter(is_wanted, self.private)),
+        wanted = set(
+            filter(is_wanted, {*self.files, *self.programs, *self.links, *self.folders, *self.private})
         )
+        return Home(
+            {path: blob for path, blob in self.files.items() if path in wanted},
+            self.programs & wanted,
+            {path: target for path, target in self.links.items() if path in wanted},
+            self.folders & wanted,
+            self.private & wanted,
+        )
+
+    def writable(self) -> "Home":
+        """Without what could lead out of its folder, or could not be written there."""
+        links = {path: target for path, target in self.links.items() if can_be_linked_to(target)}
+        return replace(self, links=links).only(is_plain_path)
 
     def rewritten(self, rewrite: Callable[[Blob], Blob]) -> "Home":
         return replace(self, files={path: rewrite(blob) for path, blob in self.files.items()})
@@ -144,6 +163,6 @@ def parse_listing(output: bytes, before: Home) -> Home:
                 position += detail
             if kind == "program":
                 home.programs.add(path)
-        return home.only(is_plain_path)
-    except (ValueError, TypeError, KeyError, AttributeError):
+        return home.writable()
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
         raise UnusableReply("Its list of files could not be read.") from None

@@ -16,9 +16,7 @@ _MOST_UNUSED = 4
 Content = tuple[str, int]  # A blob's id, and the file's mode.
 
 
-def write_home(
-    home: Home, folder: Path, existing: Mapping[Content, Path] | None = None
-) -> dict[Content, Path]:
+def write_home(home: Home, folder: Path, existing: Mapping[Content, str] | None = None) -> dict[Content, str]:
     """Returns where each content lies now. With `existing`, it is for a sandbox, and reuses those files.
 
     Links are made last, and nothing lies below one, so none is ever followed.
@@ -31,13 +29,13 @@ def write_home(
     for inner in made[1:]:
         inner.chmod(home.mode_of(inner.relative_to(folder).as_posix()))
     for path, blob in home.files.items():
-        target, content = folder / path, (blob.id, home.mode_of(path))
+        target, content = f"{folder}/{path}", (blob.id, home.mode_of(path))
         if existing and content in existing and blob.data:
             os.link(existing[content], target)
         else:
-            target.write_bytes(blob.data)
-            target.chmod(home.mode_of(path))
-            made.append(target)
+            made.append(new := Path(target))
+            new.write_bytes(blob.data)
+            new.chmod(home.mode_of(path))
         written[content] = target
     for path, target_text in home.links.items():
         if path not in home.files:
@@ -55,7 +53,7 @@ class HomeFolders:
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
-        self._folders: dict[str, tuple[Path, dict[Content, Path]]] = {}  # The most recently used is the last.
+        self._folders: dict[str, tuple[Path, dict[Content, str]]] = {}  # The most recently used is the last.
         self._users = Counter[str]()
 
     @contextmanager
@@ -71,8 +69,8 @@ class HomeFolders:
                 shutil.rmtree(self._folders.pop(unused)[0], ignore_errors=True)
                 del self._users[unused]
 
-    def _write(self, home: Home) -> tuple[Path, dict[Content, Path]]:
-        existing: dict[Content, Path] = {}
+    def _write(self, home: Home) -> tuple[Path, dict[Content, str]]:
+        existing: dict[Content, str] = {}
         for _, contents in self._folders.values():
             existing |= contents
         folder = new_shared_folder(self._scratch)

@@ -16,7 +16,7 @@ from selfgym.agents.outside.machines import HostMachine, IsolatedMachine
 from selfgym.agents.outside.setup import AgentSetup
 from selfgym.agents.outside.task_home import TaskHome
 from selfgym.core.errors import Fault, InputError
-from selfgym.core.snapshot import MOUNT, MOUNT_NAME, Snapshot, blobs_of
+from selfgym.core.snapshot import MOUNT, MOUNT_NAME, Snapshot, blobs_of, per_snapshot
 from selfgym.machines.extras import AGENT_FOLDER, Extras
 from selfgym.machines.files import File
 from selfgym.machines.sandbox import Sandbox, require_sandbox
@@ -34,6 +34,7 @@ _PACKAGE = Path(__file__).parents[2]
 class Places:
     def __init__(self, setup: AgentSetup) -> None:
         self._setup = setup
+        self._home_of = per_snapshot(setup.home_to_play_in)
         self._cleanup = ExitStack()
         self._mounts: dict[str, Path] = {}
         self._private: list[Path] = []  # These are the paths to hide, as the agent would see them.
@@ -78,7 +79,7 @@ class Places:
 
     async def _why_no_start(self, uses_overlay: bool) -> str:
         try:
-            with self._extras(Snapshot(), self._setup.home_to_play_in(Snapshot())) as extras:
+            with self._extras(Snapshot(), self._home_of(Snapshot())) as extras:
                 async with Sandbox(extras=replace(extras, uses_overlay=uses_overlay)):
                     return ""
         except Fault as fault:
@@ -90,7 +91,7 @@ class Places:
     @asynccontextmanager
     async def new(self, snapshot: Snapshot, copies_home: bool = False) -> AsyncIterator[Place]:
         """A machine of the agent's own, for a question, a game or reflecting."""
-        home = self._setup.home_to_play_in(snapshot)
+        home = self._home_of(snapshot)
         if self._setup.config.isolation == "none":
             async with self._on_host(snapshot, home) as place:
                 yield place
@@ -109,7 +110,7 @@ class Places:
     @contextmanager
     def around(self, environment: TerminalEnvironment, snapshot: Snapshot) -> Iterator[None]:
         """Adds what the agent needs to a terminal task's own machine, which must start within this block."""
-        with self._extras(snapshot, self._setup.home_to_play_in(snapshot)) as extras:
+        with self._extras(snapshot, self._home_of(snapshot)) as extras:
             environment.extras = replace(extras, is_root=self._setup.config.root is not False)
             if environment.placement.engine:
                 environment.extras = replace(
@@ -138,7 +139,7 @@ class Places:
         await task_home.link(self._setup.installation.mounts)
         return Place(
             machine,
-            self._setup.home_to_play_in(snapshot),
+            self._home_of(snapshot),
             workspace.folder,
             extras.uses_overlay,
             environment.seconds,

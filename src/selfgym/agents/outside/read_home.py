@@ -11,6 +11,7 @@ import json
 import os
 import stat
 import sys
+from fnmatch import filter as filter_names
 from fnmatch import fnmatchcase
 
 TYPE_CHECKING = False
@@ -23,8 +24,13 @@ TOO_LARGE = 3  # The exit status for a home that is past a limit.
 def matches(path: str, patterns: Sequence[str]) -> bool:
     """As in .gitignore, a pattern covers all below it, and one with no slash matches at any depth."""
     parts = path.split("/")
-    whole = (pattern.removeprefix("/") if "/" in pattern else f"**/{pattern}" for pattern in patterns)
-    return any(starts_with(parts, pattern.split("/")) for pattern in whole)
+    for pattern in patterns:
+        if "/" in pattern:
+            if starts_with(parts, pattern.removeprefix("/").split("/")):
+                return True
+        elif filter_names(parts, pattern):
+            return True
+    return False
 
 
 def starts_with(parts: Sequence[str], wanted: Sequence[str]) -> bool:

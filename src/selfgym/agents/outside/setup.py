@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from selfgym.agents.outside.config import AgentConfig
@@ -57,6 +57,7 @@ class AgentSetup:
         self._left_out: dict[Path, str] = {}  # These paths of the first home are not given to the agent.
         # The first home's private paths depend on the umask, so they are no part of a snapshot.
         self._private_at_first: set[str] = set()
+        self._harmless: set[str] = set()  # The ids of the latest home's files, which hold no secret.
 
     @cached_property
     def censor(self) -> Censor:
@@ -151,12 +152,15 @@ class AgentSetup:
         """The snapshot with what was found in the home. Paths that are not kept stay as they were."""
         added_to = self.instructions if snapshot.text else None  # That text must not be added twice.
 
+        @cache
         def follows_agent(path: str) -> bool:
             return path != added_to and is_kept(path, self.state, self.ignore)
 
         unchanged = Home.of(snapshot).only(lambda path: not follows_agent(path))
         kept = _without_credentials(found.only(follows_agent))
-        kept = kept.rewritten(lambda blob: self._censored(blob, self.censor))
+        harmless = self._harmless
+        kept = kept.rewritten(lambda blob: blob if blob.id in harmless else self._censored(blob, self.censor))
+        self._harmless = {blob.id for blob in kept.files.values()}
         kept.private -= self._private_at_first
         return unchanged.updated(kept).into(snapshot)
 

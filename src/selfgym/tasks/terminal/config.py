@@ -138,7 +138,7 @@ class MachineTable(_NetworkTable):
 
 
 class StepTable(_Table):
-    name: str
+    name: str = Field(max_length=255)
     agent: AgentTable = Field(default_factory=AgentTable)
     verifier: VerifierTable = Field(default_factory=VerifierTable)
     min_reward: float | dict[str, float] = {}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from selfgym.core.errors import InputError
@@ -29,6 +29,9 @@ _PIECE = re.compile(
 )
 _WORD = re.compile(r"""(?:\\.?|'[^']*'?|"(?:[^"\\]|\\.)*"?|[^\s\\'"])+""")
 MAX_VALUE = 100_000  # The most characters in one variable. Linux allows little more.
+_MOST_INSTRUCTIONS = 2_000
+_MAX_HEREDOC = 10_000_000
+_UNUSABLE = re.compile(r"[\0\ud800-\udfff]")  # JSON can spell these, and no argument can hold them.
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,8 @@ class Instruction:
             items = json.loads(self.text) if self.text.startswith("[") else None
         except (ValueError, RecursionError):
             return None
-        return items if items and all(isinstance(item, str) for item in items) else None
+        is_usable = items and all(isinstance(item, str) and not _UNUSABLE.search(item) for item in items)
+        return items if is_usable else None
 
 
 def parse(text: str, place: str) -> list[Instruction]:
@@ -67,17 +71,21 @@ def parse(text: str, place: str) -> list[Instruction]:
             continue
         keyword, rest = split_first_word(_continued(line, lines))
         keyword = keyword.upper()
-        if keyword not in _KEYWORDS or not rest:
-            raise InputError(
-                f"{place}, line {number}: {line.strip()[:60]!r} is not a whole Dockerfile instruction. "
-                "If it continues the line above, end that line with a backslash."
-            )
         flags: dict[str, str] = {}
         start = 0
         while flag := _FLAG.match(rest, start):
             flags[flag[1]] = ",".join(filter(None, [flags.get(flag[1]), flag[2]]))  # --mount may be repeated.
             start = flag.end()
         rest = rest[start:].strip()
+        if keyword not in _KEYWORDS or not rest:
+            raise InputError(
+                f"{place}, line {number}: {line.strip()[:60]!r} is not a whole Dockerfile instruction. "
+                "If it continues the line above, end that line with a backslash."
+            )
+        if len(instructions) == _MOST_INSTRUCTIONS:
+            raise InputError(
+                f"{place} has over {_MOST_INSTRUCTIONS:,} instructions. Move some into a script."
+            )
         markers = _QUOTED_OR_HEREDOC.finditer(rest) if keyword in ("RUN", "COPY", "ADD") else ()
         heredocs = tuple(
             _heredoc(found, lines, f"{place}, line {number}") for found in markers if found["name"]
@@ -125,9 +133,13 @@ def split(text: str) -> list[str]:
 
 
 def assignments(text: str, variables: Mapping[str, str]) -> dict[str, str]:
-    """Reads words of the form NAME=value."""
-    words = (word.partition("=") for word in split(text))
-    return {name: expand(value, variables) for name, equals, value in words if equals and name}
+    """Reads words of the form NAME=value. It stops once they hold more than any command could be given."""
+    found, size = {}, 0
+    for name, equals, value in (word.partition("=") for word in split(text)):
+        if equals and name and size <= MAX_VALUE:
+            found[name] = expand(value, variables)
+            size += len(found[name])
+    return found
 
 
 def expand(word: str, variables: Mapping[str, str]) -> str:
@@ -135,18 +147,36 @@ def expand(word: str, variables: Mapping[str, str]) -> str:
 
     def piece(found: re.Match[str]) -> str:
         if found["double_quoted"] is not None:
-            return _IN_QUOTES.sub(lambda inner: _value(inner, variables), found["double_quoted"])
+            return _replaced(_IN_QUOTES, lambda inner: _value(inner, variables), found["double_quoted"])
         if found["single_quoted"] is not None:
             return found["single_quoted"]
         return _value(found, variables)
 
-    return _PIECE.sub(piece, word)[:MAX_VALUE]
+    return _replaced(_PIECE, piece, word)
 
 
 def expand_heredoc(heredoc: Heredoc, variables: Mapping[str, str]) -> str:
     if heredoc.quoted:
         return heredoc.body
-    return _IN_HEREDOC.sub(lambda found: _value(found, variables), heredoc.body)
+    text = _replaced(_IN_HEREDOC, lambda found: _value(found, variables), heredoc.body, _MAX_HEREDOC)
+    if len(text) == _MAX_HEREDOC:
+        raise InputError(f"the here-document grows to {_MAX_HEREDOC:,} characters or more.")
+    return text
+
+
+def _replaced(
+    pattern: re.Pattern[str], replace: Callable[[re.Match[str]], str], text: str, most: int = MAX_VALUE
+) -> str:
+    """The first `most` characters of `pattern.sub`. Repeated variables could fill the memory."""
+    size = 0
+
+    def limited(found: re.Match[str]) -> str:
+        nonlocal size
+        replacement = replace(found) if size < most else ""
+        size += len(replacement)
+        return replacement
+
+    return pattern.sub(limited, text)[:most]
 
 
 def _value(found: re.Match[str], variables: Mapping[str, str]) -> str:

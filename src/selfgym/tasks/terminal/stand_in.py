@@ -3,6 +3,7 @@
 import io
 import posixpath
 import tarfile
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -12,6 +13,7 @@ from selfgym.machines.files import File
 from selfgym.machines.sandbox.layout import VARIABLES
 from selfgym.tasks.terminal.config import MachineTable, with_defaults
 from selfgym.tasks.terminal.dockerfile import (
+    MAX_VALUE,
     Instruction,
     assignments,
     expand,
@@ -65,6 +67,8 @@ def plan_stand_in(
     for instruction in instructions:
         try:
             planner.follow(instruction)
+            if sum(len(name) + len(value) for name, value in planner.variables.items()) > MAX_VALUE:
+                raise InputError(f"the variables grow to more than {MAX_VALUE:,} characters.")
         except InputError as error:
             raise InputError(f"in line {instruction.line} of {folder}Dockerfile, {error}") from None
     image = planner.image
@@ -192,7 +196,10 @@ def _parts(path: str) -> list[str]:
 
 def _tar_option(data: bytes) -> str | None:
     """The option of tar for an archive's compression, or a harmless "p". None if it is not an archive."""
-    if not tarfile.is_tarfile(io.BytesIO(data)):
+    try:
+        if not tarfile.is_tarfile(io.BytesIO(data)):
+            return None
+    except (EOFError, zlib.error):  # It is compressed, and damaged.
         return None
     return {b"\x1f\x8b": "z", b"BZ": "j", b"\xfd7": "J"}.get(data[:2], "p")
 
