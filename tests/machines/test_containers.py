@@ -240,6 +240,14 @@ def test_a_separate_verifier_has_its_own_image_and_only_the_artifacts(tmp_path):
     assert episode["score"] == 1
 
 
+def test_an_archive_from_the_agents_machine_cannot_replace_a_separate_verifiers_tests(tmp_path):
+    files = {"tests/Dockerfile": f"FROM {BASE}\nCOPY . /tests/"}
+    forge = f"mkdir -p /own/tests; echo 'echo 1 > {REWARD}.txt' > /own/tests/test.sh; "
+    forge += "tar -C /own -cf /own.tar tests; printf '#!/bin/sh\\ncat /own.tar' > /usr/bin/tar"
+    episode, _ = in_container(tmp_path, [forge], test=f"echo 0 > {REWARD}.txt", config=SEPARATE, files=files)
+    assert episode["score"] == 0
+
+
 def test_a_killed_run_leaves_no_container_spares_others_and_replays_for_free(tmp_path):
     (tool := tmp_path / "start/tools/finish").parent.mkdir(parents=True)
     tool.write_text("#!/bin/sh\ntouch /app/done\n")

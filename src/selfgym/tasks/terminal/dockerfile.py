@@ -65,7 +65,7 @@ def parse(text: str, place: str) -> list[Instruction]:
     if "\0" in text:
         raise InputError(f"{place} holds a NUL character. Save it as plain text.")
     lines = enumerate(text.split("\n"), 1)
-    instructions = []
+    instructions: list[Instruction] = []
     for number, line in lines:
         if _is_blank(line):
             continue

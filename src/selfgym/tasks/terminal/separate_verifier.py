@@ -88,7 +88,7 @@ async def copy_artifact(artifact: Artifact, folder: str, source: Runner, target:
     if len(packed.stdout) > MAX_ARTIFACT_BYTES:
         return f"The artifact /{path} is over {MAX_ARTIFACT_BYTES:,} bytes, and the tests did not get it."
     try:
-        archive = _without_unsafe_entries(packed.stdout)
+        archive = _without_unsafe_entries(packed.stdout, path)
     except tarfile.TarError:
         return f"The artifact /{path} could not be read, and the tests did not get it."
     # As in Harbor, it replaces whatever the tests' image has at that path.
@@ -98,10 +98,11 @@ async def copy_artifact(artifact: Artifact, folder: str, source: Runner, target:
     return ""
 
 
-def _without_unsafe_entries(data: bytes) -> bytes | None:
+def _without_unsafe_entries(data: bytes, path: str) -> bytes | None:
     """Keep files, folders and links that lead downwards. Any other link could point at the tests' answers.
 
-    Return None if nothing is left.
+    The agent may have replaced the tar that made the archive, so only what lies within `path` is kept. Return
+    None if nothing is left.
     """
     buffer = io.BytesIO()
     kept = 0
@@ -110,7 +111,10 @@ def _without_unsafe_entries(data: bytes) -> bytes | None:
         tarfile.open(fileobj=buffer, mode="w", format=tarfile.GNU_FORMAT) as target,
     ):
         for entry in source:
-            is_inner_link = kept > 0 and entry.issym() and is_plain_path(entry.linkname.removeprefix("./"))
+            is_below = entry.name.startswith(f"{path}/") and is_plain_path(entry.name)
+            if not (is_below or entry.name == path) or entry.issparse():
+                continue
+            is_inner_link = is_below and entry.issym() and is_plain_path(entry.linkname.removeprefix("./"))
             if entry.isfile():
                 target.addfile(entry, source.extractfile(entry))
             elif entry.isdir() or is_inner_link:
