@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from selfgym.core.errors import InputError
-from selfgym.core.memory import OBJECTS_BETWEEN_COLLECTIONS, return_memory_at_once
+from selfgym.core.memory import OBJECTS_BETWEEN_COLLECTIONS, returning_memory_at_once
 from selfgym.core.snapshot import Snapshot
 from selfgym.report.export import frame
 from selfgym.report.refresh import Reporting
@@ -101,13 +101,13 @@ class Run:
 @contextmanager
 def _as_the_command_runs() -> Iterator[None]:
     """Imports and episodes make many objects and little garbage, so the collector runs seldom meanwhile."""
-    return_memory_at_once()
     usual, *_ = gc.get_threshold()
     is_frequent = 0 < usual < OBJECTS_BETWEEN_COLLECTIONS
     if is_frequent:
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     try:
-        yield
+        with returning_memory_at_once():
+            yield
     finally:
         if is_frequent:
             gc.set_threshold(usual)
@@ -243,6 +243,7 @@ def improve(
         return outcome.apply(result, plan, files) if apply else result
 
 
+@_as_the_command_runs()
 def regrade(folder: PathLike, changes: Mapping[str, Any] | None = None, *, report: bool = True) -> Run:
     """Grades the stored held-out replies again, and keeps the old grades. The agent's model is not called.
 

@@ -16,7 +16,7 @@ import click
 
 from selfgym.cli.terminal import warn
 from selfgym.core.errors import InputError, RunStopped, SelfgymError
-from selfgym.core.memory import OBJECTS_BETWEEN_COLLECTIONS, return_memory_at_once
+from selfgym.core.memory import OBJECTS_BETWEEN_COLLECTIONS, returning_memory_at_once
 
 # --help lists the commands under these headings. Each is the function of its name, in the module of its name.
 SECTIONS = {
@@ -28,6 +28,7 @@ SECTIONS = {
 # These have commands of their own, in the `app` of a module. `import` is a keyword, so its module differs.
 GROUPS = {"snapshot": "snapshot", "import": "importing"}
 _NAMES = [name for names in SECTIONS.values() for name in names]
+_PLAYING = (*SECTIONS["Run experiments"], *SECTIONS["Study what was learned"], "regrade")
 _INTERRUPTED = 130
 
 
@@ -64,8 +65,8 @@ class _InSections(click.Group):
 @click.pass_context
 def app(context: click.Context) -> None:
     """Did this LLM agent really get better from its own experience, and at what cost?"""
-    if context.invoked_subcommand in SECTIONS["Run experiments"]:
-        return_memory_at_once()
+    if context.invoked_subcommand in _PLAYING:
+        context.with_resource(returning_memory_at_once())
 
 
 def _start_cheaply() -> None:

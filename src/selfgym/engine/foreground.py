@@ -19,7 +19,6 @@ from selfgym.engine.calls.progress import RESUME, Progress
 Watcher = Callable[[Progress], None]
 _TICK_SECONDS = 0.2
 _MANY_EPISODES = 1_000  # A smaller run frees too little memory to be worth a full collection of garbage.
-_OBJECTS_A_COLLECTION = 50_000
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 
 
@@ -58,7 +57,7 @@ def wait_for(work: Callable[[Progress], Awaitable[None]], watch: Watcher | None 
         with suppress(RuntimeError):  # The loop may have just closed.
             loop.call_soon_threadsafe(interrupt, name)
 
-    with _catching_signals(on_signal), _collecting_garbage_rarely():
+    with _catching_signals(on_signal):
         try:
             while not wait([done], _TICK_SECONDS).done:
                 if watch is not None:
@@ -70,20 +69,6 @@ def wait_for(work: Callable[[Progress], Awaitable[None]], watch: Watcher | None 
     if progress.finished >= _MANY_EPISODES:
         _return_memory()
     done.result()
-
-
-@contextmanager
-def _collecting_garbage_rarely() -> Iterator[None]:
-    """A run makes many objects and few cycles. The user's own process gets its setting back afterwards."""
-    usual = gc.get_threshold()
-    if not 0 < usual[0] < _OBJECTS_A_COLLECTION:
-        yield
-        return
-    gc.set_threshold(_OBJECTS_A_COLLECTION)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 def _return_memory() -> None:
