@@ -143,7 +143,8 @@ def test_no_prompt_still_gets_the_tests_files_and_no_skill_gets_the_answers(tmp_
     with Server(follower) as server:
         assert gate(server, base="none", max_episodes=2).skills[0].score_a == 1
         config["providers"] = [{"id": "x", "config": {"skills": ["."]}}]
-        write(tmp_path, {"promptfooconfig.yaml": json.dumps(config), "SKILL.md": skill("top")})
+        named = skill("top", "Read t/cases.json")
+        write(tmp_path, {"promptfooconfig.yaml": json.dumps(config), "SKILL.md": named})
         [result] = gate(server, base="none", max_episodes=2).skills
     assert [file["path"] for file in result.changed_files] == ["top/SKILL.md", "top/doc.txt"]
 

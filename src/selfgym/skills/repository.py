@@ -73,7 +73,8 @@ class Skill:
         """An assertion may use the skill itself, or one of its scripts."""
         if self._withheld is not None:
             return place in self._withheld
-        return place in self._repository.withheld and place.name not in f"SKILL.md {self.text}"
+        is_own = place.name in f"SKILL.md {self.text}"
+        return place in self._repository.withheld or (place in self._repository.of_assertions and not is_own)
 
     def _is_own(self, path: str, not_own: tuple[str, ...]) -> bool:
         top = path.partition("/")[0]
@@ -89,6 +90,7 @@ class Repository:
         found = (root / path for path in paths if "eval" in path or "promptfoo" in path)
         self.eval_files = [path for path in found if is_evals_file(path) and path.parent.name != "workflows"]
         self.withheld: set[Path] = set()  # These files are no part of any skill.
+        self.of_assertions: set[Path] = set()  # Nor are these, unless the skill names them.
         self.keys = keys or AnswerKeys(list({path.name: path for path in self.eval_files}.values()))
         self.skill_folders = list(
             _skill_folders([root / path for path in paths if path.endswith("SKILL.md")])
@@ -105,7 +107,9 @@ class Repository:
             listed = list(_walked(root))
         found = cls(root, WorkingTree(root), sorted(path for path in set(listed) if _is_there(root / path)))
         for config in filter(is_for_promptfoo, found.eval_files) if found.skill_folders else ():
-            found.withheld |= files_with_answers(config)
+            with_tests, of_assertions = files_with_answers(config)
+            found.withheld |= with_tests
+            found.of_assertions |= of_assertions
         return found
 
     @cached_property
@@ -150,7 +154,7 @@ class Base:
         self.then = Repository(
             root, self.tree, _lines(root, "ls-tree", "-rz", "--name-only", commit), now.keys
         )
-        self.then.withheld = now.withheld
+        self.then.withheld, self.then.of_assertions = now.withheld, now.of_assertions
         differing = _lines(root, "diff", "-z", "--name-only", "--no-renames", "--no-ext-diff", commit, "--")
         self.changed = {root / path for path in (*differing, *(set(now.paths) - set(self.then.paths)))}
         # A skill can change through a link in it.

@@ -43,7 +43,8 @@ class OwnEvals:
         self.other_skills = gate.other_skills(subject)
         self.notes = gate.notes
         # No candidate brings a file in by naming it.
-        self._withheld = set(filter(own[0].is_withheld, self._repository.withheld))
+        named = gate.repository.withheld | gate.repository.of_assertions
+        self._withheld = set(filter(own[0].is_withheld, named))
         self.side = replace(self.side_in(self._repository.tree), name=path)
 
     def side_in(self, tree: Tree) -> GivenSide:

@@ -43,7 +43,8 @@ class SealedInputs:
         self, sealed: Sequence[Case], searched: Sequence[Case], eval_files: Iterable[Path], subject: bytes
     ) -> None:
         # The files that a promptfoo configuration names hold its tests, or their parts.
-        named = {path for each in filter(is_for_promptfoo, eval_files) for path in files_with_answers(each)}
+        found = map(files_with_answers, filter(is_for_promptfoo, eval_files))
+        named = {path for with_tests, of_assertions in found for path in with_tests | of_assertions}
         named = {path for path in named if path.is_file() and not path.name.endswith(SCRIPT_ENDINGS)}
         self._sealed = _Contents(sealed, map(Path.read_bytes, named))
         self._open = _Contents(searched, [subject, b""])

@@ -97,14 +97,14 @@ def read_promptfoo(path: Path, name: str, files: ConfigFiles | None = None) -> P
     return found
 
 
-def files_with_answers(config: Path) -> set[Path]:
-    """The files of its tests and assertions, as far as it can be read."""
-    files = ConfigFiles(config)
+def files_with_answers(config: Path) -> tuple[set[Path], set[Path]]:
+    """The files that hold its tests, and those that its assertions name, as far as it can be read."""
+    files, of_assertions = ConfigFiles(config), ConfigFiles(config)
     with suppress(BadCell, InputError):
         for test in tests_in(_settings(files), files):
             for name in _NAMED_FILE.findall(repr(test["assert"])):
-                files.place(name)
-    return files.named
+                of_assertions.place(name)
+    return files.named, of_assertions.named
 
 
 def _settings(files: ConfigFiles) -> Mapping[str, Any]:
