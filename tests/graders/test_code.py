@@ -1,5 +1,6 @@
 """The grader of code, on replies that are made up. The servers are scripted, and are no models."""
 
+import asyncio
 import os
 import re
 import subprocess
@@ -14,8 +15,11 @@ from support.runs import run
 from support.server import Server
 
 from selfgym import InputError
+from selfgym.core.errors import Fault
 from selfgym.graders.code import grader
 from selfgym.machines.runner import Limits
+from selfgym.machines.workers import ForkingWorker
+from selfgym.machines.workers.sandboxed import system_python
 
 pytestmark = [pytest.mark.usefixtures("in_tmp_path"), pytest.mark.sandbox]
 
@@ -319,3 +323,22 @@ def test_the_memory_of_all_the_processes_of_an_episode_is_limited(monkeypatch):
     )
     [note] = graded([(f"{shared}\ntime.sleep(3)\n{RIGHT}", PLAIN)])["note"]
     assert "stopped at its limit" in note
+
+
+def test_a_worker_that_is_killed_blames_no_reply_and_starts_again():
+    worker = ForkingWorker("selfgym.graders.code.sandboxed.run_program", system_python)
+
+    def run_program(code):
+        job = {"code": code, "inputs": [""], "longest": [9], "seconds": 9, "waiting": 99}
+        return worker.ask(job, 99)
+
+    async def kill_meanwhile():
+        await run_program("")
+        sleeping = asyncio.create_task(run_program("import time; time.sleep(99)"))
+        await asyncio.sleep(0.3)
+        worker._process._process.kill()
+        with pytest.raises(Fault):
+            await sleeping
+        return await run_program("print(2)")
+
+    assert asyncio.run(kill_meanwhile()) == [["2\n", "", False]]

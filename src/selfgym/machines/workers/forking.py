@@ -11,6 +11,7 @@ from selfgym.core.errors import Fault
 from selfgym.machines.runner import Limits
 from selfgym.machines.sandbox import layout
 from selfgym.machines.workers.process import (
+    OVERLOAD_FACTOR,
     START_SECONDS,
     WAITING_FACTOR,
     Ended,
@@ -26,10 +27,9 @@ from selfgym.machines.workers.process import (
     script_launch,
     value_in,
 )
-from selfgym.machines.workers.server import FORK, PREPARE, STARTED, STOPPED
+from selfgym.machines.workers.server import FORK, PING, PREPARE, STARTED, STOPPED
 
-# A sandbox stops slow work itself. Work that takes this many times its limit has hardly had a processor.
-_OVERLOAD_FACTOR = 20
+_HAS_ENDED = "The process that grades has ended or stopped answering."
 _ISOLATION = "selfgym.machines.workers.isolation"
 
 
@@ -73,15 +73,17 @@ class ForkingWorker:
         try:
             with self._lock:
                 process = self._ready_process(needs, given_up)
-            longest = max(waiting, WAITING_FACTOR) * _OVERLOAD_FACTOR
+            longest = max(waiting, WAITING_FACTOR) * OVERLOAD_FACTOR
             received = _ask(process, FORK, sent, longest, given_up)
+            result, is_whole, _ = received.partition(mark.encode())[2].partition(b"\n")
+            if not is_whole and not _ask(process, PING, b"", START_SECONDS, given_up):
+                raise Fault("grader", _HAS_ENDED)  # That has ended the fork, through no fault of its work.
         except TimeoutError:
             raise Overloaded from None
         if not received.startswith(STARTED):
             raise Fault("sandbox", f"The grading did not start. {received[-300:].decode(errors='replace')}")
-        _, is_answered, result = received.partition(mark.encode())
-        if is_answered and b"\n" in result:
-            return value_in(result.partition(b"\n")[0])
+        if is_whole:
+            return value_in(result)
         raise TooSlow if received.endswith(STOPPED) else Ended
 
     def _ready_process(self, needs: Mapping[str, Any], given_up: threading.Event) -> Process:
@@ -97,7 +99,7 @@ class ForkingWorker:
                 raise Fault("grader", error.message) from None
             except (TimeoutError, TooSlow, Ended):
                 self._process.close()
-                raise Fault("grader", "The process that grades has ended or stopped answering.") from None
+                raise Fault("grader", _HAS_ENDED) from None
             self._prepared.add(key)
         return self._process
 
@@ -117,5 +119,5 @@ def _ask(process: Process, verb: bytes, sent: bytes, seconds: float, given_up: t
             try:
                 socket.send_fds(process.control, [verb], [theirs.fileno()])
             except OSError as error:
-                raise Fault("grader", f"The process that grades has ended. {error}") from None
+                raise Fault("grader", f"{_HAS_ENDED} {error}") from None
         return exchange(ours, sent, seconds, given_up)

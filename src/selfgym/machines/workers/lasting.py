@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 from selfgym.machines.workers.process import (
+    OVERLOAD_FACTOR,
     WAITING_FACTOR,
     Ended,
     Launch,
@@ -24,14 +25,19 @@ from selfgym.machines.workers.process import (
 class LastingWorker:
     """It is for work that runs none of a model's code. A request that meets a limit ends the process."""
 
-    def __init__(self, launch: Callable[[], Launch]) -> None:
+    def __init__(self, launch: Callable[[], Launch], waiting_factor: float = WAITING_FACTOR) -> None:
         self._launch = launch
+        self._waiting_factor = waiting_factor
         self._process: Process | None = None
         self._lock = threading.Lock()
 
     @classmethod
     def on_host(cls, script: str) -> Self:
-        return cls(lambda: script_launch(host_python(), [script], script=script, forks=False))
+        """Its process limits its own processor time, so a busy machine may take far longer."""
+        return cls(
+            lambda: script_launch(host_python(), [script], script=script, forks=False),
+            WAITING_FACTOR * OVERLOAD_FACTOR,
+        )
 
     async def ask(self, request: Any, seconds: float) -> Any:
         return await in_thread(partial(self.ask_now, request, seconds), threads(self, 1))
@@ -44,7 +50,9 @@ class LastingWorker:
             if self._process is None or not self._process.is_usable():
                 self._process = Process(self._launch(), given_up)
             try:
-                result = exchange(self._process.control, sent, seconds * WAITING_FACTOR, given_up, b"\n")
+                result = exchange(
+                    self._process.control, sent, seconds * self._waiting_factor, given_up, b"\n"
+                )
                 if result.endswith(b" \n"):  # It has grown large.
                     self._process.close()
                 return value_in(result)

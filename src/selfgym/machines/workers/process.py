@@ -24,6 +24,8 @@ T = TypeVar("T")
 START_SECONDS = 180
 # On a busy machine, work may take this many times as long as the processor time that it is allowed.
 WAITING_FACTOR = 5
+# Work that takes this many times as long again, and has not been stopped, has hardly had a processor.
+OVERLOAD_FACTOR = 20
 VARIABLES = {
     "PYTHONHASHSEED": "0",  # Some results depend on the order of a set.
     "OMP_NUM_THREADS": "1",
@@ -68,15 +70,15 @@ class Launch(NamedTuple):
 
     command: Sequence[str]
     variables: Mapping[str, str]
+    folder: str | None = None
     first_input: bytes = b""
 
 
 def script_launch(python: Launch, modules: Sequence[str], **settings: Any) -> Launch:
     """`python` starts an interpreter, and `settings` are the arguments of the server's `main`."""
     sources = {name: source for each in (*modules, _SERVER) for name, source in _sources(each)}
-    return Launch(
-        [*python.command, "-c", _BOOT], {**python.variables, **VARIABLES}, line([sources, settings])
-    )
+    command, variables = [*python.command, "-c", _BOOT], {**python.variables, **VARIABLES}
+    return Launch(command, variables, python.folder, line([sources, settings]))
 
 
 def host_python() -> Launch:
@@ -101,7 +103,11 @@ class Process:
         with ExitStack() as cleanup, tempfile.TemporaryFile() as errors:
             cleanup.enter_context(self.control)
             start = partial(
-                subprocess.Popen, launch.command, env=launch.variables, cwd="/", start_new_session=True
+                subprocess.Popen,
+                launch.command,
+                env=launch.variables,
+                cwd=launch.folder,
+                start_new_session=True,
             )
             with theirs:  # A sandbox ends with the thread that has started it, and this one lasts.
                 starting = threads("starting", 1).submit(start, stdin=theirs, stdout=theirs, stderr=errors)

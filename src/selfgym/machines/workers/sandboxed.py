@@ -39,4 +39,5 @@ def _in_sandbox(command: Sequence[str], options: Sequence[str], variables: Mappi
     return Launch(
         [*bubblewrap.unprivileged(), bubblewrap.program(), *outer, *options, "--chdir", "/tmp", *command],
         {**layout.VARIABLES, **variables},
+        folder="/",
     )

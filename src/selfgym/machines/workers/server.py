@@ -15,6 +15,7 @@ from typing import Any
 # A forking worker gets one of these bytes with each channel.
 PREPARE = b"p"
 FORK = b"f"
+PING = b"?"
 # A fork writes the first before any work. The second ends the output of one that has met a limit.
 STARTED = b"started\n"
 STOPPED = b"\nstopped"
@@ -40,7 +41,7 @@ def limit_on_host(seconds: float) -> None:
     """A signal ends the process when its time is up, since libraries catch exceptions."""
     import resource
 
-    signal.setitimer(signal.ITIMER_PROF, seconds)
+    signal.setitimer(signal.ITIMER_PROF, max(seconds, 1))
     with suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_BYTES, _MEMORY_BYTES))
 
@@ -69,7 +70,9 @@ def serve_in_forks(control: socket.socket, script: Any, sandboxes: Any) -> None:
             return
         with socket.socket(fileno=descriptors[0]) as channel:
             channel.set_inheritable(False)
-            if verb == PREPARE:
+            if verb == PING:
+                channel.sendall(PING)
+            elif verb == PREPARE:
                 channel.sendall(result_of(script.prepare, read_message(channel)["request"]))
             elif (sandboxes.fork if sandboxes else os.fork)() == 0:
                 try:
