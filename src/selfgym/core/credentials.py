@@ -45,20 +45,8 @@ _POINTER = re.compile(r"(~|\.{1,2}|\{\w+\})/.*|\$\{?[A-Z_]+\}?|\{\w+\}|/[a-z_./-
 _CAPITAL = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # Providers mark the keys that they issue with these beginnings.
 _KEY_STARTS = (
-    *(
-        "sk-",
-        "pk-lf-",
-        "tvly-",
-        "pplx-",
-        "xai-",
-        "glpat-",
-        "xoxb-",
-        "xoxp-",
-        "sk_live_",
-        "rk_live_",
-        "AIza",
-        "AKIA",
-    ),
+    *("sk-", "pk-lf-", "tvly-", "pplx-", "xai-", "glpat-", "xoxb-", "xoxp-", "sk_live_", "rk_live_"),
+    *("AIza", "AKIA"),
     *("ghp_", "gho_", "ghs_", "ghu_", "github_pat_", "hf_", "gsk_", "r8_", "lsv2_"),
 )
 _ISSUED = re.compile(

@@ -112,8 +112,9 @@ class Pricing:
         """No reply says how long a container has run, or what an image has cost, so no list prices those."""
         if (price := self._config.price) and tool in price.tools:
             return price.tools[tool]
-        listing = self._listing_for(charge) if self._own_list or not self._is_own(charge.asked) else None
-        rate = (listed_rates(listing, "", when) or {}).get(_LISTED_FEES.get(tool, "")) if listing else None
+        may_be_listed = tool in _LISTED_FEES and (self._own_list or not self._is_own(charge.asked))
+        listing = self._listing_for(charge) if may_be_listed else None
+        rate = (listed_rates(listing, "", when) or {}).get(_LISTED_FEES[tool]) if listing else None
         return None if rate is None else rate_at(rate, 0) / 1e3
 
     def _of_tokens(self, charge: Charge, when: datetime, price: Price | None, is_own: bool) -> float | None:

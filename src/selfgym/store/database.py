@@ -113,7 +113,10 @@ class Database:
 
     def one(self, sql: str, values: Sequence[object] = ()) -> Any:
         """The first row, or None."""
-        return next(self.rows(sql, values), None)
+        try:
+            return self._connection.execute(sql, values).fetchone()
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
 
     def rows(self, sql: str, values: Sequence[object] = ()) -> Iterator[Any]:
         for chunk in self.chunks(sql, values, 256):

@@ -41,15 +41,16 @@ class Snapshots:
             Blob(blob.data[start : start + _CHUNK_BYTES]) for start in range(0, len(blob.data), _CHUNK_BYTES)
         ]
         for chunk in chunks:
-            if not self._database.one("SELECT 1 FROM blobs WHERE id = ?", (chunk.id,)):
-                self.save_blob(chunk)
+            self.save_blob(chunk)
         ids = " ".join(chunk.id for chunk in chunks).encode()
         self._database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (blob.id, _IN_CHUNKS, ids))
 
     def save_blob(self, blob: Blob) -> None:
+        if self._database.one("SELECT 1 FROM blobs WHERE id = ?", (blob.id,)):
+            return
         packed = len(blob.data) <= _LARGEST_PACKED
         data = zlib.compress(blob.data) if packed else blob.data
-        self._database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (blob.id, packed, data))
+        self._database.execute("INSERT INTO blobs VALUES (?, ?, ?)", (blob.id, packed, data))
 
     def blob(self, name: str) -> Blob:
         row = self._database.one("SELECT packed, data FROM blobs WHERE id = ?", (name,))

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import msgspec
 
@@ -189,8 +189,9 @@ class Store(Reader):
         self.database.execute(sql, (well_formed(note), seconds, number))
 
     def finish_episode(self, number: int, episode: Episode, seconds: float, *, train: bool) -> None:
+        briefing = _blob_of(episode.briefing)
         transcript = Transcript(
-            self._briefing_id(episode.briefing),
+            briefing.id,
             episode.steps,
             episode.verifier_output,
             episode.last_observation,
@@ -217,6 +218,7 @@ class Store(Reader):
                     number,
                 ),
             )
+            self.snapshots.save_blob(briefing)
             data = zlib.compress(encode_json(transcript), 4)
             self.database.execute("INSERT INTO transcripts VALUES (?, ?)", (number, data))
             if outcomes["inferred"]:
@@ -225,17 +227,6 @@ class Store(Reader):
                 self.database.execute(
                     "INSERT INTO checks_passed VALUES (?, ?)", (number, episode.checks_passed)
                 )
-
-    @cached_property
-    def _briefing_ids(self) -> dict[Briefing, str]:
-        return {}
-
-    def _briefing_id(self, briefing: Briefing) -> str:
-        if briefing not in self._briefing_ids:
-            blob = Blob(encode_json(briefing))
-            self.snapshots.save_blob(blob)
-            self._briefing_ids[briefing] = blob.id
-        return self._briefing_ids[briefing]
 
     def find_update(self, chain: ChainKey, number: int) -> Update | None:
         sql = f"SELECT {', '.join(_UPDATE_COLUMNS)} FROM updates WHERE {_CHAIN} AND number = ?"
@@ -292,6 +283,11 @@ class Store(Reader):
 def unused_call_name(name: str) -> str:
     """A name for a call that was paid for but plays no part in the results."""
     return f"{name}!{time.time_ns()}"
+
+
+@lru_cache(maxsize=64)
+def _blob_of(briefing: Briefing) -> Blob:
+    return Blob(encode_json(briefing))
 
 
 def _mark(step: Step) -> bytes:

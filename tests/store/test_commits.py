@@ -1,10 +1,12 @@
-"""Replies that arrive together share a commit, and each is on disk before it is used."""
+"""What is stored is on disk before it is used, and a write that fails harms no other."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from selfgym import InputError
+from selfgym.core.environment import Briefing
+from selfgym.core.episode import Episode
 from selfgym.store.database import Database
 from selfgym.store.folder import RunFolder
 from selfgym.store.group_commit import GroupCommit
@@ -26,3 +28,15 @@ def test_a_write_is_on_disk_when_it_ends_though_another_fails_or_is_cancelled(tm
 
     with RunFolder(tmp_path) as folder:
         asyncio.run(write_all(folder.database))
+
+
+def test_an_episode_that_could_not_be_stored_takes_nothing_from_the_next(tmp_path):
+    episode = Episode(Briefing("The rules.", "action", "v1"), (), 1.0, "ok")
+    with RunFolder(tmp_path) as folder:
+        store = folder.store(None)
+        number = store.add_episode(1, "task", "v1", None)
+        with suppress(OSError), store.database.transaction():
+            store.finish_episode(number, episode, 0, train=False)
+            raise OSError("The disk is full.")
+        store.finish_episode(number, episode, 0, train=False)
+        assert store.episode(number) == episode
