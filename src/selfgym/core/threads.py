@@ -115,8 +115,9 @@ class OwnThread:
 
 
 def _serve(queue: "SimpleQueue[_Work[Any] | None]") -> None:
-    while work := queue.get():
-        work.do()
+    with suppress(SystemExit):  # It was meant for a call that had just ended.
+        while work := queue.get():
+            work.do()
 
 
 def described(error: BaseException) -> str:
