@@ -259,6 +259,14 @@ def test_a_game_is_played_with_its_command_and_shows_no_reward(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(("game", "is_hidden"), [("trust", True), ("potions", False)])
+def test_only_a_game_that_never_shows_its_reward_says_that_it_is_hidden(tmp_path, game, is_hidden):
+    experiment = {"games": [game], "learners": ["frozen"], "model": "scripted/random"}
+    experiment |= {"agent": {"command": ["cat"]}, "schedule": {"explore_episodes": 0, "eval_episodes": 1}}
+    told = run(experiment, tmp_path / "out").steps["reply"][0]
+    assert ("Keep playing" in told, "reward stays hidden" in told) == (True, is_hidden)
+
+
 def test_killed_at_random_moments_it_ends_as_a_calm_run(tmp_path):
     def outcome(folder):
         found = library.load(folder)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -225,12 +226,25 @@ def _described(root: Path, left_out: set[Path]) -> Iterator[str]:
     root = root.resolve()
     if not left_out.isdisjoint([root, *root.parents]):
         return
-    paths = [root]
+    if root.is_file():
+        yield from _line_of(str(root), ".", not LIBRARIES.isdisjoint(root.parts))
+    # Paths are handled as text, since an environment has tens of thousands of files.
+    skipped = set(map(str, left_out))
     for parent, folders, names in os.walk(root):
-        folders[:] = [name for name in sorted(set(folders) - _NOT_CODE) if Path(parent, name) not in left_out]
-        paths += [Path(parent, name) for name in sorted(names) if Path(parent, name) not in left_out]
-    for path in filter(os.path.isfile, paths):
-        content: object = path.stat().st_size
-        if LIBRARIES.isdisjoint(path.parts) and os.access(path, os.R_OK):
-            content = digest_of_file(path)
-        yield f"{os.path.relpath(path, root)} {content}\n"
+        whole, within = os.path.join(parent, ""), os.path.join(parent, "")[len(os.path.join(root, "")) :]
+        folders[:] = [name for name in sorted(set(folders) - _NOT_CODE) if whole + name not in skipped]
+        is_library = not LIBRARIES.isdisjoint(parent.split(os.sep))
+        for name in sorted(names):
+            if whole + name not in skipped:
+                yield from _line_of(whole + name, within + name, is_library or name in LIBRARIES)
+
+
+def _line_of(path: str, name: str, is_library: bool) -> Iterator[str]:
+    """What is not a file, or is a link that leads nowhere, has none."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return
+    if stat.S_ISREG(status.st_mode):
+        is_read = not is_library and os.access(path, os.R_OK)
+        yield f"{name} {digest_of_file(Path(path)) if is_read else status.st_size}\n"

@@ -20,6 +20,7 @@ from selfgym.core.snapshot import MOUNT, MOUNT_NAME, Snapshot, blobs_of, per_sna
 from selfgym.machines.extras import AGENT_FOLDER, Extras
 from selfgym.machines.files import File
 from selfgym.machines.sandbox import Sandbox, require_sandbox
+from selfgym.machines.sandbox.base import release_bases
 from selfgym.machines.sandbox.sharing import reachable
 from selfgym.machines.scratch import scratch_folder
 from selfgym.tasks.terminal.config import is_root
@@ -43,6 +44,7 @@ class Places:
     async def open(self, out: Path, note: Callable[[str], None] = lambda _: None) -> None:
         """Raises InputError unless the agent's sandbox really starts. `out` is the run folder."""
         scratch = self._cleanup.enter_context(scratch_folder())
+        self._cleanup.callback(release_bases)
         self._homes = HomeFolders(scratch)
         if self._setup.config.isolation == "none":
             return

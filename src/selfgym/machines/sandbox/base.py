@@ -92,8 +92,13 @@ def _base_with(arguments: tuple[str, ...], files: tuple[tuple[str, File], ...]) 
     return _Base(arguments, layout.base_files() | dict(files))
 
 
+def release_bases() -> None:
+    """Each then ends with its last sandbox, and lets go of the host's folders that it shows."""
+    _base_with.cache_clear()
+
+
 if hasattr(os, "register_at_fork"):  # A fork of selfgym must not keep its parent's sandboxes alive.
-    os.register_at_fork(after_in_child=_base_with.cache_clear)
+    os.register_at_fork(after_in_child=release_bases)
 
 
 def _base_for(extras: Extras | None) -> _Base:
@@ -101,7 +106,7 @@ def _base_for(extras: Extras | None) -> _Base:
     arguments = (*layout.base_arguments(), *(extra_layout.base_arguments(extras) if extras else ()))
     files = tuple(extra_layout.base_files(extras).items()) if extras else ()
     if _base_with(arguments, files).has_ended:
-        _base_with.cache_clear()
+        release_bases()
     return _base_with(arguments, files)
 
 
