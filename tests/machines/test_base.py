@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -64,16 +65,32 @@ def test_no_command_has_the_rights_with_which_its_container_was_made():
         assert asyncio.run(play(*homes_in(scratch, "a"))) == ["", "", "wrote to /usr\n"]
 
 
-def test_a_link_that_the_agent_plants_shows_the_tests_no_other_home():
-    plant = "rmdir /logs/agent; ln -s ../../../extra /logs/agent"
+@pytest.mark.parametrize(
+    "link", ["../../../extra /logs/agent", "../../../extra/0 /logs/artifacts", "../../extra/0 /logs"]
+)
+def test_a_link_that_the_agent_plants_shows_the_tests_no_home_and_no_hidden_file(link):
+    plant = f"rm -r {link.split()[1]}; ln -s {link}"
 
-    async def play(own, _):
+    async def play(own):
         async with Sandbox(extras=own) as sandbox:
             await printed(sandbox.runner, plant)
-            return await printed(await sandbox.verifier({}), "find /logs -name 'diary*' -printf '%f\\n'")
+            return await printed(await sandbox.verifier({}), "find /logs -name 'diary*'")
 
     with scratch_folder() as scratch:
-        assert set(asyncio.run(play(*homes_in(scratch, "own", "other"))).split()) == {"diary-of-own"}
+        own, _ = homes_in(scratch, "own", "other")
+        lent = new_shared_folder(scratch)
+        (lent / "agent").mkdir()
+        (lent / "agent/diary-that-is-hidden").touch()
+        assert asyncio.run(play(replace(own, mounts={"/lent": lent}, hidden_folders=["/lent/agent"]))) == ""
+
+
+def test_no_file_of_the_agents_stands_in_for_a_module_of_our_own_scripts():
+    async def play():
+        async with Sandbox() as sandbox:
+            await printed(sandbox.runner, "mkdir /base; echo 'raise SystemExit(7)' > /base/json.py")
+            return await sandbox.runner.run(["run_script", "import json"], timeout=60)
+
+    assert asyncio.run(play()).status == 0
 
 
 def test_later_tests_have_nothing_of_earlier_ones():

@@ -97,12 +97,19 @@ def share(folder: str, most: int, longest_link: int, left_out: "list[str]", also
         target = os.readlink(f".{folder}/{name}") if stat.S_ISLNK(status.st_mode) else ""
         if len(target) < longest_link and name not in left_out:
             entries.append((status.st_mtime_ns, name, target))
-    entries = sorted(entries)[:most] + [(0, path, "") for path in also if os.path.isdir(f".{folder}/{path}")]
+    entries = sorted(entries)[:most] + [(0, path, "") for path in also if is_own_folder(f".{folder}/{path}")]
     for _, name, target in entries:
         if target:
             link(target, f"/{name}")
         else:
             bind(f"{folder}/{name}", f"/{name}")
+
+
+def is_own_folder(path: str) -> bool:
+    """A link on the way could lead to the outer container, where nothing of the mounts is hidden."""
+    if path == ".":
+        return True
+    return is_own_folder(os.path.dirname(path)) and os.path.isdir(path) and not os.path.islink(path)
 
 
 def begin_root(path: str) -> None:
@@ -182,6 +189,7 @@ CONTAINERS = {
 
 def main() -> None:
     os.umask(0o022)
+    del sys.path[0]  # An agent could make a folder of that name in its own root.
     control, plan = map(int, sys.argv[1:])
     # In a further user namespace the kernel locks bubblewrap's mounts, so not even this process can undo one.
     kernel.own_users(0, kernel.CLONE_NEWNS | kernel.CLONE_NEWPID)
