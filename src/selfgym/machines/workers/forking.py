@@ -98,7 +98,7 @@ class ForkingWorker:
             except Raised as error:
                 raise Fault("grader", error.message) from None
             except (TimeoutError, TooSlow, Ended):
-                self._process.close()
+                self._process = None  # It ends once the requests that it still works on have.
                 raise Fault("grader", _HAS_ENDED) from None
             self._prepared.add(key)
         return self._process

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 
+from selfgym.core.errors import Fault
 from selfgym.machines.workers.process import (
     OVERLOAD_FACTOR,
     WAITING_FACTOR,
@@ -43,7 +44,7 @@ class LastingWorker:
         return await in_thread(partial(self.ask_now, request, seconds), threads(self, 1))
 
     def ask_now(self, request: Any, seconds: float, given_up: threading.Event | None = None) -> Any:
-        """Raises TooSlow, Ended or Raised, or Fault if the process does not start."""
+        """Raises TooSlow, Ended or Raised, or Fault if the process does not start or is killed."""
         given_up = given_up or threading.Event()
         sent = line({"request": request, "seconds": seconds})
         with self._lock:
@@ -59,6 +60,12 @@ class LastingWorker:
             except TimeoutError:
                 self._process.close()
                 raise TooSlow from None
-            except (TooSlow, Ended, KeyboardInterrupt):  # A late answer would pass for the next one.
+            except Ended:
+                was_killed = self._process.was_killed()
+                self._process.close()
+                if was_killed:
+                    raise Fault("grader", "The process that grades was killed.") from None
+                raise
+            except (TooSlow, KeyboardInterrupt):  # A late answer would pass for the next one.
                 self._process.close()
                 raise

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -34,6 +35,7 @@ VARIABLES = {
 }
 _MOST_RESULT_BYTES = 200_000_000
 _GLANCE_SECONDS = 0.1
+_SECONDS_TO_END = 5
 _SERVER = "selfgym.machines.workers.server"
 _OWN_IMPORT = re.compile(r"^from (selfgym\.[\w.]+) import", re.M)
 _BOOT = """
@@ -123,6 +125,13 @@ class Process:
 
     def is_usable(self) -> bool:
         return self._owner == os.getpid() and self._process.poll() is None
+
+    def was_killed(self) -> bool:
+        """Whether something else than its work has ended it. Bubblewrap adds 128 to a signal's number."""
+        with suppress(subprocess.TimeoutExpired):
+            status = self._process.wait(_SECONDS_TO_END)
+            return any(status in (-number, 128 + number) for number in (signal.SIGKILL, signal.SIGTERM))
+        return False
 
 
 def line(value: Any) -> bytes:

@@ -68,7 +68,7 @@ def serve_in_forks(control: socket.socket, script: Any, sandboxes: Any) -> None:
         verb, descriptors, _, _ = socket.recv_fds(control, 1, 1)
         if not verb:
             return
-        with socket.socket(fileno=descriptors[0]) as channel:
+        with socket.socket(fileno=descriptors[0]) as channel, suppress(ConnectionError):  # Nobody may wait.
             channel.set_inheritable(False)
             if verb == PING:
                 channel.sendall(PING)
