@@ -247,6 +247,10 @@ def test_a_program_starts_and_ends_as_it_would_in_a_new_python():
         "sys.stdout = Own([b'2'])",
         "import multiprocessing\ndef f(n): return 2 * n\nprint(*multiprocessing.Pool(1).map(f, [1]))",
         "import sys\nprint(len(sys.argv) + (open(__file__).read(6) == 'import') + len(open(0).read()))",
+        "import weakref\ngone = weakref.proxy(set())\nprint(2)",
+        "def down(n): return down(n - 1) if n else 2\nprint(down(995))",
+        "import sys\nsys.setrecursionlimit(2005)\ndef down(n): return down(n - 1) if n else 2\n"
+        "print(down(2000))\nsys.setrecursionlimit(2**31 - 1)",
     ]
     failing = ["print(2); raise SystemExit('No.')", "print(2); exit(3)"]
     assert_scores([(code, PRINTS_TWO, code in programs) for code in [*programs, *failing]])

@@ -22,6 +22,7 @@ from selfgym.machines.workers.patience import wait_for, was_stopped
 
 _KEPT_ERROR = 1_000
 _MOST_DESCRIPTORS = 100
+_OWN_FRAMES = 20  # At most this many calls lie beneath the program.
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
 
 
@@ -50,6 +51,7 @@ def run(given: str, longest: int, seconds: int, waiting: float) -> tuple[str, st
                 os.setsid()
                 lower_limit(resource.RLIMIT_CPU, seconds)
                 use_streams(stdin, out, errors)
+                discount_own_frames()
                 status = run_as_main()
                 finish()
                 os._exit(status & 255)
@@ -75,6 +77,13 @@ def use_streams(*files: IO[bytes]) -> None:
     os.closerange(3, _MOST_DESCRIPTORS)
 
 
+def discount_own_frames() -> None:
+    """Programs set their limit on recursion to little more than they need."""
+    set_limit = sys.setrecursionlimit
+    vars(sys)["setrecursionlimit"] = lambda limit: set_limit(min(limit + _OWN_FRAMES, 2**31 - 1))
+    sys.setrecursionlimit(sys.getrecursionlimit())
+
+
 def run_as_main() -> int:
     sys.argv, status = [SOLUTION], 0
     sys.modules["__main__"] = types.ModuleType("__main__")
@@ -97,7 +106,7 @@ def finish() -> None:
     if "threading" in sys.modules:
         sys.modules["threading"]._shutdown()  # It waits for the program's threads.
     atexit._run_exitfuncs()
-    flush(sys.stdout, *(each for each in gc.get_objects() if isinstance(each, _BUFFERED)))
+    flush(sys.stdout, *(each for each in gc.get_objects() if issubclass(type(each), _BUFFERED)))
     del sys.modules["__main__"]
     gc.collect()
     flush(sys.stdout, sys.__stdout__, sys.stderr)
