@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import pkgutil  # noqa: F401  Otherwise `runpy` would import it in each fork.
 import runpy
 import sys
 import textwrap
