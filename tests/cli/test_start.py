@@ -11,10 +11,10 @@ SLOW = {
     *("aiohttp", "chardet", "filelock", "genai_prices", "jinja2", "jsonschema", "markdown_it", "numpy"),
     *("numpy.f2py.f2py2e", "polars", "pydantic", "rich.console", "scipy.linalg", "scipy.optimize"),
     *("scipy.special", "scipy.stats", "tabulate", "torch", "vl_convert", "yaml"),
-    *("selfgym.engine", "selfgym.graders", "selfgym.tasks.questions"),
+    *("asyncio", "selfgym.engine", "selfgym.graders", "selfgym.tasks.questions"),
 }
 STATISTICS = {"numpy", "polars", "scipy.special"}
-ENGINE = {"filelock", "pydantic", "selfgym.engine"}
+ENGINE = {"asyncio", "filelock", "pydantic", "selfgym.engine"}
 
 
 @pytest.fixture(scope="module")

@@ -33,14 +33,17 @@ CHECKS = [
 ]
 CASE = {"id": 1, "prompt": "Go.", "expected_output": "Done.", "files": ["evals/a.txt"], "assertions": CHECKS}
 SCENARIO = {
-    "name": "One", "prompt": "Go.", "timeout": 9, "expect_tools": ["bash"], "max_turns": 3, "tags": ["a"],
+    "name": "One",
+    "prompt": "Go.",
+    "timeout": 9,
+    "expect_tools": ["bash"],
+    "max_turns": 3,
+    "tags": ["a"],
     "setup": {"files": [{"path": "b.txt", "content": "x"}, {"path": "c", "source": "a.txt"}]},
-
-        "rubric": CHECKS[:3],
-        "must_not": ["Swears"],
-        "expected_script": "evals/a.txt",
-        "expected_skill": "own"
-    ,
+    "rubric": CHECKS[:3],
+    "must_not": ["Swears"],
+    "expected_script": "evals/a.txt",
+    "expected_skill": "own",
 }
 ASSERTS = [
     {"type": "contains-any", "value": "a, {{ name }}", "weight": 2},
@@ -184,11 +187,8 @@ async def _judge(role, request):
 
 async def _grade(task, reply):
     encode_json([task.id, task.digest(), task.fingerprint(), task.tokens()])
-    if (
-        (task.has_machine
-        and task.fixtures.commands)
-        or (getattr(task, "grader", None)
-        and task.grader.needs_sandbox)
+    if (task.has_machine and task.fixtures.commands) or (
+        getattr(task, "grader", None) and task.grader.needs_sandbox
     ):
         return
     environment = task.environment()

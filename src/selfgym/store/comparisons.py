@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import msgspec
 
 from selfgym.core.comparison import Comparison, ComparisonKey, Look
 from selfgym.store.reader import Reader
-from selfgym.store.writer import Store
+
+if TYPE_CHECKING:  # The writer loads asyncio, which those who only read do not need.
+    from selfgym.store.writer import Store
 
 R = TypeVar("R", bound=Reader)
 _KEY = "condition = ? AND suite = ? AND learner = ? AND view = ? AND purpose = ?"
@@ -39,7 +41,7 @@ def find_by_key(conditions: Iterable[R], key: str, addresses: list[str | None]) 
     return next(iter(here or [each for each in same if not each.manifest.complete]), None)
 
 
-def save_comparisons(store: Store, comparisons: Iterable[Comparison]) -> None:
+def save_comparisons(store: "Store", comparisons: Iterable[Comparison]) -> None:
     sql = """INSERT INTO comparisons VALUES (NULL, ?, ?, ?, ?, ?, ?)
         ON CONFLICT (condition, suite, learner, view, purpose) DO UPDATE SET data = excluded.data"""
     with store.database.transaction():
@@ -56,18 +58,18 @@ def stored_looks(reader: Reader) -> dict[ComparisonKey, list[StoredLook]]:
     return dict(looks)
 
 
-def add_look(store: Store, key: ComparisonKey, look: Look, next_units: int) -> None:
+def add_look(store: "Store", key: ComparisonKey, look: Look, next_units: int) -> None:
     values = (store.condition_id, *key, msgspec.json.encode(look).decode(), next_units)
     store.database.execute("INSERT INTO looks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", values)
 
 
-def set_next_units(store: Store, key: ComparisonKey, next_units: int) -> None:
+def set_next_units(store: "Store", key: ComparisonKey, next_units: int) -> None:
     """Changes what follows the latest look, after the cap has been changed."""
     sql = f"UPDATE looks SET next_units = ? WHERE id = (SELECT max(id) FROM looks WHERE {_KEY})"
     store.database.execute(sql, (next_units, store.condition_id, *key))
 
 
-def drop_latest_looks(store: Store) -> None:
+def drop_latest_looks(store: "Store") -> None:
     """Each sequential test then takes its latest look again, on the same episodes."""
     latest = "SELECT max(id) FROM looks WHERE condition = ? GROUP BY suite, learner, view, purpose"
     store.database.execute(f"DELETE FROM looks WHERE id IN ({latest})", (store.condition_id,))

@@ -1,11 +1,13 @@
 """What a world's ideal learner gained on each chain's held-out tasks, and the episodes that it needs."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from selfgym.store.reader import Reader
 from selfgym.store.records import ChainKey
-from selfgym.store.writer import Store
+
+if TYPE_CHECKING:  # The writer loads asyncio, which those who only read do not need.
+    from selfgym.store.writer import Store
 
 _OWN = "condition = ? AND run = ? AND suite = ? AND learner = ?"
 
@@ -24,7 +26,7 @@ def measured_tasks(reader: Reader, chain: ChainKey, suite: str) -> set[str]:
 
 
 def add_ideal_gains(
-    store: Store, chain: ChainKey, suite: str, gains: Mapping[str, tuple[float, float]]
+    store: "Store", chain: ChainKey, suite: str, gains: Mapping[str, tuple[float, float]]
 ) -> None:
     with store.database.transaction():
         for task, (learnable, exposed) in gains.items():

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +12,9 @@ from selfgym.store.database import Database
 from selfgym.store.reader import Reader
 from selfgym.store.records import ChainKey, EpisodeResult
 from selfgym.store.spending import CALLS_WITH_MODEL, known_sum
-from selfgym.store.writer import Store
+
+if TYPE_CHECKING:  # The writer loads asyncio, which those who only read do not need.
+    from selfgym.store.writer import Store
 
 _KEY = "search"
 # Only the first four were played. One that is "fitted" has won only with the tasks that it was written from.
@@ -84,7 +86,7 @@ def stored_search(reader: Reader) -> Search | None:
     return msgspec.convert(reader.database.get_meta(reader.condition_id, _KEY), Search | None)
 
 
-def save_search(store: Store, search: Search) -> None:
+def save_search(store: "Store", search: Search) -> None:
     store.database.set_meta(store.condition_id, _KEY, msgspec.to_builtins(search))
 
 
