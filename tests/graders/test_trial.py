@@ -4,7 +4,7 @@ import pytest
 from support.gating import commit, evals, follower, gate, is_judge, skill, write
 from support.questions import held_out
 from support.runs import run
-from support.server import Server, messages
+from support.server import Raw, Server, messages
 from support.trial import right_marks
 
 import selfgym
@@ -51,6 +51,20 @@ def test_one_slip_is_allowed_and_the_trial_is_billed():
         found = run(with_judge({"answer": "5"}, agent, judge), "out")
     assert found.episodes["score"].to_list() == [1] * 6
     assert found.calls.filter(role="judge").height == len(judge.requests) == 6 + 6
+
+
+def test_an_example_that_the_provider_refuses_is_one_slip_and_costs_no_grade():
+    def respond(body):
+        if "1923" in str(body):
+            return Raw(400, {"error": {"message": "The prompt was filtered."}})
+        return right_marks(messages(body)) if "Pellworth" in str(body) else "Verdict: correct"
+
+    with Server(lambda _: "Answer: 5") as agent, Server(respond, passes_trial=False) as judge:
+        experiment = with_judge({"answer": "5"}, agent, judge)
+        assert run(experiment, "out").episodes["score"].to_list() == [1] * 6
+        other = experiment["judge"] | {"name": "openai/other"}
+        selfgym.regrade("out", {"tasks": experiment["tasks"], "judge": other})
+    assert selfgym.load("out").episodes["score"].to_list() == [1] * 6
 
 
 def test_a_bad_judge_replaces_no_grade():

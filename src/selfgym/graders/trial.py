@@ -7,6 +7,7 @@ then looks no worse. A task's own checks cannot show that, since even an empty r
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
+from selfgym.core.errors import Unanswerable
 from selfgym.core.grade import Grade, Transcript, Work
 from selfgym.core.messages import Message
 from selfgym.core.model import AskRole
@@ -88,7 +89,10 @@ async def failure_in_trial(form: JudgeForm, ask: AskRole) -> str:
 
 async def _slips(form: JudgeForm, ask: AskRole) -> AsyncIterator[str]:
     for sample in ANSWERS if form == "answer" else WORK:
-        grade = await _grade(sample, form, ask)
+        try:
+            grade = await _grade(sample, form, ask)
+        except Unanswerable as error:  # It must not pass for a failure of the episode that is waiting.
+            grade = Grade(None, note=str(error))
         if grade.score is None:
             yield grade.note
             continue
