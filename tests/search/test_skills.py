@@ -19,6 +19,7 @@ from support.server import Server
 from support.tool_use import calling
 
 from selfgym import InputError
+from selfgym.core.errors import UnusableReply
 from selfgym.experiment.search.patch import patch_between
 from selfgym.experiment.search.plan import SearchPlan, Wanted
 from selfgym.report.text.improve import paragraphs
@@ -175,6 +176,19 @@ def test_a_search_lacks_the_inputs_of_sealed_cases_and_the_confirmation_has_them
     last = plan.confirmation(draft, 1, Spent())
     for side in (last.a, last.b):
         assert len(inputs_in(dict(last.plan.agent.as_played(side.snapshot)))) == 6 * is_there
+
+
+@pytest.mark.parametrize(
+    ("subject", "text"), [("fruit", "See .samples."), ("fruit/AGENTS.md", "@.samples/{}.md")]
+)
+def test_no_candidate_brings_in_the_input_of_a_sealed_case_by_naming_it(subject, text):
+    write(Path("fruit"), {"AGENTS.md": "Be kind."})
+    with_inputs("fruit/.samples/{}.md")
+    sources = {} if subject == "fruit" else {"tasks": {"sources": ["fruit/evals/evals.json"]}}
+    plan = SearchPlan(subject, {"model": "openai/mock", **sources}, Path.cwd(), "", Wanted(), None)
+    files = plan.subject.files_of(plan.subject.draft.edit({"system.md": text.format(plan.sealed[0])}))
+    with pytest.raises(UnusableReply, match="input of a case"):
+        assert not inputs_in(dict(plan.snapshot_of(files)))
 
 
 @pytest.mark.sandbox

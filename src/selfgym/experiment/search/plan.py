@@ -99,7 +99,7 @@ class SearchPlan:
         [suite] = given.suites
         views = suite.supply.held_out_views(0, None, fresh=False)
         self.sealed = list(views[given.comparison.key.view])
-        inputs = SealedInputs(
+        self._inputs = inputs = SealedInputs(
             _cases_among(self.sealed, suite),
             _cases_among([*views.get("replay", ()), *views.get("val", ())], suite),
             answer_paths(loaded),
@@ -235,6 +235,10 @@ class SearchPlan:
         for path in sorted(files.keys() - self.subject.files.keys()):
             if not holds(side.taken, name := path.relative_to(place).as_posix()):
                 raise UnusableReply(f"It writes {name}, which no agent is shown.")
+        for name in side.taken.keys() - self._given.a.taken.keys():
+            content = side.taken[name]
+            if (content.encode() if isinstance(content, str) else content) in self._inputs:
+                raise UnusableReply("It names or imports a file that is the input of a case.")
         return side
 
     def confirmation(self, winner: Snapshot, number: int, spent: Spent) -> GivenPlan:
