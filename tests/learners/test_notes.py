@@ -63,6 +63,14 @@ def test_a_title_stays_with_what_it_introduces():
     assert [note.text for note in read_notes(page)] == notes
 
 
+@pytest.mark.parametrize("item", ["* Avoid: Moss.", "2. Uncertain: Reed.", "* **Avoid:**", "  avoid: Moss"])
+def test_a_note_that_begins_like_a_heading_moves_no_fact_under_that(item):
+    notes = read_notes(f"Known:\n* Flour is cheap.\n{item}\n* Buy from Fern.")
+    assert {note.section for note in notes} == {"known"}
+    numbered = read_notes("1. Known:\n- Buy from Fern.\n2. Uncertain: Reed.")
+    assert [note.section for note in numbered] == ["known", "uncertain"]
+
+
 def test_no_line_under_a_heading_is_lost():
     rng = random.Random(0)
     layouts = ["- {}", "  - {}", "1. {}", "| {} |", "### {}", "{}:", "**{}**", "{}", "Try {}", "- Avoid: {}"]

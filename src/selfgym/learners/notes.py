@@ -16,8 +16,12 @@ def read_notes(reply: str) -> list[Tip]:
     """The notes of each section, without repeats. A note is a bullet, a paragraph or a whole table."""
     sections: dict[str, list[str]] = {}
     current: list[str] = []  # What comes before any heading is a remark, and is dropped.
+    has_plain_headings = False
     for line in map(str.rstrip, reply.splitlines()):
-        if heading := _HEADING.fullmatch(line):
+        # Under plain headings, "* Avoid: Moss" is a note, and the facts after it are not to be avoided.
+        is_item = bool(BULLET.fullmatch(line)) or line[:1].isspace()
+        if (heading := _HEADING.fullmatch(line)) and not (is_item and has_plain_headings):
+            has_plain_headings = not is_item
             # A page that was begun as tips may keep their headings.
             current = sections.setdefault(heading["section"].lower().replace("retain", "known"), [])
             current += ["", heading["note"] or ""]
