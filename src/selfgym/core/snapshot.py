@@ -51,9 +51,7 @@ class Snapshot(Mapping[str, bytes]):
     def __init__(self, files: Mapping[str, bytes | str | Blob] | None = None) -> None:
         self._blobs: dict[str, Blob] = {}
         self._paths: list[str] = []  # In order.
-        self._lines: list[
-            str
-        ] = []  # For each path, what it adds to the id. It is empty until that is needed.
+        self._lines: list[str] = []  # What each path adds to the id, or "" until that is needed.
         self._unhashed: frozenset[str] = frozenset()
         self._size = 0
         self._item_tokens: int | None = None

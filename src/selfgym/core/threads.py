@@ -77,9 +77,7 @@ class OwnThread:
         """If this is cancelled, the call is broken off, and the next one gets a new thread."""
         thread = self._send(work := _Work(call))
         try:
-            await asyncio.sleep(
-                0
-            )  # The calls of other episodes then start too, and one wait serves them all.
+            await asyncio.sleep(0)  # Other episodes then start their calls, and one wait serves all.
             if not work.ends_within(_BRIEF if self._is_quick else 0):
                 await work.ending()
         except asyncio.CancelledError:  # A loop that went on would slow down the whole run.
