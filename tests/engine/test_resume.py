@@ -234,6 +234,18 @@ def test_runs_games_and_learners_can_be_added_and_the_second_look_is_paid_for(tm
     assert run(games(second, **WIDE), tmp_path / "grown").complete  # with the server gone
 
 
+def test_a_world_can_be_added_although_its_prompts_are_newer_than_a_games(tmp_path):
+    small = {"runs": 1, "schedule": {"explore_episodes": 1, "eval_every": 1, "eval_episodes": 1}}
+    run(games(games=["trust"], **small), tmp_path)
+    grown = games(games=["trust", "lexicon"], **small)
+    assert set(run(grown, tmp_path).episodes["suite"]) == {"trust", "lexicon"}
+    with closing(sqlite3.connect(tmp_path / "run.sqlite")) as database, database:  # As release 2 stored it.
+        database.execute("""UPDATE meta SET value = json_set(value, '$."prompt version"', 1)
+            WHERE key = 'identity'""")
+    with pytest.raises(library.InputError, match="prompt version was 1"):
+        run(grown, tmp_path)
+
+
 @pytest.mark.parametrize(
     "damage",
     [

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from selfgym.agents.prompt import PROMPT_VERSIONS
 from selfgym.core.text import counted
 from selfgym.experiment.learners import PlannedLearner
 from selfgym.experiment.plan import Plan
@@ -26,7 +27,6 @@ def identity(plan: Plan) -> dict[str, Any]:
         "seed": experiment.seed,
         "runs": experiment.runs,
         "start": plan.start.id if plan.start else None,
-        "prompt version": plan.prompt_version,
         "model": model_identity(experiment.model),
         **{role: model_identity(getattr(experiment, role)) for role in ROLE_TABLES},
         **({"embeddings": experiment.embeddings.name} if experiment.embeddings else {}),
@@ -36,7 +36,20 @@ def identity(plan: Plan) -> dict[str, Any]:
         and experiment.decide.model_dump(include={"worth", "fail_rate"}) | {"first runs": experiment.runs},
         "learners": {learner.label: _learner_identity(learner) for learner in plan.learners},
     }
-    return {**storable(settings, marked=True), **plan.curriculum.fingerprint()}
+    whole = {**storable(settings, marked=True), **plan.curriculum.fingerprint()}
+    return whole | prompt_version(plan, whole)
+
+
+def prompt_version(plan: Plan, settings: Mapping[str, Any]) -> dict[str, int]:
+    """The entry for the newest part of today's prompts that the games and models of an identity use.
+
+    A stored identity is judged by its own, since a game or a learner that is added changes no old prompt.
+    """
+    models = [settings.get(role) for role in ("model", *ROLE_TABLES)]
+    models += [learner["model"] for learner in settings["learners"].values()]
+    has_local = any(model and model["name"].startswith("local/") for model in models)
+    parts = {"layout", *plan.curriculum.forms(settings["games"]), *(["local model"] if has_local else [])}
+    return {"prompt version": max(PROMPT_VERSIONS.get(part, 1) for part in parts)}
 
 
 def model_identity(config: ModelConfig | None) -> dict[str, Any] | None:

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from selfgym.agents.prompt import PROMPT_VERSIONS
 from selfgym.core.answer_keys import AnswerKeys
 from selfgym.core.comparison import Comparison
 from selfgym.core.errors import InputError, suggestion
@@ -107,19 +106,6 @@ class Plan:
     def find_suite(self, name: str, place: str) -> Suite:
         """The experiment's suite of this name, or else the game of this name with its default options."""
         return self.suites.get(name) or GameSuite(GameConfig(name=name), self.loaded, place)
-
-    @cached_property
-    def prompt_version(self) -> int:
-        """The newest version among the parts of prompts that this plan uses."""
-        experiment = self.experiment
-        models = [
-            experiment.model,
-            *experiment.role_models.values(),
-            *(learner.model for learner in experiment.learners),
-        ]
-        has_local = any(model and model.is_local for model in models)
-        parts = {"layout", *self.curriculum.forms, *(["local model"] if has_local else [])}
-        return max(PROMPT_VERSIONS.get(part, 1) for part in parts)
 
     def _read_start(self) -> Snapshot:
         if self.experiment.start is None:

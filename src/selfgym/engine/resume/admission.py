@@ -7,7 +7,7 @@ from typing import Any
 
 from selfgym.core.comparison import Comparison, ComparisonKey
 from selfgym.core.errors import InputError
-from selfgym.experiment.fingerprint import differences, identity
+from selfgym.experiment.fingerprint import differences, identity, prompt_version
 from selfgym.experiment.plan import Plan
 from selfgym.store.comparisons import stored_comparisons
 from selfgym.store.folder import RunFolder
@@ -118,8 +118,8 @@ def is_finished(store: Store | None, plan: Plan, family: int) -> bool:
 def require_same_experiment(store: Store, plan: Plan) -> None:
     """For playing stored snapshots, where the plan has no learners of its own."""
     old = store.manifest.identity
-    changes = differences(old, identity(plan) | {"learners": old["learners"], "decide": old["decide"]})
-    if changes:
+    kept = {"learners": old["learners"], "decide": old["decide"], **prompt_version(plan, old)}
+    if changes := differences(old, identity(plan) | kept):
         raise InputError(
             f"{store.folder} was run otherwise: {'; '.join(changes)}. Put its files back as they were, and "
             "give any setting that is not stored with --set."
@@ -128,7 +128,8 @@ def require_same_experiment(store: Store, plan: Plan) -> None:
 
 
 def _refused_changes(store: Store, plan: Plan) -> list[str]:
-    old, new = store.manifest.identity, identity(plan)
+    old = store.manifest.identity
+    new = identity(plan) | prompt_version(plan, old)
     versions = learner_versions(store)
     return differences(_with_new_limits(old, new), new) + [
         f"{learner.label} had version {versions[learner.label]}, and now has {learner.traits.version}"

@@ -46,7 +46,10 @@ class Curriculum(ABC):
     """An experiment's suites, and the stages in which its learners go through them."""
 
     suites: Sequence[Suite]
-    forms: Collection[str]  # The forms of reply that its tasks ask for.
+
+    @abstractmethod
+    def forms(self, games: Collection[str]) -> Collection[str]:
+        """The forms of reply that its tasks ask for, or those of its games that have these names."""
 
     @abstractmethod
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:

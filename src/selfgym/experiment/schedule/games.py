@@ -1,6 +1,6 @@
 """S³Gym's protocol: a learner explores a game, and is tested on held-out seeds at regular checkpoints."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from math import ceil
 from typing import Any
@@ -31,8 +31,10 @@ class GameCurriculum(Curriculum):
         self._eval_every = schedule.eval_every or ceil(_PAPER_EVAL_EVERY / size) * size
         self._verdict_episodes = schedule.verdict_episodes or schedule.eval_episodes
         self.suites = [GameSuite(config, loaded, loaded.place) for config in loaded.experiment.games]
-        self.forms = {game.factory.tried["strict"].briefing.form for game in self.suites}
         require_repeatable((game.factory for game in self.suites), loaded.place)
+
+    def forms(self, games: Collection[str]) -> Collection[str]:
+        return {game.factory.tried["strict"].briefing.form for game in self.suites if game.name in games}
 
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:
         if self._eval_every % self._batch_size:

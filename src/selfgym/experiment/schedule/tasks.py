@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,9 @@ class TaskCurriculum(Curriculum):
         self._splits = self._suite.tasks.splits
         self._train_by_learner: dict[str, Tasks] = {}
         self.suites = [self._suite]
-        self.forms = {briefing.form for briefing in self._suite.tasks.briefings}
+
+    def forms(self, games: Collection[str]) -> Collection[str]:
+        return {briefing.form for briefing in self._suite.tasks.briefings}
 
     def check(self, learners: Sequence[PlannedLearner], start: Snapshot) -> None:
         for learner in learners:
