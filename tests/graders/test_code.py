@@ -132,6 +132,7 @@ def test_right_code_passes_as_it_would_in_a_script():
         (f"{point}def twice(p): return P(2 * p.x)", "assert twice(P(2)) == P(4)"),
         ("def twice(p): return P(2 * p.x)", f"{point}assert twice(P(2)) == P(4)"),
         (RIGHT, "assert math.isclose(twice(2), 4)"),
+        ("def twice(n): return n and 2 + twice(n - 1)", "assert twice(995) == 1990"),
         (RIGHT, "import numpy as np\nassert np.allclose(twice(np.ones(2)), [2, 2])"),
         (f"{RIGHT}\ndef test_mine(): assert False", FINE),
         (f"{RIGHT}\ndef sum(a, b): return a + b", "assert sum([twice(1), 2]) == 4"),

@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from selfgym.graders.code.sandboxed.outcomes import SOLUTION
+from selfgym.graders.code.sandboxed.recursion import discount_own_frames
 from selfgym.machines.init import lower_limit
 from selfgym.machines.workers.patience import wait_for, was_stopped
 
 _KEPT_ERROR = 1_000
 _MOST_DESCRIPTORS = 100
-_OWN_FRAMES = 20  # At most this many calls lie beneath the program.
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter)
 
 
@@ -75,13 +75,6 @@ def use_streams(*files: IO[bytes]) -> None:
         setattr(sys, name, stream)
         setattr(sys, f"__{name}__", stream)
     os.closerange(3, _MOST_DESCRIPTORS)
-
-
-def discount_own_frames() -> None:
-    """Programs set their limit on recursion to little more than they need."""
-    set_limit = sys.setrecursionlimit
-    vars(sys)["setrecursionlimit"] = lambda limit: set_limit(min(limit + _OWN_FRAMES, 2**31 - 1))
-    sys.setrecursionlimit(sys.getrecursionlimit())
 
 
 def run_as_main() -> int:

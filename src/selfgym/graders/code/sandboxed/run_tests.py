@@ -26,6 +26,7 @@ from selfgym.graders.code.sandboxed.outcomes import (
     is_from_tests,
     why_unchecked,
 )
+from selfgym.graders.code.sandboxed.recursion import discount_own_frames
 from selfgym.graders.code.sandboxed.rewriting import (
     FUNCTIONS,
     GUARDS,
@@ -177,6 +178,7 @@ def prepare(libraries: list[str]) -> None:
 
 def answer(job: dict[str, Any], run_functions: RunFunctions | None = None) -> tuple[str, str]:
     """Returns how a test has failed, and else why one could not be run. Both are empty if all have passed."""
+    discount_own_frames()
     guards = Guards()
     failure, cause = None, ""
     if "numpy.random" in sys.modules:  # Otherwise every fork would draw the same numbers.
