@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from selfgym.core.errors import Fault
+from selfgym.machines.scratch import scratch_folder
 from selfgym.machines.workers import Ended, ForkingWorker, LastingWorker
 from selfgym.machines.workers.process import Launch, _sources
 
@@ -58,3 +59,17 @@ def test_a_lasting_worker_that_is_killed_blames_no_request(ending, error):
     worker = LastingWorker(lambda: Launch(["sh", "-c", f"echo; read request; {ending}"], os.environ))
     with pytest.raises(error):
         worker.ask_now("", 60)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_that_tidies_up_leaves_its_parents_scratch_folder():
+    scratch = scratch_folder()
+    with scratch as folder:
+        if not (child := os.fork()):
+            try:
+                scratch.__exit__(None, None, None)
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        assert folder.exists()
+    assert not folder.exists()

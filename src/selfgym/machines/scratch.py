@@ -15,13 +15,14 @@ _MARK = "locked"  # This file is made once the lock is held, so that a brand-new
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """Make a private folder, lock it while it is in use, and remove it afterwards."""
-    folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    folder, owner = Path(tempfile.mkdtemp(prefix=_PREFIX)), os.getpid()
     try:
         with _locked(folder):
             (folder / _MARK).touch()
             yield folder
     finally:
-        shutil.rmtree(folder, ignore_errors=True)
+        if os.getpid() == owner:  # A fork that ends runs its parent's handlers too.
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def remove_leftovers() -> None:
