@@ -1,12 +1,11 @@
 """The engine's time, memory and disk, through the whole command.
 
-python benchmarks/engine.py [wall] [cache] [growth] [batches] [questions] [report] [start]
+python benchmarks/engine.py [wall] [cache] [growth] [batches] [questions] [report]
 """
 
 import json
 import shutil
 import sqlite3
-import statistics
 import sys
 import tempfile
 import time
@@ -170,12 +169,8 @@ def report(out):
     print(f"a report of {steps:,} steps: {size:.1f} MB, open in {opening:.2f} s, written in {used}")
 
 
-def start(out):
-    print(f"selfgym --help: {statistics.median(selfgym('--help').wall for _ in range(11)):.2f} s")
-
-
 if __name__ == "__main__":
-    for benchmark in (wall, cache, growth, batches, questions, report, start):
+    for benchmark in (wall, cache, growth, batches, questions, report):
         if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as folder:
                 benchmark(Path(folder, "run"))
