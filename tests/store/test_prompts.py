@@ -76,6 +76,8 @@ def test_any_messages_come_back_as_they_were(tmp_path):
             request = Request(conversation, tools)
             prompt = hash_prompt(request, hash_prompt(Request(conversation[:1], earlier_tools)))
             assert prompt.hash == hash_prompt(request).hash
+            for other in (conversation * 2, (*conversation[:-1], Message("user", "Other"), *conversation)):
+                assert hash_prompt(request, hash_prompt(Request(other, tools))).hash == prompt.hash
             prompts.save(prompt)
             assert prompts.load(prompt.hash) == Prompt(conversation, tools=tools)
             assert prompts.last_of(prompt.hash)[1].messages == conversation[-1:]

@@ -12,13 +12,15 @@ import re
 import zlib
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import takewhile
+from operator import eq
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from selfgym.core.errors import InputError
-from selfgym.core.messages import Image, Message, Part, Prompt, Request, Role, Text, Tool
+from selfgym.core.messages import Image, Message, Part, Prompt, Request, Role, Text, Tool, characters_in
 from selfgym.core.text import encode_json, well_formed
 from selfgym.store.database import Database
 
@@ -56,26 +58,30 @@ class HashedPrompt(Struct, frozen=True):
 
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...]
-    last_link: _Link | None
+    links: list[_Link | None]  # The link of the tools, and then the last one of each message.
+    tool_characters: int
     characters: int
 
     @property
     def hash(self) -> bytes:
-        return self.last_link.hash if self.last_link else b""
+        return link.hash if (link := self.links[-1]) else b""
 
 
 def hash_prompt(request: Request, earlier: HashedPrompt | None = None) -> HashedPrompt:
-    """If the request continues an `earlier` one, as in most episodes, only its new messages are hashed."""
+    """The first messages that it shares with an `earlier` request, often nearly all, are not hashed again."""
     messages, tools = request.messages, request.tools
-    if earlier is None or tools != earlier.tools or messages[: len(earlier.messages)] != earlier.messages:
+    if earlier is None or tools != earlier.tools:
         offered = _json(tools) if tools else ""
-        earlier = HashedPrompt((), tools, _link_tools(offered) if tools else None, len(offered))
-    link, characters = earlier.last_link, earlier.characters
-    for index, message in enumerate(messages[len(earlier.messages) :], len(earlier.messages)):
+        earlier = HashedPrompt((), tools, [_link_tools(offered) if tools else None], len(offered), 0)
+    shared = len(earlier.messages)
+    if messages[:shared] != earlier.messages:
+        shared = sum(takewhile(bool, map(eq, messages, earlier.messages)))
+    links = earlier.links[: shared + 1]
+    for index, message in enumerate(messages[shared:], shared):
         is_opening = index == 0 and message.role == "system"
-        link = _link_system_message(link, message) if is_opening else _link_message(link, message)
-        characters += message.characters
-    return HashedPrompt(messages, tools, link, characters)
+        links.append((_link_system_message if is_opening else _link_message)(links[-1], message))
+    offered_size = earlier.tool_characters
+    return HashedPrompt(messages, tools, links, offered_size, offered_size + characters_in(messages))
 
 
 @lru_cache(maxsize=16)
@@ -181,7 +187,7 @@ class Prompts:
 
     def save(self, prompt: HashedPrompt) -> None:
         """Call this inside a transaction, since it relies on a stored link having all its earlier ones."""
-        link = prompt.last_link
+        link = prompt.links[-1]
         while link is not None and self._save_link(link):
             link = link.before
 
