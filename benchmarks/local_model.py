@@ -101,7 +101,7 @@ def ask_in_turn(url, requests):
         body = {"messages": turns, "grammar": f"root ::= {parts}", "max_tokens": 30, "temperature": 1}
         body["chat_template_kwargs"] = {"enable_thinking": False}
         with urlopen(f"{url}/chat/completions", json.dumps(body).encode()) as response:
-            reply = json.load(response)["choices"][0]["message"]["content"]
+            reply = json.load(response)["choices"][0]["message"]["content"].strip()
         assert reply in map("".join, product(*(part.texts for part in request.shape))), reply
 
 
