@@ -8,9 +8,11 @@ import pytest
 from support.cli import selfgym as command
 from support.runs import results, run
 from support.server import Server
+from support.soaked_runs import RUNS
 from support.stored import (
     FOLDERS,
     assert_reads_as_released,
+    decisions,
     experiment_file,
     respond,
     terminal_file,
@@ -103,6 +105,32 @@ def test_unfinished_terminal_tasks_of_format_2_finish_and_keep_what_was_paid_for
     assert set(stood) < set(after.episodes.rows())
     assert after.calls.height == paid + len(server.requests)
     assert after.episodes.filter(view="test")["score"].to_list() == [0, 0, 0, 1, 1, 1]
+
+
+def test_an_unfinished_run_of_format_3_finishes_as_if_it_had_never_stopped(tmp_path):
+    unpacked("unfinished", out := tmp_path / "run", version=3)
+    paid = selfgym.load(out).calls.height
+    with Server(respond) as server:
+        file = experiment_file("unfinished", server, tmp_path)
+        assert run(file, out).calls.height == paid + len(server.requests)
+        assert results(run(file, tmp_path / "new").folder) == results(out)
+
+
+@pytest.mark.sandbox
+@pytest.mark.usefixtures("in_tmp_path")
+@pytest.mark.parametrize(("name", "status"), [("gate", 3), ("improve", 0)])
+def test_an_unfinished_gate_or_search_goes_on_to_the_released_result(name, status, tmp_path_factory):
+    out, (write_experiment, answer) = tmp_path_factory.mktemp("run"), RUNS[name]
+    expected = unpacked(name, out, version=3)["decisions"]
+    in_all = selfgym.load(out).calls.height
+    unpacked(f"unfinished-{name}", out, version=3)
+    paid = selfgym.load(out).calls.height
+    with Server(answer) as server:
+        command(*write_experiment(server), "--out", out, "--no-report", status=status)
+    assert selfgym.load(out).calls.height == paid + len(server.requests) + server.trials
+    assert len(server.requests) < in_all - paid / 2  # A finished comparison is played anew at a new address.
+    unbilled = {"episodes": None}  # A pair that the stop has parted is played again.
+    assert [each | unbilled for each in decisions(out)] == [each | unbilled for each in expected]
 
 
 def test_a_run_that_rests_on_an_earlier_learner_is_left_to_its_release(tmp_path):

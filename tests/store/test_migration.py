@@ -23,7 +23,7 @@ def format_of(folder):
         return database.execute("PRAGMA user_version").fetchone()[0]
 
 
-@pytest.mark.parametrize(("version", "name"), FOLDERS)
+@pytest.mark.parametrize(("version", "name"), [each for each in FOLDERS if each[0] < 3])
 def test_a_migrated_folder_reads_as_before(tmp_path, version, name):
     expected = unpacked(name, tmp_path, version)
     with RunFolder(tmp_path):

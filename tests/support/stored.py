@@ -1,16 +1,13 @@
 """The runs that pin a stored format. A stand-in behind the loopback server played them, not a model.
 
-When a format is released, add its runs with: PYTHONPATH=tests python -m support.stored
-Runs that are stored already are never written again.
+support/storing.py makes them.
 """
 
 import gzip
 import hashlib
 import json
-import sqlite3
-import tempfile
 import zlib
-from contextlib import chdir, closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,9 +15,13 @@ import pytest
 
 import selfgym as library
 from selfgym.analysis.compare.snapshots import later_evaluations, tip_effects, transfer_matrix
+from selfgym.analysis.decisions import search_in
+from selfgym.analysis.gate import read_gate
+from selfgym.analysis.improve import improve_result
 from selfgym.analysis.load.run_folder import read_run
 from selfgym.analysis.metrics.costs import cost_totals
-from selfgym.store.schema import DATABASE, FORMAT_VERSION
+from selfgym.store.reader import read_conditions
+from selfgym.store.schema import DATABASE
 from support.agents import NOTE_KEEPER, with_agent
 from support.cli import selfgym
 from support.learning import Student, questions, skill
@@ -139,13 +140,29 @@ def figures(folder):
     }
 
 
+def verdicts(found):
+    """A search that has not reached its confirmation has none."""
+    columns = ("learner", "view", "gain", "gain_low", "verdict")
+    return found.stats.select(columns).rows() if found.stats.height else []
+
+
+def decisions(folder):
+    """What a gate has found for each skill, or a search for its candidates."""
+    with read_conditions(folder) as readers:
+        searches = filter(None, (search_in(reader, readers) for reader in readers))
+        found = list(map(improve_result, searches)) or read_gate(folder).skills
+    fields = ("name", "verdict", "passed", "reason", "episodes", "broken", "sealed", "ending", "proposals")
+    rows = [{key: value for key, value in vars(each).items() if key in fields} for each in found]
+    return json.loads(json.dumps(rows))
+
+
 def assert_reads_as_released(folder, expected):
     found = library.load(folder)
     for table, (columns, digest) in expected["tables"].items():
         assert table_digest(getattr(found, table), columns) == digest, table
-    stats = found.stats.select("learner", "view", "gain", "gain_low", "verdict").rows()
-    assert stats == [pytest.approx(tuple(row)) for row in expected["stats"]]
+    assert verdicts(found) == [pytest.approx(tuple(row)) for row in expected["stats"]]
     assert {id_: found.snapshot(id_).text for id_ in expected.get("texts", {})} == expected.get("texts", {})
+    assert "decisions" not in expected or decisions(folder) == expected["decisions"]
     computed = figures(folder) if "figures" in expected else {}
     for name, (columns, rows) in expected.get("figures", {}).items():
         assert computed[name].select(columns).rows() == [pytest.approx(tuple(row)) for row in rows], name
@@ -229,53 +246,9 @@ SINCE_FORMAT_2 = {
     "unfinished-terminal": partial(_play_terminal, budget={"tokens": 6_000}),
 }
 FOLDERS = [*((1, name) for name in EXPERIMENTS), *((2, name) for name in (*EXPERIMENTS, *SINCE_FORMAT_2))]
-_SEVERAL_CONDITIONS = ("sweep", "decided", "candidates")
-
-
-def _play(name, folder):
-    out = folder / "run"
-    if name in SINCE_FORMAT_2:
-        with chdir(folder):
-            SINCE_FORMAT_2[name]()
-        return library.load(out)
-    with Server(respond) as server:
-        changes = {"budget": UNFINISHED_BUDGET} if name == "unfinished" else {}
-        with suppress(library.RunStopped):
-            run(experiment_file(name, server, folder, **changes), out)
-        play_later(name, server, out)
-    return library.load(out)
-
-
-def _store(name, stem):
-    with tempfile.TemporaryDirectory() as folder:
-        found = _play(name, Path(folder))
-        assert found.complete != name.startswith("unfinished")
-        tables = {table: getattr(found, table) for table in TABLES}
-        expected = {
-            "tables": {table: [t.columns, table_digest(t, t.columns)] for table, t in tables.items()},
-            "stats": found.stats.select("learner", "view", "gain", "gain_low", "verdict").rows(),
-        }
-        if name not in _SEVERAL_CONDITIONS:  # These two are read from a single condition.
-            ids = sorted(set(found.updates["parent"]))
-            expected["texts"] = {id_: found.snapshot(id_).text for id_ in ids}
-            expected["figures"] = {key: [t.columns, t.rows()] for key, t in figures(found.folder).items()}
-        with closing(sqlite3.connect(found.folder / DATABASE, isolation_level=None)) as database:
-            # Both of these name the temporary folder.
-            database.execute("""UPDATE meta SET value = '[".."]' WHERE key = 'folders'""")
-            database.execute(
-                "UPDATE meta SET value = json_set(value, '$.command', '') WHERE key = 'heartbeat'"
-            )
-            database.execute("VACUUM")
-        stem.with_suffix(".sqlite.gz").write_bytes(gzip.compress((found.folder / DATABASE).read_bytes()))
-        stem.with_suffix(".json").write_text(json.dumps(expected) + "\n")
-
-
-def main():
-    for name in (*EXPERIMENTS, *SINCE_FORMAT_2):
-        stem = STORED / f"format-{FORMAT_VERSION}-{name}"
-        if not stem.with_suffix(".json").exists():
-            _store(name, stem)
-
-
-if __name__ == "__main__":
-    main()
+SEVERAL_CONDITIONS = ("sweep", "decided", "candidates", "gate", "improve")
+FORMAT_3 = (
+    *("later", "questions", "unfinished", "ab", "agent", "terminal", "conversations"),
+    *("gate", "unfinished-gate", "improve", "unfinished-improve"),
+)
+FOLDERS += [(3, name) for name in FORMAT_3]
