@@ -73,12 +73,12 @@ def test_any_text_learner_can_improve_a_skill(learner):
     def respond(body):
         if "```" in last_of(body):
             return f"```\n# Codes\n\n{GOOD}\n\n{REFUNDS}```"
-        return f"Retain:\n- {GOOD}" if "Retain:" in last_of(body) else Student(0)(body)
+        return f"Known:\n- {GOOD}" if "Known:" in last_of(body) else Student(0)(body)
 
     write_skill()
     with Server(respond) as server:
         assert improve(config(server), "skills/codes", learner=learner, apply=True).applied
-    expected = {"gepa": SKILL.replace(WRONG, GOOD), "summary": f"{SKILL}\n## Retain\n\n- {GOOD}\n"}
+    expected = {"gepa": SKILL.replace(WRONG, GOOD), "summary": f"{SKILL}\n## Known\n\n- {GOOD}\n"}
     assert Path(MAIN).read_text() == expected[learner]
 
 

@@ -39,6 +39,11 @@ def last_of(body):
     return messages(body)[-1][1]
 
 
+def page_of(body, item):
+    """A reply to `summary`, which asks for tips on an ordinary game, and else for notes."""
+    return f"{'Known' if 'Known:' in last_of(body) else 'Retain'}:\n- {item}"
+
+
 def code_questions(path, count=60):
     """Each answer follows a convention that no question states."""
     rows = [

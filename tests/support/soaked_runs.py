@@ -14,7 +14,7 @@ from support.containers import BASE, IN_PODMAN
 from support.gating import commit, evals, follower, is_judge, write
 from support.gating import skill as skill_text
 from support.learning import Student, lesson, questions, skill, writer
-from support.players import clerk, code_questions, last_of, order_from_anyone, system_of, wanderer
+from support.players import clerk, code_questions, last_of, order_from_anyone, page_of, system_of, wanderer
 from support.runs import games, tasks, written
 from support.searching import is_proposing
 from support.shops import shop, shop_people
@@ -90,10 +90,16 @@ def _conversations(server):
     return _run(experiment)
 
 
+def _in_world(body):
+    if system_of(body):
+        return order_from_anyone(body)
+    return page_of(body, f"Supplier {_luck(last_of(body)) % 9} is good.")
+
+
 def _in_shop(body):
     if system_of(body):
         return shop_people(body)
-    return f"Retain:\n- The remedy for a lamp is {('repair', 'replace')[_luck(last_of(body)) % 2]}."
+    return page_of(body, f"The remedy for a lamp is {('repair', 'replace')[_luck(last_of(body)) % 2]}.")
 
 
 def _cases(name, count, *words):
@@ -148,7 +154,7 @@ def _luck(text):
 
 RUNS = {
     "games": (_games, wanderer),
-    "worlds": (_worlds, order_from_anyone),
+    "worlds": (_worlds, _in_world),
     "gated learners": (_gated_learners, play_and_learn),
     "sweep": (_sweep, wanderer),
     "decide": (_decide, Student()),

@@ -148,6 +148,7 @@ def soak(name, seed, kills):
     with_costs = name != "outside agent"
     calm, soaked = outcome("calm", printed, with_costs), outcome("soaked", last_printed, with_costs)
     assert calm["episodes"]
+    assert all(update["status"] != "failed" for update in calm["updates"]), "The stand-in teaches nothing."
     for table in calm:
         assert soaked[table] == calm[table], f"The {table} of {name} differ, with seed {seed}."
     return killer.moments

@@ -25,7 +25,7 @@ from selfgym.store.schema import DATABASE
 from support.agents import NOTE_KEEPER, with_agent
 from support.cli import selfgym
 from support.learning import Student, questions, skill
-from support.players import LESSON, clerk, code_questions, last_of, system_of, wanderer
+from support.players import LESSON, clerk, code_questions, last_of, page_of, system_of, wanderer
 from support.questions import write_rows
 from support.runs import games, run, written
 from support.server import Server
@@ -96,7 +96,7 @@ def respond(body):
         return f"The agent tried something, number {zlib.crc32(prompt.encode()) % 10}."
     if prompt.startswith(("An agent made several attempts", "These are the lessons")):
         return json.dumps({"operations": [{"op": "add", "text": LESSON}]})
-    return f"Retain:\n- {LESSON}"
+    return page_of(body, LESSON)
 
 
 def experiment_file(name, server, folder, runs=2, **changes):
@@ -200,7 +200,7 @@ def _play_ab(accuracies=(0.9,)):
 def typist(body):
     """It looks around, and then finishes a task only if it has been taught to."""
     if not system_of(body):
-        return "Retain:\n- Finish with touch."
+        return page_of(body, "Finish with touch.")
     return typing(["ls", "touch done" if "Finish with touch." in system_of(body) else "pwd"])(body)
 
 
