@@ -248,6 +248,8 @@ def test_a_program_starts_and_ends_as_it_would_in_a_new_python():
         "sys.stdout = Own([b'2'])",
         "import multiprocessing\ndef f(n): return 2 * n\nprint(*multiprocessing.Pool(1).map(f, [1]))",
         "import sys\nprint(len(sys.argv) + (open(__file__).read(6) == 'import') + len(open(0).read()))",
+        "import sys\nsys.setrecursionlimit(sys.getrecursionlimit() + 2)\n"
+        "print(sys.getrecursionlimit() - 1000)",
         "import weakref\ngone = weakref.proxy(set())\nprint(2)",
         "def down(n): return down(n - 1) if n else 2\nprint(down(995))",
         "import sys\nsys.setrecursionlimit(2005)\ndef down(n): return down(n - 1) if n else 2\n"
