@@ -383,3 +383,12 @@ def test_a_runs_snapshot_never_meets_the_tasks_that_it_learned_from(tmp_path):
     assert set(library.load(tmp_path / "out").episodes["task"]) == set(learned.filter(view="test")["task"])
     with pytest.raises(InputError, match="history@last has learned from 9 of these tasks"):
         ab(written(plain, tmp_path / "plain.toml"), *sides, worth=0.5)
+
+
+def test_scores_that_only_average_zero_could_have_fallen(tmp_path):
+    (tmp_path / "signed.py").write_text("def grade(reply, row):\n    return int(row['answer'][2:]) % 3 - 1\n")
+    with Server(Student()) as server:
+        model = {"name": "openai/mock", "base_url": server.url}
+        tasks = {"sources": [str(questions(tmp_path / "q.jsonl", 3))], "grader": "signed.py:grade"}
+        file = written({"model": model, "tasks": tasks}, tmp_path / "ab.toml")
+        assert ab(file, "none", with_skill(tmp_path / "b", 0.5), margin=0.5).verdict == "no worse"

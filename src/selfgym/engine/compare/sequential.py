@@ -82,7 +82,7 @@ class RunningTest:
         look = self._rule.look(pairs, self.units, self._earlier())
         if look.verdict in ("improved", "no worse") and has_tested_nothing(store, self.comparison):
             look = replace(look, verdict=None, dead_end="not reached", other_claim=None)
-        elif look.verdict == "no worse" and look.first == look.last == 0:  # Nothing could have fallen.
+        elif look.verdict == "no worse" and pairs.are_all_zero:  # Nothing could have fallen.
             look = replace(look, verdict=None, dead_end="all wrong", other_claim=None)
         self._looks.append(look)
         if not look.is_final:

@@ -53,6 +53,10 @@ class Pairs:
         return (float(scores.min()), float(scores.max())) if scores.size else (0.0, 0.0)
 
     @property
+    def are_all_zero(self) -> bool:
+        return self._range == (0, 0)
+
+    @property
     def span(self) -> float:
         lowest, highest = self._range
         return max(highest - lowest, self.least_span)
