@@ -130,7 +130,7 @@ def test_harbors_own_agents_read_the_snapshot_and_their_records_are_read(tmp_pat
     (tmp_path / "own_agent.py").write_text(OWN_AGENT)
     monkeypatch.syspath_prepend(tmp_path)
     make_task(tmp_path / "tasks/a"), make_task(tmp_path / "tasks/b")
-    with Server(lambda body: "Retain:\n- Be thorough.") as server:
+    with Server(lambda body: "Known:\n- Be thorough.") as server:
         model = {"name": "openai/x", "base_url": server.url}
         experiment = evaluation(
             tmp_path / "tasks", model, train=1, harbor=HARBOR | {"agent": "own_agent:OwnAgent"}
