@@ -2,14 +2,16 @@
 
 import asyncio
 import os
+import socket
 import sys
+import threading
 
 import pytest
 
 from selfgym.core.errors import Fault
 from selfgym.machines.scratch import scratch_folder
 from selfgym.machines.workers import Ended, ForkingWorker, LastingWorker
-from selfgym.machines.workers.process import Launch, _sources
+from selfgym.machines.workers.process import Launch, _sources, exchange
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="Workers need a fork.")
 # Each step says that it has begun, and then waits until its file is removed.
@@ -73,3 +75,11 @@ def test_a_fork_that_tidies_up_leaves_its_parents_scratch_folder():
         os.waitpid(child, 0)
         assert folder.exists()
     assert not folder.exists()
+
+
+def test_an_answer_counts_even_if_the_worker_has_hung_up_before_it_is_asked():
+    ours, theirs = socket.socketpair()
+    with ours:
+        with theirs:
+            theirs.sendall(b"?")
+        assert exchange(ours, b"", 5, threading.Event()) == b"?"

@@ -143,9 +143,10 @@ def exchange(
 ) -> bytearray:
     """Returns what comes back until the `ending`, or until the other side closes. Raises TimeoutError."""
     received, deadline = bytearray(), time.monotonic() + seconds
-    with suppress(ConnectionError):
+    with suppress(ConnectionError):  # The other side may have answered and closed already.
         channel.settimeout(seconds)
         channel.sendall(sent)
+    with suppress(ConnectionError):
         channel.settimeout(_GLANCE_SECONDS)
         while len(received) < _MOST_RESULT_BYTES and not (ending and received.endswith(ending)):
             if given_up.is_set() or time.monotonic() > deadline:
