@@ -43,7 +43,7 @@ def test_each_api_plays_and_both_sides_are_billed(model, stream):
     assert found.calls["input_tokens"].sum() == sum(map(input_tokens, server.requests))
     first = next(prompt for prompt in map(prompt_of, server.requests) if prompt.tools)
     assert [message.role for message in first.messages] == ["system", "user"]
-    assert first.messages[0].content.endswith("Then tell the customer.")
+    assert first.messages[0].content.endswith("one short sentence at a time.")
     assert first.tools[1].parameters["properties"]["remedy"]["enum"] == ["refund", "exchange", "voucher"]
     assert found.episodes["checks_passed"].equals(found.episodes["score"], check_names=False)
 

@@ -101,7 +101,8 @@ def test_the_reference_player_beats_the_random_one(name):
     assert total("reference") > total("random") + 1
 
 
-# A change here is a change of rules, generation or rules text: raise that game's version with it.
+# A change here is a change of rules, generation or rules text: raise that game's version with it. For the
+# wording of the worlds alone, raise their entry in PROMPT_VERSIONS, which keeps their ids in Gymnasium.
 FINGERPRINTS = {
     "chess-v1": "f1d63df369d1",
     "forage-v1": "1aa74ca94d81",
@@ -111,10 +112,10 @@ FINGERPRINTS = {
     "snake-v1": "2a76cb8e9580",
     "tetris-v1": "b048eed7a716",
     "trust-v1": "8613d10a5760",
-    "lexicon-v1": "c98acc67cd75",
-    "potions-v1": "a4ce7299edee",
-    "suppliers-v1": "dc970c0943d8",
-    "triage-v1": "87aa41343159",
+    "lexicon-v1": "7ad4d03416b7",
+    "potions-v1": "77caa9d3b6ce",
+    "suppliers-v1": "2a60210d2867",
+    "triage-v1": "581ce15d795b",
 }
 
 

@@ -40,8 +40,9 @@ def stubborn(body):
     return f"Answer: {next(name for name in names if f'far: {name}' not in last_of(body))}, Score: 1."
 
 
-@pytest.mark.parametrize("name", [*WORLDS, f"{EXAMPLE}:Locks"])
-def test_the_reader_gains_nearly_all_that_is_learnable_from_the_ideal_notes(name, tmp_path):
+@pytest.mark.parametrize("name", [*WORLDS, "custom_world.py:Locks"])
+def test_the_reader_gains_nearly_all_that_is_learnable_from_the_ideal_notes(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(EXAMPLE.parent)  # Seeds come from a game's name, so that must hold no path.
     found = run(world(name, runs=2), tmp_path)
     row = stat(found)
     assert row["share"] == pytest.approx(row["gain"] / row["learnable"])

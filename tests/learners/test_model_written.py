@@ -10,6 +10,7 @@ from support.runs import run, stat
 from support.server import Server, messages
 
 REPLIES = tomllib.loads(Path(__file__).with_name("model_written.toml").read_text())
+OPTIONS = {"summary": {"form": "tips"}}  # Its replies were written to that form's prompt.
 
 
 @pytest.mark.parametrize(
@@ -27,7 +28,7 @@ def test_a_learner_finds_the_rule_of_a_question_that_it_always_fails(tmp_path, n
         return REPLIES[name][start][: used[start]][-1]
 
     with Server(respond) as server:
-        found = run(experiment(server, {"name": name}), tmp_path)
+        found = run(experiment(server, {"name": name} | OPTIONS.get(name, {})), tmp_path)
     assert [stat(found)[key] for key in ("first", "last", "failed_updates")] == [0, 1, 0]
     assert all(used[start] >= len(replies) for start, replies in REPLIES[name].items())
     assert "The right answer: " in prompts[0]

@@ -37,7 +37,7 @@ class Unsteady:
         return self._respond(body)
 
 
-def outcome(folder, printed, with_costs=True):
+def outcome(folder, printed="", with_costs=True):
     """The episodes, steps, snapshots, decisions, verdicts and patch of a folder, by name."""
     found = library.load(folder)
     left_out = pl.selectors.contains("seconds")
