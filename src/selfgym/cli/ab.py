@@ -43,7 +43,7 @@ _SIDE = "A folder, a text file, RUN_FOLDER:SNAPSHOT, git:REVISION:PATH, or none.
 @flags.BASE_URL
 @flags.CONCURRENCY
 @flags.SETS
-@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
+@flags.REPORT
 def ab(
     file: Path,
     a: str,

@@ -1,7 +1,7 @@
 """The flags that stand in for an experiment file, or override it."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +43,7 @@ SETS = click.option(
 )
 AS_JSON = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 MARKDOWN = click.option("--markdown", metavar="FILE", type=PATH, help="Write a summary for a pull request.")
+REPORT = click.option("--report/--no-report", default=True, help="Write report.html at the end.")
 FOLDER = click.argument("folder", metavar="DIR", type=PATH, help="A run folder.")
 CONDITION = click.option("--condition", help="Which condition, if the folder holds a sweep.")
 SHOWN_CONDITIONS = click.option(
@@ -55,6 +56,13 @@ SHOWN_CONDITIONS = click.option(
 MORE_PATHS = click.argument(
     "more", metavar="[MORE]...", type=PATH, nargs=-1, help="More of them, to set side by side."
 )
+
+
+def experiment(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the file and the flags that `run` and `plan` both hand to `plans_of`."""
+    for add in reversed((FILE, PRESET, GAMES, TASKS, LEARNERS, MODEL, BASE_URL, RUNS, SEED)):
+        command = add(command)
+    return command
 
 
 def plans_of(file: Path | None, sets: Sequence[str], out: Path | None, **flags: Any) -> list["Plan"]:

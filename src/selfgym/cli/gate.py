@@ -47,7 +47,7 @@ _MOST_CASES_LISTED = 40
 @flags.BASE_URL
 @flags.CONCURRENCY
 @flags.SETS
-@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
+@flags.REPORT
 def gate(
     paths: Sequence[Path],
     base: str | None,

@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 @flags.BASE_URL
 @flags.CONCURRENCY
 @flags.SETS
-@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
+@flags.REPORT
 def improve(
     path: str,
     config: Path | None,

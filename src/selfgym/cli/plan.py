@@ -13,15 +13,7 @@ from selfgym.core.errors import InputError
 
 
 @click.command(cls=Command)
-@flags.FILE
-@flags.PRESET
-@flags.GAMES
-@flags.TASKS
-@flags.LEARNERS
-@flags.MODEL
-@flags.BASE_URL
-@flags.RUNS
-@flags.SEED
+@flags.experiment
 @flags.SETS
 @click.option("--pilot", metavar="DIR", type=flags.PATH, help="A small run to take lengths from.")
 @click.option("--steps", type=click.IntRange(1, 10_000), metavar="INTEGER", help="Steps of one episode.")

@@ -24,19 +24,11 @@ if TYPE_CHECKING:
     required=True,
     help="The run folder. If it holds this run, it resumes.",
 )
-@flags.FILE
-@flags.PRESET
-@flags.GAMES
-@flags.TASKS
-@flags.LEARNERS
-@flags.MODEL
-@flags.BASE_URL
-@flags.RUNS
-@flags.SEED
+@flags.experiment
 @flags.CONCURRENCY
 @flags.SETS
 @click.option("--ray", metavar="ADDRESS", help="A Ray cluster, as HOST:PORT.")
-@click.option("--report/--no-report", default=True, help="Write report.html at the end.")
+@flags.REPORT
 def run(
     out: Path, file: Path | None, sets: Sequence[str], ray: str | None, report: bool, **settings: Any
 ) -> None:
