@@ -98,7 +98,7 @@ def _scale(results: Results, series: Series, suites: int) -> float | None:
 def _first_score(results: Results, scaled: Sequence[tuple[Series, float]]) -> float | None:
     """Where the gain starts from, over the same runs."""
     zeros = dict(results.levels.filter(view="test").select("suite", "random").drop_nulls().rows())
-    parts = [series.gain.term_means() for series, _ in scaled]
+    parts = [series.gain.term_means for series, _ in scaled]
     common_runs = sorted(set.intersection(*(set(run.tolist()) for run, _, _ in parts))) if parts else []
     if not common_runs:
         return None

@@ -101,7 +101,7 @@ class Series:
 
 def ends_of(change: Contrast) -> tuple[float | None, float | None]:
     """The mean before and the mean after, over the pairs that have both. Every run weighs alike."""
-    run, task, (before, after) = change.term_means()
+    run, task, (before, after) = change.term_means
     if not run.size:
         return None, None
     return Cells.of(run, task, before).mean, Cells.of(run, task, after).mean

@@ -134,13 +134,9 @@ def is_world(kind: type[Game]) -> bool:
 def briefing_of(game: Game) -> Briefing:
     """The game's rules, followed by those that all games share."""
     shared = f"An episode has at most {game.max_steps} steps. The action {END} ends it at once"
-    form = form_of(type(game))
+    form: Form = "world" if is_world(type(game)) else "action"
     ending = ", with the score so far." if form == "world" else "."
     return Briefing(f"{game.rules().strip()}\n{shared}{ending}", form, game._versioned_id())
-
-
-def form_of(kind: type[Game]) -> Form:
-    return "world" if is_world(kind) else "action"
 
 
 def actions_of(game: Game) -> Actions:

@@ -38,14 +38,12 @@ def _notes(lines: list[str]) -> list[str]:
     notes: list[list[str]] = []
     is_open = False
     for line in lines:
-        if _NOTHING.fullmatch(line):
-            is_open = False
-        elif notes and _goes_on(notes[-1], line, is_open):
+        has_text = not _NOTHING.fullmatch(line)
+        if has_text and notes and _goes_on(notes[-1], line, is_open):
             notes[-1].append(line)
-            is_open = True
-        else:
+        elif has_text:
             notes.append([line])
-            is_open = True
+        is_open = has_text
     return ["\n".join(note) for note in notes]
 
 

@@ -126,12 +126,9 @@ class Contrast:
             filled.append(replace(self, score=np.where(np.isnan(self.score), substitutes, self.score)))
         return filled
 
+    @cached_property
     def term_means(self) -> tuple[Ints, Ints, Floats]:
         """The runs and tasks that have a score in every term, and a row of their means for each term."""
-        return self._term_means
-
-    @cached_property
-    def _term_means(self) -> tuple[Ints, Ints, Floats]:
         scored = ~np.isnan(self.score)
         run, task, counts = self._count(scored)
         _, _, sums = self._count(scored, self.score[scored])
@@ -150,7 +147,7 @@ class Contrast:
 
     def differences(self) -> tuple[Ints, Ints, Floats]:
         """The runs and tasks that have a score in every term, and the signed sum for each."""
-        run, task, means = self.term_means()
+        run, task, means = self.term_means
         values = np.array(self.signs, dtype=np.float64) @ means
         is_rounding_error = np.abs(values) <= 1e-12 * np.abs(means).max(axis=0, initial=0)
         values[is_rounding_error] = 0

@@ -172,7 +172,7 @@ def _compare_paired_gains(comparison: _Comparison, ends: Checkpoints, common: pl
         first_a, last_a, first_b, last_b, signs=(1, -1, -1, 1), paired=True, clusters=a.series.clusters
     )
     contrast = contrast.completed(_still_planned(a, span_a, b, span_b))
-    run, task, means = contrast.term_means()
+    run, task, means = contrast.term_means
     if run.size:
         details.gain_a = Cells.of(run, task, means[1] - means[0]).mean
         details.gain_b = Cells.of(run, task, means[3] - means[2]).mean
@@ -194,7 +194,7 @@ def _compare_paired_scores(comparison: _Comparison, ends: Checkpoints, common: p
 def _pair_scores(comparison: _Comparison, scores_a: pl.DataFrame, scores_b: pl.DataFrame) -> None:
     contrast = contrast_of(scores_a, scores_b, paired=True, clusters=comparison.a.series.clusters)
     comparison.score_difference = contrast.estimate()
-    run, task, means = contrast.term_means()
+    run, task, means = contrast.term_means
     if run.size:
         comparison.details.score_a = Cells.of(run, task, means[0]).mean
         comparison.details.score_b = Cells.of(run, task, means[1]).mean

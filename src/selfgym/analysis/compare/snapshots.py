@@ -114,7 +114,7 @@ def _evaluation_tests(results: Results) -> Iterator[_PairedTest]:
         for (checkpoint, snapshot), after in snapshots.items():
             before = baseline_of(baseline, f"{checkpoint:.0f}.{snapshot}").join(after, on="task", how="semi")
             columns = dict(zip(keys, key, strict=True), checkpoint=checkpoint, snapshot=snapshot)
-            _, _, means = contrast_of(before, after, paired=True, clusters=results.clusters).term_means()
+            _, _, means = contrast_of(before, after, paired=True, clusters=results.clusters).term_means
             if means.size:
                 columns["first"], columns["last"] = means.mean(axis=1).tolist()
             yield _paired_test(results, "eval", columns, before, after)

@@ -8,7 +8,7 @@ import polars as pl
 from selfgym.analysis.formats import percent, some
 from selfgym.analysis.frames import IN_MEMORY
 from selfgym.analysis.metrics.curves import FAILURES, checkpoint_counts
-from selfgym.analysis.results import Results
+from selfgym.analysis.results import Results, computed_once
 from selfgym.analysis.series import scheduled_evaluations
 from selfgym.analysis.summary import Summary
 from selfgym.core.text import counted
@@ -118,6 +118,7 @@ def _inferred_answers(results: Results) -> Iterator[str]:
             yield f"{series}: answers were inferred from replies with no `Answer:` line, {shares}."
 
 
+@computed_once
 def _update_counts(results: Results) -> list[tuple[str, Counter[str]]]:
     """Each learner, with the number of its updates that have each status."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 1e-12
 
 def with_power(summary: Summary, gain: Contrast, wanted_gain: float | None, results: Results) -> Summary:
     """Adds the gain that this experiment could detect, and the runs that the wanted gain would need."""
-    run, task, means = gain.term_means()
+    run, task, means = gain.term_means
     cells = Cells.of(run, task, means[1] - means[0])
     spread = spread_of(cells)
     if spread is None:

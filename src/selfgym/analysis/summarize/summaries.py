@@ -204,7 +204,7 @@ def _with_first_score(summary: Summary, series: Series, results: Results) -> Sum
 
 def _with_run_figures(summary: Summary, gain: Contrast) -> Summary:
     """Adds the mean scores at the two ends of the gain, and the run that gained least."""
-    run, task, (before, after) = gain.term_means()
+    run, task, (before, after) = gain.term_means
     run_gains = Cells.of(run, task, after - before).run_means
     if run_gains.size > 1:
         gained, lost = count_runs(run_gains)

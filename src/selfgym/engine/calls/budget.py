@@ -143,12 +143,12 @@ class BudgetTracker:
         amounts = {"tokens": (tokens, self.limits.tokens), "usd": (usd, self.limits.usd)}
         if spent := {key: amount for key, (amount, limit) in amounts.items() if limit and amount >= limit}:
             self.spent = spent
-        if self.limits.tokens and tokens >= self.limits.tokens:
+        if "tokens" in spent:
             return (
                 f"The budget of {self.limits.tokens:,} tokens is spent ({tokens:,} {used}). "
                 "Raise budget.tokens."
             )
-        if self.limits.usd and usd >= self.limits.usd:
+        if "usd" in spent:
             return f"The budget of ${self.limits.usd:g} is spent (${usd:.4g} {used}). Raise budget.usd."
         return ""
 
